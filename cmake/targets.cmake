@@ -1,0 +1,36 @@
+# How every target of the project is compiled.
+
+set(NEARHOP_LIBRARY_FOLDERS engine graph ops models datasets jobs)
+
+# Links give the folders their <nearhop/...> names without putting a bare graph/ on anyone's path.
+set(NEARHOP_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${NEARHOP_INCLUDE_DIR}/nearhop)
+foreach(entry IN LISTS NEARHOP_LIBRARY_FOLDERS ITEMS nearhop.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${NEARHOP_INCLUDE_DIR}/nearhop/${entry} SYMBOLIC)
+endforeach()
+
+function(nearhop_configure target)
+  # Without contraction a multiply and an add fuse only where the source says so, and a kernel's
+  # variants agree to the bit.
+  target_compile_options(${target} PRIVATE
+    -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wnon-virtual-dtor
+    $<$<BOOL:${NEARHOP_WERROR}>:-Werror>)
+  if(NEARHOP_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE ${sanitizers} -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE NEARHOP_ONE_SIMD_TARGET _GLIBCXX_ASSERTIONS)
+    target_link_options(${target} PUBLIC ${sanitizers})
+  endif()
+endfunction()
+
+# nearhop_add_library(folder SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
+function(nearhop_add_library folder)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  set(target nearhop_${folder})
+  add_library(${target} STATIC ${ARG_SOURCES})
+  add_library(nearhop::${folder} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${NEARHOP_INCLUDE_DIR}>)
+  target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE} fmt::fmt)
+  nearhop_configure(${target})
+endfunction()

@@ -1,0 +1,59 @@
+// Internal: builds error messages. Public headers leave this out, so that users need no fmt.
+#pragma once
+
+#include <fmt/format.h>
+#include <nearhop/engine/error.h>
+#include <nearhop/engine/tensor.h>
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace nearhop {
+
+template <class T>
+concept Printable = std::same_as<T, Shape> || std::same_as<T, DType> || std::same_as<T, Device> ||
+                    std::same_as<T, TensorSpec>;
+
+}  // namespace nearhop
+
+template <nearhop::Printable T>
+struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::formatter<fmt::string_view>::format(nearhop::to_string(value), context);
+  }
+};
+
+namespace nearhop {
+
+/// Throws "where: message".
+template <class Exception = InvalidArgument, class... Args>
+[[noreturn]] void fail(std::string_view where, fmt::format_string<Args...> message,
+                       Args&&... args) {
+  throw Exception(fmt::format("{}: {}", where, fmt::format(message, std::forward<Args>(args)...)));
+}
+
+template <class Exception = InvalidArgument, class... Args>
+void require(bool holds, std::string_view where, fmt::format_string<Args...> message,
+             Args&&... args) {
+  if (!holds) [[unlikely]] {
+    fail<Exception>(where, message, std::forward<Args>(args)...);
+  }
+}
+
+/// Requires a tensor of a floating type that has kernels.
+inline void require_float(std::string_view where, std::string_view name, const Tensor& tensor) {
+  require(tensor.defined(), where, "{} is an undefined tensor", name);
+  require(tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kFloat64, where,
+          "{} must be float32 or float64, found {}", name, tensor.dtype());
+}
+
+inline void require_spec(std::string_view where, std::string_view name, const Tensor& tensor,
+                         const TensorSpec& expected) {
+  require(tensor.defined(), where, "{} is an undefined tensor", name);
+  require(tensor.spec() == expected, where, "{} must be {}, found {}", name, expected,
+          tensor.spec());
+}
+
+}  // namespace nearhop

@@ -1,0 +1,83 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/engine/tape.h>
+
+#include <optional>
+
+namespace nearhop {
+namespace {
+
+Device common_device(const Op& op, Inputs inputs, Inputs outputs = {}) {
+  std::optional<Device> device;
+  for (const Inputs tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) {
+      if (!tensor.defined()) continue;
+      if (!device) device = tensor.device();
+      require(tensor.device() == *device, op.name(),
+              "expected all tensors on one device, found {} and {}", *device, tensor.device());
+    }
+  }
+  return device.value_or(Device{});
+}
+
+void run(const Op& op, Device device, Inputs inputs, Outputs outputs) {
+  const Context context = Context::current(device);
+  if (device.is_cpu()) {
+    op.run_cpu(context, inputs, outputs);
+  } else {
+    op.run_gpu(context, inputs, outputs);
+  }
+}
+
+// Reusing a dead input saves its size at the peak of a step, and a pass over fresh memory.
+Tensor dead_input_like(const TensorSpec& spec, Inputs inputs, Positions candidates, Positions kept) {
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Tensor& input = inputs[i];
+    if (candidates.contains(i) && !kept.contains(i) && input.is_sole_owner() &&
+        input.spec() == spec && input.is_contiguous()) {
+      return input.detach();
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+void Op::run_gpu(const Context& context, Inputs /*inputs*/, Outputs /*outputs*/) const {
+  fail(name(), "there is no kernel for {}", context.stream().device);
+}
+
+void Op::backward(Backward& /*pass*/) const { fail(name(), "this op has no gradient"); }
+
+std::vector<Tensor> apply(std::shared_ptr<const Op> op, std::vector<Tensor> inputs) {
+  require(inputs.size() <= 64, op->name(), "expected at most 64 inputs, found {}", inputs.size());
+  const std::vector<TensorSpec> specs = op->infer(inputs);
+  const Device device = common_device(*op, inputs);
+
+  Positions needing_grad;
+  for (int i = 0; i < std::ssize(inputs) && is_grad_enabled(); ++i) {
+    if (inputs[i].requires_grad()) needing_grad.add(i);
+  }
+  const Saved saved = needing_grad.empty() ? Saved{} : op->saved(needing_grad);
+
+  std::vector<Tensor> outputs(specs.size());
+  outputs.at(0) = dead_input_like(specs[0], inputs, op->traits().overwritable, saved.inputs);
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (!outputs[i].defined()) outputs[i] = Tensor::empty(specs[i], device);
+  }
+  run(*op, device, inputs, outputs);
+  if (!needing_grad.empty()) Node::record(std::move(op), inputs, outputs, saved);
+  return outputs;
+}
+
+void apply_in_place(const Op& op, Inputs inputs, Outputs outputs) {
+  const std::vector<TensorSpec> specs = op.infer(inputs);
+  require(specs.size() == outputs.size(), op.name(), "expected {} outputs, found {}", specs.size(),
+          outputs.size());
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    require_spec(op.name(), "an output", outputs[i], specs[i]);
+  }
+  run(op, common_device(op, inputs, outputs), inputs, outputs);
+}
+
+}  // namespace nearhop

@@ -1,0 +1,101 @@
+// The interface of an operator, and the one function through which all of them run.
+//
+// An Op is an immutable object that holds its options. Whatever changes from step to step (random
+// keys, learning rates) is an input tensor instead, so a recorded call can be run again.
+#pragma once
+
+#include <nearhop/engine/autograd.h>
+#include <nearhop/engine/context.h>
+#include <nearhop/engine/tensor.h>
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace nearhop {
+
+/// An optional input that was left out is an undefined tensor.
+using Inputs = std::span<const Tensor>;
+using Outputs = std::span<Tensor>;
+
+/// A set of positions, below 64, among an op's inputs or outputs.
+class Positions {
+ public:
+  constexpr Positions() = default;
+  constexpr Positions(std::initializer_list<int> positions) {
+    for (const int position : positions) add(position);
+  }
+
+  constexpr void add(int position) { bits_ |= bit(position); }
+  constexpr bool contains(int position) const { return (bits_ & bit(position)) != 0; }
+  constexpr bool empty() const { return bits_ == 0; }
+
+ private:
+  static constexpr std::uint64_t bit(int position) {
+    return std::uint64_t{1} << static_cast<unsigned>(position);
+  }
+
+  std::uint64_t bits_ = 0;
+};
+
+/// All that a scheduler may assume about an op.
+struct OpTraits {
+  /// Row i of the output depends on no other row of the inputs that have a row per node.
+  bool row_wise = false;
+  /// The kernel still works when its first output has the memory of one of these inputs.
+  Positions overwritable{};
+};
+
+/// What the forward pass must keep for the backward pass.
+struct Saved {
+  Positions inputs{};
+  Positions outputs{};
+};
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual OpTraits traits() const { return {}; }
+
+  /// Checks the inputs' shapes and types, without reading their values, and describes the outputs.
+  virtual std::vector<TensorSpec> infer(Inputs inputs) const = 0;
+
+  /// Writes every element of the outputs, which arrive uninitialised.
+  virtual void run_cpu(const Context& context, Inputs inputs, Outputs outputs) const = 0;
+  /// Throws unless overridden: a missing kernel is never a silent trip to the CPU.
+  virtual void run_gpu(const Context& context, Inputs inputs, Outputs outputs) const;
+
+  virtual Saved saved(Positions /*inputs_needing_grad*/) const { return {}; }
+  /// Computes the inputs' gradients by calling other ops. Throws unless overridden.
+  virtual void backward(Backward& pass) const;
+};
+
+/// Runs `op` on the device of its inputs and, if any of them needs a gradient, records the call.
+/// An overwritable input that nobody else holds (one passed by std::move) becomes the output.
+std::vector<Tensor> apply(std::shared_ptr<const Op> op, std::vector<Tensor> inputs);
+
+/// Runs `op` with existing tensors as its outputs, as optimisers do. Never differentiated.
+void apply_in_place(const Op& op, Inputs inputs, Outputs outputs);
+
+/// apply(), spelt for an op by value and inputs one by one.
+template <std::derived_from<Op> Operator, class... Tensors>
+std::vector<Tensor> call_all(Operator op, Tensors&&... tensors) {
+  std::vector<Tensor> inputs;
+  inputs.reserve(sizeof...(tensors));
+  (inputs.push_back(std::forward<Tensors>(tensors)), ...);
+  return nearhop::apply(std::make_shared<const Operator>(std::move(op)), std::move(inputs));
+}
+
+/// The first output of call_all().
+template <std::derived_from<Op> Operator, class... Tensors>
+Tensor call(Operator op, Tensors&&... tensors) {
+  return std::move(call_all(std::move(op), std::forward<Tensors>(tensors)...).front());
+}
+
+}  // namespace nearhop

@@ -1,0 +1,90 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/machine.h>
+#include <nearhop/engine/parallel.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
+
+#include <cmath>
+#include <memory>
+#include <mutex>
+
+namespace nearhop {
+namespace {
+
+int default_num_threads() {
+  const int cores = tbb::info::default_concurrency();
+  const double quota = ControlGroupLimits::read().cpus.value_or(cores);
+  return std::clamp(static_cast<int>(std::ceil(quota)), 1, cores);
+}
+
+// An arena of our own leaves the rest of a host program's use of oneTBB alone.
+struct Team {
+  explicit Team(int threads) : size(threads), arena(threads) {
+    if (threads > tbb::info::default_concurrency()) {
+      oversubscription.emplace(tbb::global_control::max_allowed_parallelism, threads);
+    }
+  }
+
+  int size;
+  std::optional<tbb::global_control> oversubscription;
+  tbb::task_arena arena;
+};
+
+std::atomic<bool> is_forked_child{false};
+
+// Loops hold their team by shared pointer, so the thread count may change while they run.
+class CurrentTeam {
+ public:
+  // Never destroyed: at exit, oneTBB may be gone already, and in a forked child its threads are.
+  static CurrentTeam& instance() {
+    static auto* const current = new CurrentTeam;
+    return *current;
+  }
+
+  std::shared_ptr<Team> get() {
+    const std::scoped_lock lock(mutex_);
+    return team_;
+  }
+
+  void resize(int threads) {
+    const std::scoped_lock lock(mutex_);
+    if (threads != team_->size) team_ = std::make_shared<Team>(threads);
+  }
+
+ private:
+  CurrentTeam() {
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<Team> team_ = std::make_shared<Team>(default_num_threads());
+};
+
+}  // namespace
+
+void set_num_threads(int count) {
+  require(count >= 0 && count <= kMaxThreads, "set_num_threads",
+          "count must be 0 (the default) to {}, found {}", kMaxThreads, count);
+  if (!is_forked_child) CurrentTeam::instance().resize(count > 0 ? count : default_num_threads());
+}
+
+int num_threads() { return is_forked_child ? 1 : CurrentTeam::instance().get()->size; }
+
+void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker) {
+  if (num_tasks <= 0) return;
+  TaskQueue queue(num_tasks);
+  const auto team = num_tasks > 1 && !is_forked_child ? CurrentTeam::instance().get() : nullptr;
+  if (team == nullptr || team->size == 1) {
+    worker(queue);
+    return;
+  }
+  const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, num_tasks));
+  team->arena.execute([&] {
+    tbb::parallel_for(0, workers, [&](int) { worker(queue); }, tbb::simple_partitioner{});
+  });
+}
+
+}  // namespace nearhop

@@ -1,0 +1,95 @@
+// Loops over oneTBB's threads.
+//
+// Callers cut their work by the data alone; the thread count decides only who runs each piece. That
+// is what makes results the same at any thread count.
+#pragma once
+
+#include <nearhop/engine/shape.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+namespace nearhop {
+
+inline constexpr int kMaxThreads = 1024;
+
+/// 0 restores the default: the cores that this process may run on, capped by its CPU quota.
+void set_num_threads(int count);
+
+/// Always 1 in the child of a fork, where the parent's threads no longer exist.
+int num_threads();
+
+/// Hands out the numbers 0 to size - 1, each once, in rising order.
+class TaskQueue {
+ public:
+  explicit TaskQueue(std::int64_t size) : size_(size) {}
+
+  std::optional<std::int64_t> next() {
+    const std::int64_t task = next_.fetch_add(1, std::memory_order_relaxed);
+    return task < size_ ? std::optional(task) : std::nullopt;
+  }
+
+ private:
+  std::int64_t size_;
+  std::atomic<std::int64_t> next_{0};
+};
+
+/// Runs `worker` on as many threads as there is work for. Each drains the queue, and so can set up
+/// its scratch memory once. An exception from any of them is rethrown here.
+void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker);
+
+/// Calls body(begin, end) on [0, grain), [grain, 2 grain), ... up to `count`.
+template <class Body>
+void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
+  const auto worker = [&](TaskQueue& queue) {
+    while (const auto task = queue.next()) {
+      body(*task * grain, std::min(count, (*task + 1) * grain));
+    }
+  };
+  run_workers(ceil_div(count, grain), std::cref(worker));
+}
+
+/// The number of items in a task of some microseconds, when each touches `elements` numbers.
+constexpr std::int64_t grain_for(std::int64_t elements) {
+  constexpr std::int64_t kElementsPerTask = 1 << 15;
+  return ceil_div(kElementsPerTask, std::max<std::int64_t>(elements, 1));
+}
+
+/// Calls body(index) for each index below `count`; each call touches about `elements` numbers.
+template <class Body>
+void parallel_each(std::int64_t count, std::int64_t elements, const Body& body) {
+  parallel_for(count, grain_for(elements), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) body(index);
+  });
+}
+
+/// Folds the results of body(begin, end) over the pieces of parallel_for, in their order.
+template <class T, class Body, class Fold = std::plus<>>
+T parallel_reduce(std::int64_t count, std::int64_t grain, T initial, const Body& body,
+                  const Fold& fold = {}) {
+  std::vector<T> pieces(ceil_div(count, grain));
+  parallel_for(count, grain, [&](std::int64_t begin, std::int64_t end) {
+    pieces[begin / grain] = body(begin, end);
+  });
+  for (const T& piece : pieces) initial = fold(initial, piece);
+  return initial;
+}
+
+/// The lowest index below `count` at which `matches` holds.
+template <class Predicate>
+std::optional<std::int64_t> find_first(std::int64_t count, const Predicate& matches) {
+  const std::int64_t first = parallel_reduce(
+      count, grain_for(1), count,
+      [&](std::int64_t begin, std::int64_t end) {
+        while (begin < end && !matches(begin)) ++begin;
+        return begin < end ? begin : count;
+      },
+      [](std::int64_t a, std::int64_t b) { return std::min(a, b); });
+  return first < count ? std::optional(first) : std::nullopt;
+}
+
+}  // namespace nearhop

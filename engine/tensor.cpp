@@ -1,0 +1,178 @@
+#include <nearhop/engine/autograd.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/context.h>
+#include <nearhop/engine/copy.h>
+#include <nearhop/engine/tensor.h>
+
+#include <atomic>
+
+namespace nearhop {
+namespace {
+
+struct Storage {
+  Buffer<std::byte> owned;
+  bool is_borrowed = false;
+  std::shared_ptr<const void> lender;
+  std::atomic<std::uint64_t> version{0};
+};
+
+struct Layout {
+  std::shared_ptr<Storage> storage;
+  const std::byte* data = nullptr;
+  TensorSpec spec;
+  std::int64_t row_stride = 0;
+  Device device;
+};
+
+std::int64_t item_bytes(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
+
+bool has_contiguous_rows(const TensorSpec& spec, std::span<const std::int64_t> byte_strides) {
+  std::int64_t expected = item_bytes(spec.dtype);
+  for (int axis = spec.shape.rank() - 1; axis > 0; --axis) {
+    if (spec.shape[axis] > 1 && byte_strides[axis] != expected) return false;
+    expected *= spec.shape[axis];
+  }
+  return spec.shape.rows() == 1 ||
+         (byte_strides[0] >= expected && byte_strides[0] % item_bytes(spec.dtype) == 0);
+}
+
+void require_untracked(std::string_view where, const Tensor& tensor) {
+  require(!(tensor.requires_grad() && is_grad_enabled()), where,
+          "a view carries no gradient, and this tensor needs one; detach() it first");
+}
+
+}  // namespace
+
+struct Tensor::Impl {
+  static Tensor wrap(Layout layout) {
+    if (layout.spec.shape.rows() <= 1) layout.row_stride = layout.spec.shape.cols();
+    Tensor tensor;
+    tensor.impl_ = std::make_shared<Impl>();
+    tensor.impl_->layout = std::move(layout);
+    return tensor;
+  }
+
+  Layout layout;
+  AutogradState autograd;
+};
+
+std::string to_string(const TensorSpec& spec) {
+  return to_string(spec.dtype) + to_string(spec.shape);
+}
+
+Tensor Tensor::empty(const TensorSpec& spec, Device device) {
+  auto storage = std::make_shared<Storage>();
+  // At least a byte, so that only an undefined tensor has a null pointer.
+  storage->owned = Context::current(device).scratch<std::byte>(
+      std::max<std::int64_t>(spec.shape.numel() * item_bytes(spec.dtype), 1));
+  const std::byte* const data = storage->owned.data();
+  return Impl::wrap({std::move(storage), data, spec, spec.shape.cols(), device});
+}
+
+Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
+                      std::span<const std::int64_t> byte_strides,
+                      std::shared_ptr<const void> owner) {
+  if (spec.shape.numel() == 0) return empty(spec);
+  require(data != nullptr, "borrow", "data is null");
+  const std::int64_t item = item_bytes(spec.dtype);
+  std::array<std::int64_t, Shape::kMaxRank> row_major{};
+  if (byte_strides.empty()) {
+    std::int64_t stride = item;
+    for (int axis = spec.shape.rank() - 1; axis >= 0; stride *= spec.shape[axis--]) {
+      row_major.at(axis) = stride;
+    }
+    byte_strides = std::span(row_major).first(spec.shape.rank());
+  }
+  require(std::ssize(byte_strides) == spec.shape.rank(), "borrow",
+          "expected a stride for each axis of {}, found {}", spec.shape, byte_strides.size());
+  if (reinterpret_cast<std::intptr_t>(data) % item != 0 ||
+      !has_contiguous_rows(spec, byte_strides)) {
+    return copy_strided(data, spec, byte_strides);
+  }
+  auto storage = std::make_shared<Storage>();
+  storage->is_borrowed = true;
+  storage->lender = std::move(owner);
+  const std::int64_t row_stride = byte_strides.empty() ? 1 : byte_strides[0] / item;
+  return Impl::wrap({std::move(storage), static_cast<const std::byte*>(data), spec, row_stride, {}});
+}
+
+Tensor::Impl& Tensor::impl() const {
+  if (!defined()) fail("tensor", "an undefined tensor was used");
+  return *impl_;
+}
+
+const TensorSpec& Tensor::spec() const { return impl().layout.spec; }
+Device Tensor::device() const { return impl().layout.device; }
+std::int64_t Tensor::row_stride() const { return impl().layout.row_stride; }
+AutogradState& Tensor::autograd() const { return impl().autograd; }
+std::uint64_t Tensor::version() const { return impl().layout.storage->version; }
+
+bool Tensor::is_sole_owner() const {
+  return impl_.use_count() == 1 && impl_->layout.storage.use_count() == 1 &&
+         !impl_->layout.storage->is_borrowed;
+}
+
+MatrixRef Tensor::matrix() const {
+  return defined() ? MatrixRef{impl_->layout.data, row_stride()} : MatrixRef{};
+}
+
+MutableMatrixRef Tensor::mutable_matrix() {
+  if (!defined()) return {};
+  Layout& layout = impl_->layout;
+  require(!layout.storage->is_borrowed, "tensor", "borrowed memory is read-only; clone() it first");
+  ++layout.storage->version;
+  std::byte* const base = layout.storage->owned.data();
+  return {base + (layout.data - base), layout.row_stride};
+}
+
+MatrixRef Tensor::matrix(DType expected) const {
+  if (defined() && dtype() != expected) fail("tensor", "{} was read as {}", spec(), expected);
+  return matrix();
+}
+
+MutableMatrixRef Tensor::mutable_matrix(DType expected) {
+  matrix(expected);
+  return mutable_matrix();
+}
+
+double Tensor::item() const {
+  require(numel() == 1, "item", "expected one element, found shape {}", shape());
+  return dispatch_any(dtype(), [&]<class T>() { return static_cast<double>(*data<T>()); });
+}
+
+Tensor Tensor::view(const Shape& shape) const {
+  require_untracked("view", *this);
+  require(shape.numel() == numel(), "view", "cannot see {} as {}", this->shape(), shape);
+  require(is_contiguous() || shape.rows() == rows(), "view",
+          "the rows of this tensor are not adjacent; call contiguous() first");
+  Layout layout = impl().layout;
+  if (is_contiguous()) layout.row_stride = shape.cols();
+  layout.spec.shape = shape;
+  return Impl::wrap(std::move(layout));
+}
+
+Tensor Tensor::narrow(int axis, std::int64_t begin, std::int64_t length) const {
+  require_untracked("narrow", *this);
+  require(axis >= 0 && axis < std::min(rank(), 2), "narrow",
+          "axis must be the first or second of {}, found {}", shape(), axis);
+  require(begin >= 0 && length >= 0 && length <= shape()[axis] - begin, "narrow",
+          "{} entries from {} do not fit axis {} of {}", length, begin, axis, shape());
+  Layout layout = impl().layout;
+  layout.spec.shape = shape().with(axis, length);
+  if (layout.spec.shape.numel() > 0) {
+    const std::int64_t step = axis == 0 ? row_stride() : shape().with(1, 1).cols();
+    layout.data += begin * step * item_bytes(dtype());
+  }
+  return Impl::wrap(std::move(layout));
+}
+
+Tensor Tensor::detach() const { return Impl::wrap(impl().layout); }
+
+void Tensor::set_data(const Tensor& values) {
+  require(values.shape() == shape(), "set_data", "values must have shape {}, found {}", shape(),
+          values.shape());
+  impl().layout = values.impl().layout;
+  zero_grad();
+}
+
+}  // namespace nearhop

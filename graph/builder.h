@@ -1,0 +1,29 @@
+// Internal: sorts valid edges into CSR order, in parallel and stably.
+//
+// One pass deals the edges into buckets of neighbouring destinations. A bucket fits in cache, and
+// is finished there by radix sort. Nothing is atomic, so the result never depends on the threads.
+#pragma once
+
+#include <nearhop/graph/structure.h>
+
+#include <memory>
+
+namespace nearhop {
+
+struct SortedEdges {
+  std::shared_ptr<const Structure> structure;
+  /// For each position in CSR order, the edge's position in the input. Undefined for the identity,
+  /// and int32 where that is enough.
+  Tensor order;
+};
+
+/// `src` and `dst` are contiguous, and both int32 or both int64.
+SortedEdges sort_edges(const Tensor& src, const Tensor& dst, NodeCounts counts);
+
+/// The int32 destination of each edge, from int64 row offsets.
+Tensor expand_offsets(const Tensor& offsets);
+
+/// Int32 if it can number `count` things, otherwise int64.
+DType index_type_for(std::int64_t count);
+
+}  // namespace nearhop

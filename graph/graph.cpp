@@ -1,0 +1,168 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/parallel.h>
+#include <nearhop/graph/builder.h>
+#include <nearhop/graph/graph.h>
+#include <nearhop/graph/permutation.h>
+#include <nearhop/graph/validation.h>
+
+namespace nearhop {
+
+// What the handles with one structure and one set of weights share, whatever their edge order.
+struct Graph::Matrix {
+  std::shared_ptr<const Structure> structure;
+  Tensor weight;
+  Memo memo;
+};
+
+namespace {
+
+// A copy that later edits by the caller cannot reach, in either direction.
+template <class Reorder>
+Tensor private_copy(const Tensor& values, const Tensor& order, Reorder reorder) {
+  if (!values.defined()) return {};
+  return order.defined() ? reorder(values, order) : values.clone();
+}
+
+template <class T>
+bool equal(const Tensor& a, const Tensor& b) {
+  return a.numel() == b.numel() && std::equal(a.data<T>(), a.data<T>() + a.numel(), b.data<T>());
+}
+
+bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
+  const auto* const begin = offsets.data<std::int64_t>();
+  const auto* const sources = src.data<NodeId>();
+  return !find_first(offsets.numel() - 1, [=](std::int64_t row) {
+    return !std::is_sorted(sources + begin[row], sources + begin[row + 1]);
+  });
+}
+
+// A null structure stands for `forward` itself: a symmetric graph shares its arrays and schedule
+// with its transpose.
+const SortedEdges& transpose_of(const Structure& forward) {
+  return forward.memo().get("transpose", [&] {
+    SortedEdges reverse = sort_edges(expand_offsets(forward.offsets()), forward.src(),
+                                     {forward.num_dst(), forward.num_src()});
+    if (equal<std::int64_t>(reverse.structure->offsets(), forward.offsets()) &&
+        equal<NodeId>(reverse.structure->src(), forward.src())) {
+      reverse.structure = nullptr;
+    }
+    return reverse;
+  });
+}
+
+}  // namespace
+
+Graph::Graph()
+    : Graph(std::make_shared<const Structure>(0, Tensor::zeros({{1}, DType::kInt64}),
+                                              Tensor::empty({{0}, DType::kInt32}))) {}
+
+Graph::Graph(std::shared_ptr<const Structure> structure, Tensor csr_weight, Tensor edge_order)
+    : edge_order_(std::move(edge_order)) {
+  auto matrix = std::make_shared<Matrix>();
+  matrix->structure = std::move(structure);
+  matrix->weight = std::move(csr_weight);
+  matrix_ = std::move(matrix);
+}
+
+Graph Graph::from_edges(const Tensor& src, const Tensor& dst, std::optional<NodeCounts> num_nodes,
+                        const Tensor& weight) {
+  constexpr std::string_view kWhere = "from_edges";
+  const DType index = src.dtype() == dst.dtype() ? src.dtype() : DType::kInt64;
+  const Tensor sources = index_vector(kWhere, "src", src).to(index);
+  const Tensor destinations = index_vector(kWhere, "dst", dst).to(index);
+  require(src.numel() == dst.numel(), kWhere, "src has {} entries, but dst has {}", src.numel(),
+          dst.numel());
+  check_constant_weight(kWhere, weight, src.numel());
+  const NodeCounts limit = num_nodes.value_or(kMaxNodes);
+  check_node_counts(kWhere, limit);
+  const std::int64_t named = std::max(check_nodes(kWhere, "src", sources, limit.num_src),
+                                      check_nodes(kWhere, "dst", destinations, limit.num_dst));
+  const auto [structure, order] = sort_edges(sources, destinations, num_nodes.value_or(named));
+  return Graph(structure, private_copy(weight, order, permute), order);
+}
+
+Graph Graph::from_csr(const Tensor& offsets, const Tensor& src, std::int64_t num_src,
+                      const Tensor& weight) {
+  constexpr std::string_view kWhere = "from_csr";
+  const auto copy_as = [](const Tensor& values, DType dtype) {
+    return values.dtype() == dtype ? values.clone() : values.to(dtype);
+  };
+  const Tensor given = index_vector(kWhere, "src", src);
+  const Tensor begin = copy_as(index_vector(kWhere, "offsets", offsets), DType::kInt64);
+  check_offsets(kWhere, begin, given.numel());
+  const NodeCounts counts(num_src, begin.numel() - 1);
+  check_node_counts(kWhere, counts);
+  check_nodes(kWhere, "src", given, num_src);
+  check_constant_weight(kWhere, weight, given.numel());
+  const Tensor sources = copy_as(given, DType::kInt32);
+  const auto [structure, order] =
+      has_sorted_rows(begin, sources)
+          ? SortedEdges{std::make_shared<const Structure>(num_src, begin, sources), {}}
+          : sort_edges(sources, expand_offsets(begin), counts);
+  return Graph(structure, private_copy(weight, order, permute), order);
+}
+
+const std::shared_ptr<const Structure>& Graph::shared_structure() const {
+  return matrix_->structure;
+}
+const Tensor& Graph::csr_weight() const { return matrix_->weight; }
+const Memo& Graph::memo() const { return matrix_->memo; }
+bool Graph::is_weighted() const { return csr_weight().defined(); }
+bool Graph::is_symmetric() const { return transpose_of(structure()).structure == nullptr; }
+
+EdgeList Graph::edges() const {
+  return {private_copy(structure().src(), edge_order_, unpermute),
+          unpermute(expand_offsets(structure().offsets()), edge_order_)};
+}
+
+Tensor Graph::weight() const { return private_copy(csr_weight(), edge_order_, unpermute); }
+
+Tensor Graph::in_degrees() const {
+  const CsrView csr(structure());
+  Tensor degrees = Tensor::empty({{csr.num_dst}, DType::kInt64});
+  auto* const out = degrees.mutable_data<std::int64_t>();
+  parallel_each(csr.num_dst, 1, [&](std::int64_t dst) { out[dst] = csr.degree(dst); });
+  return degrees;
+}
+
+Graph Graph::in_order(Tensor edge_order) const {
+  Graph result = *this;
+  result.edge_order_ = std::move(edge_order);
+  return result;
+}
+
+Graph Graph::sorted() const { return in_order({}); }
+
+Graph Graph::with_weight(const Tensor& weight) const {
+  check_constant_weight("with_weight", weight, num_edges());
+  return Graph(shared_structure(), private_copy(weight, edge_order_, permute), edge_order_);
+}
+
+Graph Graph::unweighted() const {
+  if (!is_weighted()) return *this;
+  return memo().get("unweighted", [&] { return Graph(shared_structure()); }).in_order(edge_order_);
+}
+
+Graph Graph::to(DType dtype) const {
+  if (!is_weighted() || csr_weight().dtype() == dtype) return *this;
+  require(is_floating(dtype), "to", "a graph's weights must stay floating, found {}", dtype);
+  const auto convert = [&] { return Graph(shared_structure(), csr_weight().to(dtype)); };
+  return memo().get("converted", static_cast<int>(dtype), convert).in_order(edge_order_);
+}
+
+Graph Graph::to(Device device) const {
+  require_available(device);
+  return *this;
+}
+
+Graph Graph::transposed() const {
+  const Graph& reverse = memo().get("transposed", [&] {
+    const auto& [other, order] = transpose_of(structure());
+    return Graph(other != nullptr ? other : shared_structure(),
+                 is_weighted() ? permute(csr_weight(), order) : Tensor(), order);
+  });
+  if (!edge_order_.defined()) return reverse;
+  return reverse.in_order(permute(edge_order_, reverse.edge_order_));
+}
+
+}  // namespace nearhop

@@ -1,0 +1,84 @@
+// An immutable directed multigraph: a cheap handle that is safe to share between threads.
+//
+// An edge src -> dst sends x[src] to dst. Duplicate edges and self loops are kept, and each counts.
+// Values per edge go in and come out in the order in which the edges were given.
+#pragma once
+
+#include <nearhop/engine/tensor.h>
+#include <nearhop/graph/structure.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+namespace nearhop {
+
+struct EdgeList {
+  Tensor src;  // int32
+  Tensor dst;  // int32
+};
+
+class Graph {
+ public:
+  /// No nodes and no edges.
+  Graph();
+
+  /// Checks and copies int32 or int64 vectors of node numbers, and optional float weights. Without
+  /// `num_nodes` the graph is square, and its last node is the largest one named.
+  static Graph from_edges(const Tensor& src, const Tensor& dst,
+                          std::optional<NodeCounts> num_nodes = {}, const Tensor& weight = {});
+
+  /// The edges into node d come from src[offsets[d]] to src[offsets[d + 1] - 1], in any order.
+  static Graph from_csr(const Tensor& offsets, const Tensor& src, std::int64_t num_src,
+                        const Tensor& weight = {});
+
+  /// For code that makes CSR order itself. Trusts its arguments, and does not copy them.
+  explicit Graph(std::shared_ptr<const Structure> structure, Tensor csr_weight = {},
+                 Tensor edge_order = {});
+
+  std::int64_t num_src() const { return structure().num_src(); }
+  std::int64_t num_dst() const { return structure().num_dst(); }
+  std::int64_t num_edges() const { return structure().num_edges(); }
+  bool is_square() const { return num_src() == num_dst(); }
+  bool is_weighted() const;
+  Device device() const { return structure().src().device(); }
+
+  /// Copies, in this graph's edge order. The weight of an unweighted graph is undefined.
+  EdgeList edges() const;
+  Tensor weight() const;
+  /// The number of edges into each node, as int64.
+  Tensor in_degrees() const;
+  /// Whether each edge has its reverse, as often. Weights are not compared.
+  bool is_symmetric() const;
+
+  /// These share the structure, and keep the edge order.
+  Graph with_weight(const Tensor& weight) const;
+  Graph unweighted() const;
+  /// With weights of another floating type. Remembered.
+  Graph to(DType dtype) const;
+  Graph to(Device device) const;
+
+  /// The same graph with CSR order as its edge order, so that values per edge need no permuting.
+  Graph sorted() const;
+  /// Edge i of the result is edge i reversed. Remembered; free to ask again of a sorted() graph.
+  Graph transposed() const;
+
+  // For operators and transforms. These are the graph's own arrays, and must not be written.
+  const Structure& structure() const { return *shared_structure(); }
+  const std::shared_ptr<const Structure>& shared_structure() const;
+  const Tensor& csr_weight() const;
+  /// For each position in CSR order, the caller's number for that edge; undefined if they agree.
+  const Tensor& edge_order() const { return edge_order_; }
+  /// Holds what is derived from the structure and the weights together.
+  const Memo& memo() const;
+
+ private:
+  struct Matrix;
+
+  Graph in_order(Tensor edge_order) const;
+
+  std::shared_ptr<const Matrix> matrix_;
+  Tensor edge_order_;
+};
+
+}  // namespace nearhop

@@ -1,0 +1,29 @@
+// The order in which kernels visit the rows of a graph.
+//
+// Visiting them community by community keeps the sources that they share in cache. Nothing is
+// renumbered and no sum changes its order, so a schedule never changes a bit of any result.
+#pragma once
+
+#include <nearhop/graph/locality.h>
+#include <nearhop/graph/structure.h>
+
+namespace nearhop {
+
+struct RowSchedule {
+  /// Empty where the rows are best visited by number.
+  Buffer<NodeId> order;
+  Locality locality;
+};
+
+/// Remembered by the structure. Finding it costs as much as a few SpMMs.
+const RowSchedule& row_schedule(const Structure& structure);
+
+/// Notes that a kernel is about to gather `row_bytes` for each edge, and says whether to use
+/// row_schedule(): only once features that outgrow the cache have been gathered repeatedly, so
+/// that a graph which is used once never pays for it.
+bool earns_schedule(const Structure& structure, std::int64_t row_bytes);
+
+/// Of the rows in their own order. Remembered by the structure.
+const Locality& natural_locality(const Structure& structure);
+
+}  // namespace nearhop

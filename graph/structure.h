@@ -1,0 +1,72 @@
+// Who is joined to whom, in compressed sparse rows. Graphs that differ only in their weights or
+// edge order share one Structure, and with it all that has been derived from it.
+#pragma once
+
+#include <nearhop/engine/tensor.h>
+#include <nearhop/graph/memo.h>
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <utility>
+
+namespace nearhop {
+
+using NodeId = std::int32_t;
+inline constexpr std::int64_t kMaxNodes = std::numeric_limits<NodeId>::max();
+
+struct NodeCounts {
+  NodeCounts(std::int64_t num_nodes) : NodeCounts(num_nodes, num_nodes) {}  // NOLINT(*explicit*)
+  NodeCounts(std::int64_t sources, std::int64_t destinations)
+      : num_src(sources), num_dst(destinations) {}
+
+  std::int64_t num_src;
+  std::int64_t num_dst;
+};
+
+/// Rows are destinations. Within a row, sources never decrease, and duplicates keep the order in
+/// which they were given. This is "CSR order".
+class Structure {
+ public:
+  /// Trusts its arguments: int64 offsets and int32 sources. Graph's factories are the checked way.
+  Structure(std::int64_t num_src, Tensor offsets, Tensor src)
+      : num_src_(num_src), offsets_(std::move(offsets)), src_(std::move(src)) {}
+
+  std::int64_t num_src() const { return num_src_; }
+  std::int64_t num_dst() const { return offsets_.numel() - 1; }
+  std::int64_t num_edges() const { return src_.numel(); }
+  const Tensor& offsets() const { return offsets_; }
+  const Tensor& src() const { return src_; }
+  const Memo& memo() const { return memo_; }
+
+ private:
+  std::int64_t num_src_;
+  Tensor offsets_;
+  Tensor src_;
+  Memo memo_;
+};
+
+/// The arrays of a structure on the CPU, for loops.
+struct CsrView {
+  explicit CsrView(const Structure& structure)
+      : num_src(structure.num_src()),
+        num_dst(structure.num_dst()),
+        num_edges(structure.num_edges()),
+        offsets(structure.offsets().data<std::int64_t>()),
+        src(structure.src().data<NodeId>()) {}
+
+  std::int64_t degree(std::int64_t dst) const { return offsets[dst + 1] - offsets[dst]; }
+  std::span<const NodeId> row(std::int64_t dst) const {
+    return {src + offsets[dst], src + offsets[dst + 1]};
+  }
+  /// Rounded up, and at least 1: a measure of the work in a row.
+  std::int64_t typical_degree() const { return 1 + num_edges / (num_dst + 1); }
+
+  std::int64_t num_src;
+  std::int64_t num_dst;
+  std::int64_t num_edges;
+  const std::int64_t* offsets;
+  const NodeId* src;
+};
+
+}  // namespace nearhop

@@ -1,0 +1,152 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/graph/rewrite.h>
+#include <nearhop/graph/transforms.h>
+#include <nearhop/graph/validation.h>
+
+#include <cmath>
+
+namespace nearhop {
+namespace {
+
+// Edges in the caller's order, on their way to becoming a graph.
+struct Edges {
+  static Edges of(const Graph& graph) {
+    auto [src, dst] = graph.edges();
+    return {std::move(src), std::move(dst), graph.weight()};
+  }
+
+  static Edges empty(std::int64_t count, const Tensor& weight_like) {
+    return {Tensor::empty({{count}, DType::kInt32}), Tensor::empty({{count}, DType::kInt32}),
+            weight_like.defined() ? Tensor::empty({{count}, weight_like.dtype()}) : Tensor()};
+  }
+
+  // Those for which keep(src, dst) holds.
+  template <class Keep>
+  Edges filter(const Keep& keep) const {
+    const auto* const s = src.data<NodeId>();
+    const auto* const d = dst.data<NodeId>();
+    const std::int64_t grain = grain_for(1);
+    std::vector<std::int64_t> first(ceil_div(src.numel(), grain) + 1);
+    parallel_for(src.numel(), grain, [&](std::int64_t begin, std::int64_t end) {
+      std::int64_t count = 0;
+      for (std::int64_t e = begin; e < end; ++e) count += keep(s[e], d[e]) ? 1 : 0;
+      first[begin / grain + 1] = count;
+    });
+    std::inclusive_scan(first.begin(), first.end(), first.begin());
+
+    Edges kept = empty(first.back(), weight);
+    auto* const kept_src = kept.src.mutable_data<NodeId>();
+    auto* const kept_dst = kept.dst.mutable_data<NodeId>();
+    dispatch_float(weight.defined() ? weight.dtype() : DType::kFloat32, [&]<class T>() {
+      const T* const w = weight.data<T>();
+      T* const kept_weight = kept.weight.mutable_data<T>();
+      parallel_for(src.numel(), grain, [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t e = begin, out = first[begin / grain]; e < end; ++e) {
+          if (!keep(s[e], d[e])) continue;
+          kept_src[out] = s[e];
+          kept_dst[out] = d[e];
+          if (w != nullptr) kept_weight[out] = w[e];
+          ++out;
+        }
+      });
+    });
+    return kept;
+  }
+
+  Edges followed_by(const Edges& more) const {
+    Edges all = empty(src.numel() + more.src.numel(), weight);
+    for (const auto column : {&Edges::src, &Edges::dst, &Edges::weight}) {
+      if (!(all.*column).defined()) continue;
+      (all.*column).narrow(0, 0, src.numel()).copy_from(this->*column);
+      (all.*column).narrow(0, src.numel(), more.src.numel()).copy_from(more.*column);
+    }
+    return all;
+  }
+
+  Graph build(std::int64_t num_nodes) const {
+    return Graph::from_edges(src, dst, num_nodes, weight);
+  }
+
+  Tensor src;
+  Tensor dst;
+  Tensor weight;
+};
+
+}  // namespace
+
+Graph mirror(const Graph& graph) {
+  check_square("mirror", graph.structure());
+  const Edges edges = Edges::of(graph);
+  Edges reversed = edges.filter(std::not_equal_to{});
+  std::swap(reversed.src, reversed.dst);
+  return edges.followed_by(reversed).build(graph.num_dst());
+}
+
+Graph merge_duplicates(const Graph& graph, Merge merge) {
+  const CsrView csr(graph.structure());
+  const WeightReader weight(graph);
+  const auto combine = [merge](double a, double b) {
+    if (merge == Merge::kSum) return a + b;
+    return b > a || std::isnan(b) ? b : a;
+  };
+  const auto merged_row = [&](std::int64_t dst, const auto& emit) {
+    const std::int64_t end = csr.offsets[dst + 1];
+    for (std::int64_t e = csr.offsets[dst]; e < end;) {
+      const NodeId src = csr.src[e];
+      double total = weight[e];
+      while (++e < end && csr.src[e] == src) total = combine(total, weight[e]);
+      emit(src, total);
+    }
+  };
+  return build_by_rows({csr.num_src, csr.num_dst}, weight.type(), csr.typical_degree(), merged_row);
+}
+
+Graph to_undirected(const Graph& graph) {
+  check_square("to_undirected", graph.structure());
+  return merge_duplicates(mirror(graph.sorted()), Merge::kMax);
+}
+
+Graph add_self_loops(const Graph& graph, double weight) {
+  check_square("add_self_loops", graph.structure());
+  const std::int64_t num_nodes = graph.num_dst();
+  Edges edges = Edges::of(graph);
+  if (!graph.is_weighted() && weight != 1) edges.weight = Tensor::full({{graph.num_edges()}}, 1);
+  Tensor nodes = Tensor::empty({{num_nodes}, DType::kInt32});
+  std::iota(nodes.mutable_data<NodeId>(), nodes.mutable_data<NodeId>() + num_nodes, 0);
+  Edges loops{nodes, nodes, {}};
+  if (edges.weight.defined()) {
+    loops.weight = Tensor::full({{num_nodes}, edges.weight.dtype()}, weight);
+  }
+  return edges.followed_by(loops).build(num_nodes);
+}
+
+Graph remove_self_loops(const Graph& graph) {
+  check_square("remove_self_loops", graph.structure());
+  return Edges::of(graph).filter(std::not_equal_to{}).build(graph.num_dst());
+}
+
+Graph subgraph(const Graph& graph, const Tensor& nodes) {
+  constexpr std::string_view kWhere = "subgraph";
+  check_square(kWhere, graph.structure());
+  const Tensor given = index_vector(kWhere, "nodes", nodes);
+  check_nodes(kWhere, "nodes", given, graph.num_dst());
+  const Tensor chosen = given.to(DType::kInt32);
+  const auto* const old_id = chosen.data<NodeId>();
+
+  constexpr NodeId kLeftOut = -1;
+  const Buffer<NodeId> new_id(graph.num_dst());
+  std::ranges::fill(new_id, kLeftOut);
+  for (std::int64_t i = 0, count = chosen.numel(); i < count; ++i) {
+    require(new_id[old_id[i]] == kLeftOut, kWhere, "nodes[{}] repeats node {}", i, old_id[i]);
+    new_id[old_id[i]] = static_cast<NodeId>(i);
+  }
+  Edges edges = Edges::of(graph).filter(
+      [&](NodeId src, NodeId dst) { return new_id[src] != kLeftOut && new_id[dst] != kLeftOut; });
+  for (Tensor* ends : {&edges.src, &edges.dst}) {
+    auto* const node = ends->mutable_data<NodeId>();
+    parallel_each(ends->numel(), 1, [&](std::int64_t e) { node[e] = new_id[node[e]]; });
+  }
+  return edges.build(chosen.numel());
+}
+
+}  // namespace nearhop

@@ -1,0 +1,72 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/parallel.h>
+#include <nearhop/graph/validation.h>
+
+namespace nearhop {
+
+Tensor index_vector(std::string_view where, std::string_view name, const Tensor& indices) {
+  require(indices.defined(), where, "{} is an undefined tensor", name);
+  require(indices.rank() == 1 &&
+              (indices.dtype() == DType::kInt32 || indices.dtype() == DType::kInt64),
+          where, "{} must be a vector of int32 or int64, found {}", name, indices.spec());
+  return indices.contiguous();
+}
+
+void check_node_counts(std::string_view where, NodeCounts counts) {
+  for (const std::int64_t count : {counts.num_src, counts.num_dst}) {
+    require(count >= 0 && count <= kMaxNodes, where, "a node count must be 0 to {}, found {}",
+            kMaxNodes, count);
+  }
+}
+
+std::int64_t check_nodes(std::string_view where, std::string_view name, const Tensor& indices,
+                         std::int64_t limit) {
+  if (indices.numel() == 0) return 0;
+  return dispatch_index(indices.dtype(), [&]<class Index>() {
+    const auto* const index = indices.data<Index>();
+    // Seen as unsigned, a negative index is a very large one.
+    const auto larger = [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); };
+    const auto largest_in = [&](std::int64_t begin, std::int64_t end) {
+      std::uint64_t result = 0;
+      for (; begin < end; ++begin) result = larger(result, index[begin]);
+      return result;
+    };
+    const auto largest =
+        parallel_reduce(indices.numel(), grain_for(1), std::uint64_t{0}, largest_in, larger);
+    if (std::cmp_greater_equal(largest, limit)) {
+      const Index* const bad = std::find_if(index, index + indices.numel(),
+                                            [&](Index node) { return node < 0 || node >= limit; });
+      fail(where, "{}[{}] is {}; expected a node number from 0 and below {}", name, bad - index,
+           *bad, limit);
+    }
+    return static_cast<std::int64_t>(largest) + 1;
+  });
+}
+
+void check_offsets(std::string_view where, const Tensor& offsets, std::int64_t num_edges) {
+  require(offsets.numel() > 0, where, "offsets is empty; it needs one more entry than rows");
+  const auto* const offset = offsets.data<std::int64_t>();
+  const std::int64_t last = offsets.numel() - 1;
+  require(offset[0] == 0, where, "offsets[0] must be 0, found {}", offset[0]);
+  if (const auto i = find_first(last, [=](std::int64_t j) { return offset[j + 1] < offset[j]; })) {
+    fail(where, "offsets[{}] is {}, below the {} before it", *i + 1, offset[*i + 1], offset[*i]);
+  }
+  require(offset[last] == num_edges, where, "offsets[{}] must be the number of edges, {}, found {}",
+          last, num_edges, offset[last]);
+}
+
+void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges) {
+  if (!weight.defined()) return;
+  require_float(where, "weight", weight);
+  require_spec(where, "weight", weight, {{num_edges}, weight.dtype()});
+  require(!weight.requires_grad(), where,
+          "a graph's own weights are constants, but weight needs a gradient; detach() it first");
+}
+
+void check_square(std::string_view where, const Structure& structure) {
+  require(structure.num_src() == structure.num_dst(), where,
+          "the graph must be square, found {} sources and {} destinations", structure.num_src(),
+          structure.num_dst());
+}
+
+}  // namespace nearhop
