@@ -2,10 +2,13 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nearhop/engine/error.h>
 #include <nearhop/engine/tensor.h>
 
+#include <algorithm>
 #include <concepts>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,6 +43,15 @@ void require(bool holds, std::string_view where, fmt::format_string<Args...> mes
   if (!holds) [[unlikely]] {
     fail<Exception>(where, message, std::forward<Args>(args)...);
   }
+}
+
+/// The enumerator whose position among `names` is that of `name`.
+template <class Enum>
+Enum parse_enum(std::string_view where, std::span<const std::string_view> names,
+                std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) fail(where, "expected one of {}; found '{}'", fmt::join(names, ", "), name);
+  return static_cast<Enum>(found - names.begin());
 }
 
 /// Requires a tensor of a floating type that has kernels.

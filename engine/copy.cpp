@@ -13,12 +13,8 @@ namespace {
 template <class Body>
 void for_each_run(std::initializer_list<const Tensor*> tensors, const Body& body) {
   const Shape& shape = (*tensors.begin())->shape();
-  if (std::ranges::all_of(tensors, &Tensor::is_contiguous)) {
-    parallel_for(shape.numel(), grain_for(1),
-                 [&](std::int64_t begin, std::int64_t end) { body(0, begin, end - begin); });
-  } else {
-    parallel_each(shape.rows(), shape.cols(), [&](std::int64_t i) { body(i, 0, shape.cols()); });
-  }
+  parallel_runs(shape.rows(), shape.cols(), std::ranges::all_of(tensors, &Tensor::is_contiguous),
+                body);
 }
 
 template <class To, class From>
@@ -144,17 +140,15 @@ void Tensor::copy_from(const Tensor& source) {
   apply_in_place(Copy(dtype()), {&source, 1}, {this, 1});
 }
 
-Tensor copy_strided(const void* data, const TensorSpec& spec,
-                    std::span<const std::int64_t> byte_strides) {
-  Tensor result = Tensor::empty(spec);
-  const MutableMatrixRef out = result.mutable_matrix();
-  const Shape& shape = spec.shape;
+void copy_strided(const void* data, std::span<const std::int64_t> byte_strides, Tensor& target) {
+  const MutableMatrixRef out = target.mutable_matrix();
+  const Shape& shape = target.shape();
   std::array<std::int64_t, Shape::kMaxRank> stride{};
   std::ranges::copy(byte_strides, stride.begin());
   // Sixteen rows side by side use up each cache line of a column-major source.
   constexpr std::int64_t kBand = 16;
   const std::int64_t grain = round_up(grain_for(shape.cols()), kBand);
-  dispatch_bits(spec.dtype, [&]<class T>() {
+  dispatch_bits(target.dtype(), [&]<class T>() {
     parallel_for(shape.rows(), grain, [&](std::int64_t begin, std::int64_t end) {
       for (; begin < end; begin += kBand) {
         std::int64_t col = 0;
@@ -175,7 +169,6 @@ Tensor copy_strided(const void* data, const TensorSpec& spec,
       }
     });
   });
-  return result;
 }
 
 Tensor accumulate(Tensor total, Tensor term) {

@@ -5,9 +5,8 @@
 
 namespace nearhop {
 
-/// A row-major copy of CPU memory with any strides and alignment.
-Tensor copy_strided(const void* data, const TensorSpec& spec,
-                    std::span<const std::int64_t> byte_strides);
+/// Fills `target` from CPU memory of its shape and type, with any strides and alignment.
+void copy_strided(const void* data, std::span<const std::int64_t> byte_strides, Tensor& target);
 
 /// total + term, in the memory of either if nobody else holds it. `total` may be undefined.
 Tensor accumulate(Tensor total, Tensor term);

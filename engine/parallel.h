@@ -67,6 +67,18 @@ void parallel_each(std::int64_t count, std::int64_t elements, const Body& body) 
   });
 }
 
+/// Calls body(row, col, count) on runs of a matrix's elements. If it is `flat` (no gaps between the
+/// rows), runs ignore the ends of rows: `row` is 0, and `col` counts from the first element.
+template <class Body>
+void parallel_runs(std::int64_t rows, std::int64_t cols, bool flat, const Body& body) {
+  if (flat) {
+    parallel_for(rows * cols, grain_for(1),
+                 [&](std::int64_t begin, std::int64_t end) { body(0, begin, end - begin); });
+  } else {
+    parallel_each(rows, cols, [&](std::int64_t row) { body(row, 0, cols); });
+  }
+}
+
 /// Folds the results of body(begin, end) over the pieces of parallel_for, in their order.
 template <class T, class Body, class Fold = std::plus<>>
 T parallel_reduce(std::int64_t count, std::int64_t grain, T initial, const Body& body,

@@ -87,7 +87,9 @@ Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
           "expected a stride for each axis of {}, found {}", spec.shape, byte_strides.size());
   if (reinterpret_cast<std::intptr_t>(data) % item != 0 ||
       !has_contiguous_rows(spec, byte_strides)) {
-    return copy_strided(data, spec, byte_strides);
+    Tensor copy = empty(spec);
+    copy_strided(data, byte_strides, copy);
+    return copy;
   }
   auto storage = std::make_shared<Storage>();
   storage->is_borrowed = true;

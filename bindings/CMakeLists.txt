@@ -1,0 +1,14 @@
+pybind11_add_module(_core NO_EXTRAS arrays.cpp module.cpp)
+target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE nearhop::nearhop)
+nearhop_configure(_core)
+install(TARGETS _core DESTINATION nearhop COMPONENT python)
+
+# An importable package in the build folder: put BUILD/python on PYTHONPATH.
+set(package ${PROJECT_BINARY_DIR}/python/nearhop)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/nearhop nearhop/*.py)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/nearhop/${source} ${package}/${source} SYMBOLIC)
+endforeach()

@@ -1,0 +1,7 @@
+add_executable(nearhop_cli command.cpp generate.cpp info.cpp main.cpp progress.cpp train.cpp)
+target_compile_definitions(nearhop_cli PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nearhop_cli PRIVATE
+  nearhop::nearhop CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+set_target_properties(nearhop_cli PROPERTIES
+  OUTPUT_NAME nearhop RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+nearhop_configure(nearhop_cli)

@@ -1,0 +1,50 @@
+#include <nearhop/datasets/dataset.h>
+#include <nearhop/datasets/npz.h>
+
+namespace nearhop {
+
+Dataset Dataset::to(Device device) const {
+  Dataset moved = *this;
+  moved.graph = graph.to(device);
+  if (x.defined()) moved.x = x.to(device);
+  for (Tensor* tensor : {&moved.y, &moved.train, &moved.val, &moved.test}) {
+    if (tensor->defined()) *tensor = tensor->to(device);
+  }
+  return moved;
+}
+
+std::int64_t count_selected(const Tensor& mask) {
+  if (!mask.defined()) return 0;
+  const Tensor flags = mask.contiguous();
+  return std::count(flags.data<bool>(), flags.data<bool>() + flags.numel(), true);
+}
+
+void write_dataset(const Dataset& data, const std::filesystem::path& path) {
+  const std::int64_t num_edges = data.graph.num_edges();
+  const Tensor edge_index = Tensor::empty({{2, num_edges}, DType::kInt32});
+  {
+    const EdgeList edges = data.graph.edges();
+    edge_index.narrow(0, 0, 1).view({num_edges}).copy_from(edges.src);
+    edge_index.narrow(0, 1, 1).view({num_edges}).copy_from(edges.dst);
+  }
+  NpzArrays arrays{{"edge_index", edge_index},
+                   {"edge_weight", data.graph.weight()},
+                   {"num_nodes", Tensor::of<std::int64_t>({data.num_nodes()}, {})},
+                   {"y", data.y},
+                   {"train_mask", data.train},
+                   {"val_mask", data.val},
+                   {"test_mask", data.test}};
+  if (data.x.is_sparse()) {
+    const Structure& pattern = data.x.pattern().structure();
+    arrays.insert(arrays.end(), {{"attr_data", data.x.values()},
+                                 {"attr_indices", pattern.src()},
+                                 {"attr_indptr", pattern.offsets()},
+                                 {"attr_shape", Tensor::of<std::int64_t>({data.x.rows(), data.x.cols()})}});
+  } else {
+    arrays.emplace_back("x", data.x.values());
+  }
+  std::erase_if(arrays, [](const auto& array) { return !array.second.defined(); });
+  write_npz(path, arrays);
+}
+
+}  // namespace nearhop

@@ -1,0 +1,47 @@
+// A graph whose nodes have features and classes, and the files that hold one.
+#pragma once
+
+#include <nearhop/graph/features.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace nearhop {
+
+struct Dataset {
+  Graph graph;
+  /// float32. Undefined if the file has no features.
+  Features x;
+  /// int64 classes from 0, and -1 for none. Undefined, like the masks, if the file has no labels.
+  Tensor y;
+  std::int64_t num_classes = 0;
+  /// Disjoint bool masks of labelled nodes.
+  Tensor train;
+  Tensor val;
+  Tensor test;
+  /// How many splits the file holds. If none, the masks are a random_split().
+  std::int64_t num_splits = 0;
+
+  std::int64_t num_nodes() const { return graph.num_dst(); }
+  Dataset to(Device device) const;
+};
+
+struct ReadOptions {
+  /// Which of the file's splits to take.
+  std::int64_t split = 0;
+  /// For the split of a file that has none.
+  std::uint64_t seed = 0;
+};
+
+/// Reads an .npz file in any of the layouts in docs/formats.md. Features that are mostly zeros come
+/// back sparse. Throws FileError for a file that is missing, damaged or inconsistent.
+Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options = {});
+
+/// Writes an .npz file that read_dataset() and NumPy read. It appears whole or not at all.
+void write_dataset(const Dataset& data, const std::filesystem::path& path);
+
+/// The number of true values in a bool mask; 0 if it is undefined.
+std::int64_t count_selected(const Tensor& mask);
+
+}  // namespace nearhop

@@ -1,0 +1,36 @@
+// NumPy's .npz files: zip archives of named arrays. Nothing in one is ever unpickled.
+#pragma once
+
+#include <nearhop/engine/tensor.h>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+struct zip;
+
+namespace nearhop {
+
+/// Reads an array only when asked, so others may be of any type. Throws FileError.
+class NpzReader {
+ public:
+  explicit NpzReader(const std::filesystem::path& path);
+
+  const std::vector<std::string>& names() const { return names_; }
+  bool contains(std::string_view name) const;
+  Tensor read(std::string_view name) const;
+
+ private:
+  std::string path_;
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::vector<std::string> names_;
+};
+
+using NpzArrays = std::vector<std::pair<std::string, Tensor>>;
+
+/// Uncompressed, and atomically. The same arrays always give the same bytes.
+void write_npz(const std::filesystem::path& path, const NpzArrays& arrays);
+
+}  // namespace nearhop

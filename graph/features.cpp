@@ -1,0 +1,59 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/graph/features.h>
+#include <nearhop/graph/rewrite.h>
+#include <nearhop/graph/validation.h>
+
+namespace nearhop {
+
+Features::Features(const Graph& sparse)
+    : values_(sparse.is_weighted() ? sparse.csr_weight() : Tensor::full({{sparse.num_edges()}}, 1)),
+      pattern_(sparse.sorted().unweighted()) {}
+
+Features Features::sparse_from(const Tensor& dense) {
+  require_float("sparse_from", "dense", dense);
+  const NodeCounts counts(dense.cols(), dense.rows());
+  check_node_counts("sparse_from", counts);
+  const MatrixRef matrix = dense.matrix();
+  return Features(dispatch_float(dense.dtype(), [&]<class T>() {
+    const auto nonzeros = [&](std::int64_t row, const auto& emit) {
+      const T* const values = matrix.row<T>(row);
+      for (std::int64_t col = 0; col < counts.num_src; ++col) {
+        if (values[col] != 0) emit(col, values[col]);
+      }
+    };
+    return build_by_rows(counts, dense.dtype(), counts.num_src, nonzeros);
+  }));
+}
+
+Features Features::with_values(Tensor values) const {
+  require(values.shape() == values_.shape(), "with_values", "values must have shape {}, found {}",
+          values_.shape(), values.shape());
+  Features result = *this;
+  result.values_ = pattern_ ? values.contiguous() : std::move(values);
+  return result;
+}
+
+Tensor Features::to_dense() const {
+  if (!pattern_) return values_;
+  require(!values_.requires_grad(), "to_dense", "there is no gradient for sparse values");
+  const CsrView csr(pattern_->structure());
+  Tensor dense = Tensor::zeros({{rows(), cols()}, dtype()});
+  const MutableMatrixRef out = dense.mutable_matrix();
+  dispatch_float(dtype(), [&]<class T>() {
+    const T* const value = values_.data<T>();
+    parallel_each(csr.num_dst, csr.typical_degree(), [&](std::int64_t row) {
+      for (std::int64_t e = csr.offsets[row]; e < csr.offsets[row + 1]; ++e) {
+        out.row<T>(row)[csr.src[e]] += value[e];
+      }
+    });
+  });
+  return dense;
+}
+
+Features Features::to(Device device) const {
+  Features result = with_values(values_.to(device));
+  if (pattern_) result.pattern_ = pattern_->to(device);
+  return result;
+}
+
+}  // namespace nearhop

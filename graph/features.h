@@ -1,0 +1,44 @@
+// A matrix of node features, dense or sparse.
+//
+// A sparse one is a graph from columns to nodes, so multiplying it by a layer's weights is an SpMM.
+// Bag-of-words inputs are about 1% full, and cost that share of their dense product.
+#pragma once
+
+#include <nearhop/graph/graph.h>
+
+#include <optional>
+
+namespace nearhop {
+
+class Features {
+ public:
+  Features() = default;
+  Features(Tensor dense) : values_(std::move(dense)) {}  // NOLINT(*explicit*): layers take either
+  /// Entry (dst, src) is the weight of that edge, or 1. Duplicates add up.
+  explicit Features(const Graph& sparse);
+
+  /// The nonzero entries of a dense matrix.
+  static Features sparse_from(const Tensor& dense);
+
+  bool defined() const { return values_.defined(); }
+  bool is_sparse() const { return pattern_.has_value(); }
+  std::int64_t rows() const { return pattern_ ? pattern_->num_dst() : values_.rows(); }
+  std::int64_t cols() const { return pattern_ ? pattern_->num_src() : values_.cols(); }
+  DType dtype() const { return values_.dtype(); }
+
+  /// The dense matrix, or the stored entries in the pattern's order.
+  const Tensor& values() const { return values_; }
+  /// Where the entries of a sparse matrix are: unweighted, and in CSR order.
+  const Graph& pattern() const { return pattern_.value(); }  // NOLINT(*unchecked-optional*)
+  Features with_values(Tensor values) const;
+
+  Tensor to_dense() const;
+  Features to(DType dtype) const { return with_values(values_.to(dtype)); }
+  Features to(Device device) const;
+
+ private:
+  Tensor values_;
+  std::optional<Graph> pattern_;
+};
+
+}  // namespace nearhop

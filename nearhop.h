@@ -1,0 +1,34 @@
+// All of the public interface.
+#pragma once
+
+#include <nearhop/datasets/dataset.h>
+#include <nearhop/datasets/generator.h>
+#include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/scaling.h>
+#include <nearhop/datasets/split.h>
+#include <nearhop/datasets/statistics.h>
+#include <nearhop/engine/allocator.h>
+#include <nearhop/engine/autograd.h>
+#include <nearhop/engine/device.h>
+#include <nearhop/engine/error.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/engine/parallel.h>
+#include <nearhop/engine/random.h>
+#include <nearhop/engine/tensor.h>
+#include <nearhop/graph/features.h>
+#include <nearhop/graph/graph.h>
+#include <nearhop/graph/normalize.h>
+#include <nearhop/graph/transforms.h>
+#include <nearhop/jobs/recipe.h>
+#include <nearhop/jobs/train.h>
+#include <nearhop/models/basic_gnn.h>
+#include <nearhop/models/gcn_conv.h>
+#include <nearhop/models/linear.h>
+#include <nearhop/models/optimizer.h>
+#include <nearhop/models/sage_conv.h>
+#include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/epilogue/epilogue.h>
+#include <nearhop/ops/loss/classification.h>
+#include <nearhop/ops/matmul/matmul.h>
+#include <nearhop/ops/simd/simd.h>
+#include <nearhop/ops/spmm/spmm.h>

@@ -1,0 +1,130 @@
+#include <nearhop/engine/parallel.h>
+#include <nearhop/ops/epilogue/kernels.h>
+#include <nearhop/ops/simd/targets.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nearhop/ops/epilogue/cpu.cpp"
+#include <hwy/foreach_target.h>
+
+#include <nearhop/ops/epilogue/finish-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+void apply_typed(const ApplyEpilogueArgs& args) {
+  const EpilogueArgs& epilogue = args.epilogue;
+  const bool flat = epilogue.bias == nullptr && args.x.ld == args.cols &&
+                    args.out.ld == args.cols && (epilogue.beta == 0 || epilogue.addend.ld == args.cols);
+  // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
+  const Finisher<T> finish(epilogue, args.out, args.x.data == args.out.data ? 0 : args.rows, args.cols);
+  if (flat) {
+    parallel_runs(args.rows, args.cols, true, [&](std::int64_t, std::int64_t col, std::int64_t n) {
+      finish({0, col, 1, n}, args.x.row<T>(0) + col, 0);
+      hwy::FlushStream();
+    });
+    return;
+  }
+  parallel_for(args.rows, grain_for(args.cols), [&](std::int64_t begin, std::int64_t end) {
+    finish({begin, 0, end - begin, args.cols}, args.x.row<T>(begin), args.x.ld);
+    hwy::FlushStream();
+  });
+}
+
+// The derivative of each activation, in terms of its output y.
+template <class D>
+HWY_INLINE hn::Vec<D> slope(D d, Activation activation, hn::Vec<D> y) {
+  const auto one = splat(d, 1);
+  if (activation == Activation::kSigmoid) return hn::Mul(y, hn::Sub(one, y));
+  if (activation == Activation::kTanh) return hn::NegMulAdd(y, y, one);
+  const auto below_zero = activation == Activation::kElu ? hn::Add(y, one) : splat(d, kLeakySlope);
+  return hn::IfThenElse(hn::Le(y, hn::Zero(d)), below_zero, one);
+}
+
+// Also adds each row's result to `column_sums`, if that is given.
+template <class T>
+void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column_sums) {
+  const Tag<T> d;
+  const Activation activation = args.epilogue.activation;
+  const DropoutMask mask(args.epilogue);
+  const auto scale = splat(d, mask.scale());
+  const auto unscale = splat(d, 1 - args.epilogue.dropout);
+  for (std::int64_t row = patch.row; row < patch.row + patch.rows; ++row) {
+    for (std::int64_t j = patch.col; j < patch.col + patch.cols; j += kLanes<Tag<T>>) {
+      const std::int64_t left = patch.col + patch.cols - j;
+      auto grad = load(d, args.grad.row<T>(row) + j, left);
+      if (activation == Activation::kRelu) {
+        // A dropped value is zero like a negative one, so the mask need not be drawn again.
+        const auto out = load(d, args.out.row<T>(row) + j, left);
+        grad = hn::IfThenZeroElse(hn::Le(out, hn::Zero(d)), hn::Mul(grad, scale));
+      } else {
+        if (args.epilogue.dropout > 0) grad = hn::Mul(grad, mask.factors(d, row * args.cols + j));
+        if (activation != Activation::kNone) {
+          const auto out = load(d, args.out.row<T>(row) + j, left);
+          grad = hn::Mul(grad, slope(d, activation, hn::Mul(out, unscale)));
+        }
+      }
+      if (args.grad_result.data != nullptr) store(d, grad, args.grad_result.row<T>(row) + j, left);
+      if (column_sums != nullptr) store(d, hn::Add(load(d, column_sums + j), grad), column_sums + j);
+    }
+  }
+}
+
+template <class T>
+void grad_typed(const Context& context, const EpilogueGradArgs& args) {
+  if (args.grad_bias == nullptr) {
+    const bool flat = args.grad.ld == args.cols && args.grad_result.ld == args.cols &&
+                      (args.out.data == nullptr || args.out.ld == args.cols);
+    parallel_runs(args.rows, args.cols, flat, [&](std::int64_t row, std::int64_t col, std::int64_t n) {
+      grad_patch<T>(args, {row, col, 1, n}, nullptr);
+    });
+    return;
+  }
+  constexpr std::int64_t kMaxBlocks = 256;
+  const std::int64_t block = std::max({grain_for(args.cols), ceil_div(args.rows, kMaxBlocks), 16L});
+  const std::int64_t num_blocks = ceil_div(args.rows, block);
+  const std::int64_t ld = round_up(args.cols, kCacheLine / sizeof(Accumulator<T>));
+  const auto sums = context.scratch<Accumulator<T>>(num_blocks * ld);
+  parallel_for(args.rows, block, [&](std::int64_t begin, std::int64_t end) {
+    Accumulator<T>* const column_sums = sums.data() + begin / block * ld;
+    std::fill_n(column_sums, ld, 0);
+    grad_patch<T>(args, {begin, 0, end - begin, args.cols}, column_sums);
+  });
+  const Tag<T> d;
+  for (std::int64_t j = 0; j < args.cols; j += kLanes<Tag<T>>) {
+    auto total = hn::Zero(d);
+    for (std::int64_t b = 0; b < num_blocks; ++b) total = hn::Add(total, load(d, &sums[b * ld + j]));
+    store(d, total, static_cast<T*>(args.grad_bias) + j, args.cols - j);
+  }
+}
+
+}  // namespace
+
+void apply_kernel(const ApplyEpilogueArgs& args) {
+  dispatch_float(args.dtype, [&]<class T>() { apply_typed<T>(args); });
+}
+
+void grad_kernel(const Context& context, const EpilogueGradArgs& args) {
+  dispatch_float(args.dtype, [&]<class T>() { grad_typed<T>(context, args); });
+}
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nearhop::cpu {
+
+HWY_EXPORT(apply_kernel);
+HWY_EXPORT(grad_kernel);
+
+void apply_epilogue(const Context& /*context*/, const ApplyEpilogueArgs& args) {
+  HWY_DYNAMIC_DISPATCH(apply_kernel)(args);
+}
+
+void epilogue_grad(const Context& context, const EpilogueGradArgs& args) {
+  HWY_DYNAMIC_DISPATCH(grad_kernel)(context, args);
+}
+
+}  // namespace nearhop::cpu
+#endif

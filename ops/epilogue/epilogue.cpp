@@ -1,0 +1,67 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/ops/epilogue/epilogue.h>
+#include <nearhop/ops/epilogue/fused.h>
+
+#include <array>
+
+namespace nearhop {
+namespace {
+
+class ApplyEpilogue final : public Op {
+ public:
+  static constexpr int kX = FusedEpilogue::kNumInputs;
+
+  explicit ApplyEpilogue(const Epilogue& epilogue) : epilogue_(name(), epilogue) {}
+
+  const FusedEpilogue& epilogue() const { return epilogue_; }
+  std::string_view name() const override { return "epilogue"; }
+  OpTraits traits() const override {
+    return {.row_wise = true, .overwritable = {FusedEpilogue::kAddend, kX}};
+  }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    require_float(name(), "x", in[kX]);
+    FusedEpilogue::check(name(), in, in[kX].spec());
+    return {in[kX].spec()};
+  }
+
+  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
+    cpu::apply_epilogue(context, {.dtype = in[kX].dtype(),
+                                  .rows = in[kX].rows(),
+                                  .cols = in[kX].cols(),
+                                  .x = in[kX].matrix(),
+                                  .epilogue = epilogue_.args(in),
+                                  .out = out[0].mutable_matrix()});
+  }
+
+  Saved saved(Positions /*inputs_needing_grad*/) const override { return epilogue_.saved(); }
+  void backward(Backward& pass) const override { pass.add_grad(kX, epilogue_.backward(pass)); }
+
+ private:
+  FusedEpilogue epilogue_;
+};
+
+}  // namespace
+
+Activation parse_activation(std::string_view name) {
+  static constexpr std::array<std::string_view, 6> kNames{"none", "relu",    "leaky_relu",
+                                                          "elu",  "sigmoid", "tanh"};
+  return parse_enum<Activation>("activation", kNames, name);
+}
+
+Tensor apply_epilogue(Tensor x, Epilogue epilogue) {
+  if (!epilogue.addend.defined() && !epilogue.bias.defined() &&
+      epilogue.activation == Activation::kNone && epilogue.dropout == 0) {
+    return x;
+  }
+  ApplyEpilogue op(epilogue);
+  return call_with_epilogue(std::move(op), std::move(epilogue), std::move(x));
+}
+
+Tensor relu(Tensor x) { return apply_epilogue(std::move(x), {.activation = Activation::kRelu}); }
+
+Tensor dropout(Tensor x, double probability) {
+  return apply_epilogue(std::move(x), {.dropout = probability});
+}
+
+}  // namespace nearhop

@@ -1,0 +1,164 @@
+// Internal, compiled once per SIMD target: the epilogue, on results that are still in cache.
+#if defined(NEARHOP_OPS_EPILOGUE_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NEARHOP_OPS_EPILOGUE_FINISH_INL_H
+#undef NEARHOP_OPS_EPILOGUE_FINISH_INL_H
+#else
+#define NEARHOP_OPS_EPILOGUE_FINISH_INL_H
+#endif
+
+#include <nearhop/ops/epilogue/kernels.h>
+#include <nearhop/ops/simd/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+
+/// Whether an element is dropped is a hash of the key and its row-major position, so the mask is
+/// the same for every tiling, thread count and vector width, and is never stored.
+class DropoutMask {
+ public:
+  explicit DropoutMask(const EpilogueArgs& args)
+      : key_(args.dropout > 0 ? static_cast<std::uint64_t>(*args.dropout_key) : 0),
+        threshold_(args.dropout * (1U << kBits)),
+        scale_(args.dropout < 1 ? 1 / (1 - args.dropout) : 0) {}
+
+  double scale() const { return scale_; }
+
+  /// 0 or scale(), for the elements from `position` on.
+  template <class D>
+  HWY_INLINE hn::Vec<D> factors(D d, std::uint64_t position) const {
+    const hn::Rebind<std::uint32_t, D> du;
+    const hn::Rebind<std::int32_t, D> di;
+    const auto first = hn::Set(du, low(position));
+    const auto counter = hn::Add(first, hn::Iota(du, 0));
+    const auto minus_carry = hn::VecFromMask(du, hn::Lt(counter, first));
+    const auto upper = hn::Sub(hn::Set(du, low(key_ >> 32U) + low(position >> 32U)), minus_carry);
+
+    auto x = hn::Mul(hn::Xor(counter, hn::Set(du, low(key_))), hn::Set(du, 0x9E3779B1));
+    x = hn::Mul(hn::Add(hn::Xor(x, hn::ShiftRight<16>(x)), upper), hn::Set(du, 0x85EBCA6B));
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(du, 0xC2B2AE35));
+    const auto draw = hn::BitCast(di, hn::ShiftRight<32 - kBits>(x));
+    if constexpr (sizeof(hn::TFromD<D>) == sizeof(float)) {
+      return select(d, hn::ConvertTo(d, draw));
+    } else {
+      return select(d, hn::PromoteTo(d, draw));
+    }
+  }
+
+ private:
+  static constexpr int kBits = 24;  // as many as a float holds exactly
+
+  static std::uint32_t low(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> select(D d, hn::Vec<D> draw) const {
+    return hn::IfThenElseZero(hn::Ge(draw, splat(d, threshold_)), splat(d, scale_));
+  }
+
+  std::uint64_t key_;
+  double threshold_;
+  double scale_;
+};
+
+template <class D>
+HWY_NOINLINE hn::Vec<D> activate_smooth(D d, Activation activation, hn::Vec<D> x) {
+  if (activation == Activation::kSigmoid) return sigmoid(d, x);
+  if (activation == Activation::kTanh) return tanh(d, x);
+  return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x, expm1_nonpositive(d, x));
+}
+
+/// Each of these passes NaN on.
+template <class D>
+HWY_INLINE hn::Vec<D> activate(D d, Activation activation, hn::Vec<D> x) {
+  const auto is_negative = hn::Le(x, hn::Zero(d));
+  if (activation == Activation::kNone) return x;
+  if (activation == Activation::kRelu) return hn::IfThenZeroElse(is_negative, x);
+  if (activation == Activation::kLeakyRelu) {
+    return hn::IfThenElse(is_negative, hn::Mul(x, splat(d, kLeakySlope)), x);
+  }
+  return activate_smooth(d, activation, x);
+}
+
+/// A rectangle of the output.
+struct Patch {
+  std::int64_t row;
+  std::int64_t col;
+  std::int64_t rows;
+  std::int64_t cols;
+};
+
+/// Applies an epilogue to patches of a result, and writes them out.
+template <class T>
+class Finisher {
+ public:
+  Finisher(const EpilogueArgs& args, MutableMatrixRef out, std::int64_t rows, std::int64_t cols)
+      : args_(args),
+        mask_(args),
+        out_(out),
+        cols_(cols),
+        // An output that will not stay in cache need not be read into it first.
+        streams_(rows * cols * std::int64_t{sizeof(T)} > cache_sizes().shared / 4 &&
+                 has_aligned_rows(out.row<T>(0), out.ld) &&
+                 (args.beta == 0 || args.addend.data != out.data)) {}
+
+  bool streams(std::int64_t col, std::int64_t cols) const {
+    return streams_ && has_aligned_rows(out_.row<T>(0) + col, cols);
+  }
+
+  /// Row i of the patch is scale * values[i * ld + ...]. Call hwy::FlushStream() after the last.
+  template <class Value>
+  void operator()(Patch patch, const Value* values, std::int64_t ld, double scale = 1) const {
+    // Without the calls of the other activations, the constants stay in registers.
+    if (args_.activation == Activation::kRelu) {
+      finish<Activation::kRelu>(patch, values, ld, scale);
+    } else if (args_.activation == Activation::kNone) {
+      finish<Activation::kNone>(patch, values, ld, scale);
+    } else {
+      finish<kAnyActivation>(patch, values, ld, scale);
+    }
+  }
+
+ private:
+  static constexpr Activation kAnyActivation = Activation::kElu;
+
+  template <Activation kActivation, class Value>
+  HWY_NOINLINE void finish(Patch patch, const Value* values, std::int64_t ld, double scale) const {
+    const Tag<T> d;
+    const EpilogueArgs args = args_;
+    const DropoutMask mask = mask_;
+    const Activation activation = kActivation == kAnyActivation ? args.activation : kActivation;
+    const auto alpha = splat(d, args.alpha * scale);
+    const auto beta = splat(d, args.beta);
+    const T* const bias = static_cast<const T*>(args.bias);
+    const bool streaming = streams(patch.col, patch.cols);
+    const bool drops = args.dropout > 0;
+    for (std::int64_t row = patch.row; row < patch.row + patch.rows; ++row, values += ld) {
+      const T* const addend = args.beta != 0 ? args.addend.row<T>(row) + patch.col : nullptr;
+      T* const out = out_.row<T>(row) + patch.col;
+      const std::int64_t position = row * cols_ + patch.col;
+      for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
+        const std::int64_t left = patch.cols - j;
+        auto v = hn::Mul(load(d, values + j, left), alpha);
+        if (addend != nullptr) v = hn::Add(v, hn::Mul(load(d, addend + j, left), beta));
+        if (bias != nullptr) v = hn::Add(v, load(d, bias + patch.col + j, left));
+        v = activate(d, activation, v);
+        if (drops) v = hn::Mul(v, mask.factors(d, position + j));
+        if (streaming) {
+          stream(d, v, out + j);
+        } else {
+          store(d, v, out + j, left);
+        }
+      }
+    }
+  }
+
+  EpilogueArgs args_;
+  DropoutMask mask_;
+  MutableMatrixRef out_;
+  std::int64_t cols_;
+  bool streams_;
+};
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,98 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/random.h>
+#include <nearhop/ops/epilogue/fused.h>
+
+namespace nearhop {
+namespace {
+
+// Its outputs are the gradient of the result, unless that is the incoming one unchanged, and then
+// that of the bias, if it is wanted.
+class EpilogueGrad final : public Op {
+ public:
+  enum : std::uint8_t { kGrad, kOut, kDropoutKey };
+
+  EpilogueGrad(Activation activation, double dropout, bool for_bias)
+      : activation_(activation), dropout_(dropout), for_bias_(for_bias) {}
+
+  bool changes_grad() const { return activation_ != Activation::kNone || dropout_ > 0; }
+
+  std::string_view name() const override { return "epilogue_grad"; }
+  OpTraits traits() const override {
+    return {.row_wise = !for_bias_, .overwritable = changes_grad() ? Positions{kGrad} : Positions{}};
+  }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    std::vector<TensorSpec> specs;
+    if (changes_grad()) specs.push_back(in[kGrad].spec());
+    if (for_bias_) specs.push_back({{in[kGrad].cols()}, in[kGrad].dtype()});
+    return specs;
+  }
+
+  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
+    cpu::epilogue_grad(
+        context, {.dtype = in[kGrad].dtype(),
+                  .rows = in[kGrad].rows(),
+                  .cols = in[kGrad].cols(),
+                  .grad = in[kGrad].matrix(),
+                  .out = in[kOut].matrix(),
+                  .epilogue = {.activation = activation_,
+                               .dropout = dropout_,
+                               .dropout_key = in[kDropoutKey].data<std::int64_t>()},
+                  .grad_result = changes_grad() ? out.front().mutable_matrix() : MutableMatrixRef{},
+                  .grad_bias = for_bias_ ? out.back().mutable_matrix().data : nullptr});
+  }
+
+ private:
+  Activation activation_;
+  double dropout_;
+  bool for_bias_;
+};
+
+}  // namespace
+
+FusedEpilogue::FusedEpilogue(std::string_view op, const Epilogue& epilogue)
+    : activation_(epilogue.activation), dropout_(epilogue.dropout) {
+  require(dropout_ >= 0 && dropout_ <= 1, op, "dropout must be from 0 to 1, found {}", dropout_);
+}
+
+void FusedEpilogue::check(std::string_view op, Inputs inputs, const TensorSpec& result) {
+  if (inputs[kAddend].defined()) require_spec(op, "addend", inputs[kAddend], result);
+  if (inputs[kBias].defined()) {
+    require_spec(op, "bias", inputs[kBias], {{result.shape.cols()}, result.dtype});
+  }
+}
+
+EpilogueArgs FusedEpilogue::args(Inputs inputs) const {
+  return {.beta = inputs[kAddend].defined() ? 1.0 : 0.0,
+          .addend = inputs[kAddend].matrix(),
+          .bias = inputs[kBias].matrix().data,
+          .activation = activation_,
+          .dropout = dropout_,
+          .dropout_key = inputs[kDropoutKey].data<std::int64_t>()};
+}
+
+Saved FusedEpilogue::saved() const {
+  Saved saved{.inputs = {kDropoutKey}};
+  if (activation_ != Activation::kNone) saved.outputs.add(0);
+  return saved;
+}
+
+Tensor FusedEpilogue::backward(Backward& pass) const {
+  const EpilogueGrad op(activation_, dropout_, pass.needs_grad(kBias));
+  Tensor grad = pass.take_grad();
+  if (op.changes_grad() || pass.needs_grad(kBias)) {
+    const auto grads = call_all(op, op.changes_grad() ? std::exchange(grad, {}) : grad,
+                                pass.take_output(), pass.input(kDropoutKey));
+    if (op.changes_grad()) grad = grads.front();
+    pass.add_grad(kBias, grads.back());
+  }
+  pass.add_grad(kAddend, grad);
+  return grad;
+}
+
+Tensor FusedEpilogue::draw_key() const {
+  if (dropout_ == 0) return {};
+  return Tensor::of<std::int64_t>({static_cast<std::int64_t>(next_random_key().bits(0))});
+}
+
+}  // namespace nearhop

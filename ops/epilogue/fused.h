@@ -1,0 +1,42 @@
+// The part of an Op that carries an epilogue. Such an op's first three inputs are the epilogue's.
+#pragma once
+
+#include <nearhop/engine/op.h>
+#include <nearhop/ops/epilogue/kernels.h>
+
+namespace nearhop {
+
+class FusedEpilogue {
+ public:
+  static constexpr int kAddend = 0;
+  static constexpr int kBias = 1;
+  static constexpr int kDropoutKey = 2;
+  static constexpr int kNumInputs = 3;
+
+  FusedEpilogue(std::string_view op, const Epilogue& epilogue);
+
+  /// Checks the addend and bias against the op's result.
+  static void check(std::string_view op, Inputs inputs, const TensorSpec& result);
+  EpilogueArgs args(Inputs inputs) const;
+  Saved saved() const;
+  /// Gives the addend and bias their gradients, and returns that of the op's own result.
+  Tensor backward(Backward& pass) const;
+
+  /// Undefined if there is no dropout.
+  Tensor draw_key() const;
+
+ private:
+  Activation activation_;
+  double dropout_;
+};
+
+/// Calls `op`, whose epilogue() is a FusedEpilogue, on the epilogue's tensors and then `operands`.
+template <class Operator, class... Tensors>
+Tensor call_with_epilogue(Operator op, Epilogue epilogue, Tensors&&... operands) {
+  Tensor key = op.epilogue().draw_key();
+  if (epilogue.bias.defined()) epilogue.bias = epilogue.bias.contiguous();
+  return call(std::move(op), std::move(epilogue.addend), std::move(epilogue.bias), std::move(key),
+              std::forward<Tensors>(operands)...);
+}
+
+}  // namespace nearhop

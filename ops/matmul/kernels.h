@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nearhop/engine/context.h>
+#include <nearhop/ops/epilogue/kernels.h>
+
+namespace nearhop {
+
+/// out[m, n] = epilogue(op(a)[m, k] op(b)[k, n]), where the epilogue carries alpha and beta.
+struct MatmulArgs {
+  DType dtype;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  MatrixRef a;
+  bool trans_a;
+  MatrixRef b;
+  bool trans_b;
+  EpilogueArgs epilogue;
+  MutableMatrixRef out;
+};
+
+namespace cpu {
+void matmul(const Context& context, const MatmulArgs& args);
+}  // namespace cpu
+
+}  // namespace nearhop

@@ -1,0 +1,120 @@
+// Internal, compiled once per SIMD target: takes SpMM's reduced rows to the output. The pieces of a
+// hub wait in scratch memory, and are merged in order once all of them are there.
+#if defined(NEARHOP_OPS_SPMM_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NEARHOP_OPS_SPMM_ROWS_INL_H
+#undef NEARHOP_OPS_SPMM_ROWS_INL_H
+#else
+#define NEARHOP_OPS_SPMM_ROWS_INL_H
+#endif
+
+#include <nearhop/engine/check.h>
+#include <nearhop/graph/traversal.h>
+#include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/spmm/kernels.h>
+
+#include <cmath>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+
+template <class T>
+class RowWriter {
+  using Acc = Accumulator<T>;
+
+ public:
+  /// What the inner loop needs to write a row itself, small enough to copy into registers.
+  struct Direct {
+    /// Turns a sum into a mean, and a negated maximum into a minimum.
+    Acc row_scale(std::int64_t degree) const {
+      if (!is_scaled || degree == 0) return 1;
+      return sign < 0 ? sign : 1 / static_cast<Acc>(degree);
+    }
+    Acc row_scale(Segment last) const {
+      return row_scale(is_scaled && last.resumes != 0 ? offsets[last.target + 1] - offsets[last.target]
+                                                      : last.length);
+    }
+
+    MutableMatrixRef out;
+    const std::int64_t* offsets;
+    Acc alpha;
+    Acc sign;
+    bool is_scaled;
+  };
+
+  RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal)
+      : args_(args),
+        direct_{args.out, CsrView(*args.structure).offsets, static_cast<Acc>(args.epilogue.alpha),
+                static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
+                args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
+        finish_(args.epilogue, args.out, args.structure->num_dst(), args.width),
+        pieces_(context.scratch<Acc>(traversal.num_pieces * args.width)),
+        piece_winners_(context.scratch<std::int32_t>(keeps_winners() ? pieces_.size() : 0)) {}
+
+  bool only_scales() const { return args_.epilogue.only_scales(); }
+  bool streams(std::int64_t col, std::int64_t cols) const { return finish_.streams(col, cols); }
+  const Direct& direct() const { return direct_; }
+
+  HWY_NOINLINE void write(Segment last, std::int64_t col, std::int64_t cols, const Acc* values) const {
+    if (last.target >= 0) {
+      finish_({last.target, col, 1, cols}, values, 0, direct_.row_scale(last));
+    } else {
+      std::copy_n(values, cols, &pieces_[~last.target * args_.width + col]);
+    }
+  }
+
+  HWY_NOINLINE void write_winners(Segment whole, std::int64_t col, std::int64_t cols,
+                                  const Acc* positions) const {
+    std::int32_t* const out = whole.target >= 0 ? args_.winner.row<std::int32_t>(whole.target)
+                                                : &piece_winners_[~whole.target * args_.width];
+    for (std::int64_t j = 0; j < cols; ++j) {
+      out[col + j] = whole.length > 0 ? static_cast<std::int32_t>(positions[j]) : kNoWinner;
+    }
+  }
+
+  void merge(const Hub& hub) const {
+    const std::int64_t width = args_.width;
+    const std::int64_t degree = direct_.offsets[hub.dst + 1] - direct_.offsets[hub.dst];
+    Acc* const total = &pieces_[hub.first_piece * width];
+    if (args_.reduce == Reduce::kMax || args_.reduce == Reduce::kMin) {
+      merge_extremes(hub, degree, total);
+    } else {
+      for (std::int64_t piece = 1; piece < hub.num_pieces; ++piece) {
+        for (std::int64_t j = 0; j < width; ++j) total[j] += total[piece * width + j];
+      }
+    }
+    finish_({hub.dst, 0, 1, width}, total, 0, direct_.row_scale(degree));
+    hwy::FlushStream();
+  }
+
+ private:
+  bool keeps_winners() const { return args_.winner.data != nullptr; }
+
+  void merge_extremes(const Hub& hub, std::int64_t degree, Acc* best) const {
+    require(!keeps_winners() || degree <= kMaxNodes, "spmm",
+            "max and min have no gradient at node {}: it has {} edges, and the limit is {}",
+            hub.dst, degree, kMaxNodes);
+    const std::int64_t width = args_.width;
+    for (std::int64_t j = 0; j < width; ++j) {
+      std::int64_t winner = 0;
+      for (std::int64_t piece = 1; piece < hub.num_pieces && !std::isnan(best[j]); ++piece) {
+        if (best[piece * width + j] <= best[j]) continue;
+        best[j] = best[piece * width + j];
+        winner = piece;
+      }
+      if (!keeps_winners()) continue;
+      args_.winner.row<std::int32_t>(hub.dst)[j] = static_cast<std::int32_t>(
+          winner * kMaxPieceEdges + piece_winners_[(hub.first_piece + winner) * width + j]);
+    }
+  }
+
+  SpmmArgs args_;
+  Direct direct_;
+  Finisher<T> finish_;
+  Buffer<Acc> pieces_;
+  Buffer<std::int32_t> piece_winners_;
+};
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,46 @@
+// Aggregation over a graph: out[d] = reduce of weight[e] * x[s], over the edges e = s -> d.
+#pragma once
+
+#include <nearhop/graph/graph.h>
+#include <nearhop/ops/epilogue/epilogue.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace nearhop {
+
+enum class Reduce : std::uint8_t { kSum, kMean, kMax, kMin };
+
+/// Reads "sum", "mean", "max" or "min".
+Reduce parse_reduce(std::string_view name);
+
+/// Overrides of choices that spmm() makes from the degree, the width and the size of the caches.
+/// They change its speed, and never a bit of its result.
+struct SpmmTuning {
+  /// Columns per pass over the graph. The width or more makes one pass.
+  std::optional<std::int64_t> feature_tile{};
+  /// Sources per block. The number of sources or more makes one block.
+  std::optional<std::int64_t> source_block{};
+  /// Whether to follow the graph's row schedule, even at the first call.
+  std::optional<bool> schedule{};
+};
+
+struct SpmmOptions {
+  /// One value per edge, in the graph's edge order and of x's type, in place of the graph's own.
+  Tensor weight{};
+  Reduce reduce = Reduce::kSum;
+  Epilogue epilogue{};
+  SpmmTuning tuning{};
+};
+
+/// `x` is [num_src, ...], and the result is [num_dst, ...].
+///
+/// A node with no edges gets 0 under every reducer. A mean divides by the number of edges. NaN
+/// propagates. Among tied extremes, the edge from the lowest-numbered source gets the gradient.
+/// Differentiable in x and the epilogue's tensors; a weight that needs a gradient is refused.
+///
+/// Time is proportional to edges x width. Nothing of that size is ever stored.
+Tensor spmm(const Graph& graph, const Tensor& x, SpmmOptions options = {});
+
+}  // namespace nearhop

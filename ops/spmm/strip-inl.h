@@ -1,0 +1,163 @@
+// Internal, compiled once per SIMD target: SpMM's inner loop.
+//
+// A strip is as many columns as fit in registers. A row's result stays there while its edges pass,
+// and the sources of later edges are prefetched, across the ends of rows. When the columns do not
+// fill whole vectors the last vector overlaps the one before it, so no load is ever masked.
+#if defined(NEARHOP_OPS_SPMM_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NEARHOP_OPS_SPMM_STRIP_INL_H
+#undef NEARHOP_OPS_SPMM_STRIP_INL_H
+#else
+#define NEARHOP_OPS_SPMM_STRIP_INL_H
+#endif
+
+#include <nearhop/graph/traversal.h>
+#include <nearhop/ops/spmm/reducers-inl.h>
+#include <nearhop/ops/spmm/rows-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+
+/// The most vectors in a strip.
+template <class Reducer>
+inline constexpr int kStripVectors = Reducer::kKeepsWinner ? 4 : kVectorRegisters / 2 > 8 ? 16 : 8;
+
+template <class T>
+struct Strip {
+  const T* x;  // the strip's first column of source 0
+  std::int64_t ld;
+  bool is_packed;  // each vector, the overlapping one too, has an aligned place of its own
+  std::int64_t col;
+  std::int64_t cols;
+  Accumulator<T>* slots;
+};
+
+/// The segments of some tasks, and their edges.
+template <class T>
+struct Walk {
+  const Segment* begin;
+  const Segment* end;
+  const NodeId* src;
+  const T* weight;  // by CSR position; null for all ones
+  bool in_csr_order;
+  std::int64_t edges_beyond;  // how far past its own end `src` may be read
+  bool prefetches;
+};
+
+template <class Reducer, int kVectors, class D, class T>
+HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
+                               const RowWriter<T>& writer) {
+  using Acc = Accumulator<T>;
+  constexpr std::int64_t kWidth = kVectors * kLanes<D>;
+  constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
+  constexpr std::int64_t kLines = ceil_div(kWidth, kPerLine);
+  constexpr std::int64_t kSegmentsAhead = 6;
+  const std::int64_t ahead = std::min(walk.edges_beyond, std::clamp<std::int64_t>(tune(0) / kLines, tune(1), tune(2)));
+
+  const std::int64_t last_out = strip.cols - kLanes<D>;
+  const std::int64_t last_in = strip.is_packed ? kWidth - kLanes<D> : last_out;
+  const auto offset = [](int v, std::int64_t last) { return v + 1 < kVectors ? v * kLanes<D> : last; };
+  const bool straddles = !has_aligned_rows(strip.x, strip.ld);
+  const bool is_direct = !Reducer::kKeepsWinner && writer.only_scales();
+  const bool streams = writer.streams(strip.col, strip.cols);
+  const typename RowWriter<T>::Direct direct = writer.direct();
+
+  const bool pf_out = tune(3);
+  const NodeId* src = walk.src;
+  for (const Segment* next = walk.begin; next != walk.end; ++next) {
+    const Segment segment = *next;
+    if (!walk.in_csr_order && walk.end - next > kSegmentsAhead) {
+      const Segment& later = next[kSegmentsAhead];
+      if (Reducer::kScaled && walk.weight != nullptr) {
+        hwy::Prefetch(walk.weight + later.first_edge);
+        hwy::Prefetch(walk.weight + later.first_edge + std::min<std::int64_t>(later.length, kPerLine));
+      }
+      if (!streams && later.target >= 0 && later.suspends == 0 && pf_out) {
+        const T* const out = direct.out.template row<T>(later.target) + strip.col;
+        NEARHOP_UNROLL for (int line = 0; line < kLines; ++line) hwy::Prefetch(out + line * kPerLine);
+        hwy::Prefetch(out + strip.cols - 1);
+      }
+    }
+
+    hn::Vec<D> result[kVectors];
+    hn::Vec<D> winner[kVectors];  // as floats, which hold a position in a segment exactly
+    Acc* const slot = strip.slots + segment.slot * kWidth;
+    const auto initial = segment.length > 0 ? splat(d, Reducer::kIdentity) : hn::Zero(d);
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+      result[v] = segment.resumes != 0 ? load(d, slot + v * kLanes<D>) : initial;
+      winner[v] = hn::Zero(d);
+    }
+
+    const T* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
+    for (std::int64_t i = 0; i < segment.length; ++i) {
+      if (walk.prefetches) {
+        const T* const later = strip.x + src[i + ahead] * strip.ld;
+        NEARHOP_UNROLL for (int line = 0; line < kLines; ++line) hwy::Prefetch(later + line * kPerLine);
+        if (straddles) hwy::Prefetch(later + strip.cols - 1);
+      }
+      Acc factor = 1;
+      if constexpr (Reducer::kScaled && Reducer::kIsExtreme) {
+        factor = weight != nullptr ? direct.sign * weight[i] : direct.sign;
+      } else if constexpr (Reducer::kScaled) {
+        factor = weight[i];
+      }
+      const T* const row = strip.x + src[i] * strip.ld;
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+        auto message = load(d, row + offset(v, last_in));
+        if constexpr (Reducer::kScaled) message = hn::Mul(message, hn::Set(d, factor));
+        if constexpr (Reducer::kKeepsWinner) {
+          const auto wins = Reducer::beats(message, result[v]);
+          result[v] = hn::IfThenElse(wins, message, result[v]);
+          winner[v] = hn::IfThenElse(wins, hn::Set(d, static_cast<Acc>(i)), winner[v]);
+        } else {
+          result[v] = Reducer::combine(d, result[v], message);
+        }
+      }
+    }
+    src += segment.length;
+
+    if (segment.suspends != 0) {
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, result[v], slot + v * kLanes<D>);
+    } else if (is_direct && segment.target >= 0) {
+      const auto scale = hn::Set(d, direct.alpha * direct.row_scale(segment));
+      T* const out = direct.out.template row<T>(segment.target) + strip.col;
+      if (streams) {
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+          stream(d, hn::Mul(result[v], scale), out + offset(v, last_out));
+        }
+      } else {
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+          store(d, hn::Mul(result[v], scale), out + offset(v, last_out));
+        }
+      }
+    } else {
+      HWY_ALIGN Acc values[kWidth];
+      HWY_ALIGN Acc winners[kWidth];
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+        store(d, result[v], values + offset(v, last_out));
+        if constexpr (Reducer::kKeepsWinner) store(d, winner[v], winners + offset(v, last_out));
+      }
+      writer.write(segment, strip.col, strip.cols, values);
+      if constexpr (Reducer::kKeepsWinner) writer.write_winners(segment, strip.col, strip.cols, winners);
+    }
+  }
+}
+
+/// Picks the loop for the strip's width. One narrower than a vector takes two shorter vectors.
+template <class Reducer, class T, std::int64_t kMaxLanes = kLanes<Tag<T>>>
+void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWriter<T>& writer) {
+  if constexpr (kMaxLanes > 1) {
+    if (strip.cols < kMaxLanes) return reduce_any_strip<Reducer, T, kMaxLanes / 2>(walk, strip, writer);
+  }
+  if constexpr (kMaxLanes < kLanes<Tag<T>>) {
+    reduce_strip<Reducer, 2>(hn::CappedTag<Accumulator<T>, kMaxLanes>(), walk, strip, writer);
+  } else {
+    with_constant<kStripVectors<Reducer>>(ceil_div(strip.cols, kMaxLanes), [&]<int kVectors>() {
+      reduce_strip<Reducer, kVectors>(Tag<T>(), walk, strip, writer);
+    });
+  }
+}
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
