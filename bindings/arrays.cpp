@@ -24,7 +24,8 @@ DType tensor_dtype(const py::dtype& given) {
 
 Tensor borrow(const py::array& array) {
   const auto rank = static_cast<std::size_t>(array.ndim());
-  return Tensor::borrow(array.data(), {Shape(std::span(array.shape(), rank)), tensor_dtype(array.dtype())},
+  return Tensor::borrow(array.data(),
+                        {Shape(std::span(array.shape(), rank)), tensor_dtype(array.dtype())},
                         {array.strides(), rank});
 }
 
@@ -36,7 +37,8 @@ py::object to_numpy(const Tensor& tensor) {
   const void* const data = held->matrix().data;
   const py::capsule owner(held.get(), [](void* pointer) { delete static_cast<Tensor*>(pointer); });
   const auto extents = held.release()->shape().extents();
-  return py::array(numpy_dtype(tensor.dtype()), std::vector(extents.begin(), extents.end()), data, owner);
+  return py::array(numpy_dtype(tensor.dtype()), std::vector(extents.begin(), extents.end()), data,
+                   owner);
 }
 
 }  // namespace nearhop::python

@@ -24,14 +24,17 @@ void translate_errors(std::exception_ptr thrown) {
 }
 
 Graph from_edges(const py::array& src, const py::array& dst,
-                 std::optional<std::pair<std::int64_t, std::int64_t>> num_nodes, const OptionalArray& weight) {
-  const auto counts = num_nodes ? std::optional(NodeCounts(num_nodes->first, num_nodes->second)) : std::nullopt;
+                 std::optional<std::pair<std::int64_t, std::int64_t>> num_nodes,
+                 const OptionalArray& weight) {
+  const auto counts =
+      num_nodes ? std::optional(NodeCounts(num_nodes->first, num_nodes->second)) : std::nullopt;
   return without_gil([&, s = borrow(src), d = borrow(dst), w = borrow(weight)] {
     return Graph::from_edges(s, d, counts, w);
   });
 }
 
-Graph from_csr(const py::array& offsets, const py::array& src, std::int64_t num_src, const OptionalArray& weight) {
+Graph from_csr(const py::array& offsets, const py::array& src, std::int64_t num_src,
+               const OptionalArray& weight) {
   return without_gil([&, o = borrow(offsets), s = borrow(src), w = borrow(weight)] {
     return Graph::from_csr(o, s, num_src, w);
   });
@@ -45,7 +48,8 @@ py::tuple edges_of(const Graph& graph) {
 // Copies, since Python could write to them.
 py::tuple csr_of(const Graph& graph) {
   return py::make_tuple(to_numpy(graph.structure().offsets().clone()),
-                        to_numpy(graph.structure().src().clone()), to_numpy(graph.sorted().weight()));
+                        to_numpy(graph.structure().src().clone()),
+                        to_numpy(graph.sorted().weight()));
 }
 
 py::object run_spmm(const Graph& graph, const py::array& x, const OptionalArray& weight,
@@ -53,7 +57,9 @@ py::object run_spmm(const Graph& graph, const py::array& x, const OptionalArray&
                     std::optional<std::int64_t> source_block, std::optional<bool> schedule) {
   return to_numpy(without_gil([&, features = borrow(x), w = borrow(weight)] {
     return spmm(graph, features,
-                {.weight = w, .reduce = parse_reduce(reduce), .tuning = {feature_tile, source_block, schedule}});
+                {.weight = w,
+                 .reduce = parse_reduce(reduce),
+                 .tuning = {feature_tile, source_block, schedule}});
   }));
 }
 
@@ -71,7 +77,9 @@ void bind_graph(py::module_& module) {
       .def("weight", [](const Graph& graph) { return to_numpy(graph.weight()); })
       .def("sorted", &Graph::sorted)
       .def("transposed", &Graph::transposed, released)
-      .def("to", [](const Graph& graph, std::string_view device) { return graph.to(Device::parse(device)); });
+      .def("to", [](const Graph& graph, std::string_view device) {
+        return graph.to(Device::parse(device));
+      });
 }
 
 std::vector<std::string> device_names() {

@@ -9,12 +9,14 @@ namespace {
 
 template <class T>
 CLI::Validator number_within(std::string_view kind, T low, T high) {
-  const std::string range = high == std::numeric_limits<T>::max() ? fmt::format("of at least {}", low)
-                                                                  : fmt::format("from {} to {}", low, high);
+  const std::string range = high == std::numeric_limits<T>::max()
+                                ? fmt::format("of at least {}", low)
+                                : fmt::format("from {} to {}", low, high);
   const auto check = [=](std::string& text) -> std::string {
     T value{};
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size() || !(value >= low && value <= high)) {
+    if (error != std::errc{} || end != text.data() + text.size() ||
+        !(value >= low && value <= high)) {
       return fmt::format("expected {} {}, found '{}'", kind, range, text);
     }
     text = fmt::format("{}", value);

@@ -13,9 +13,13 @@ namespace {
 
 // The generated graphs of the benchmark suite.
 std::map<std::string, GeneratorOptions> presets() {
-  return {{"citation", {.num_nodes = 169'343, .num_edges = 2'200'000, .num_features = 128, .num_classes = 40}},
-          {"social", {.num_nodes = 58'000, .num_edges = 21'000'000, .num_features = 602, .num_classes = 41}},
-          {"products", {.num_nodes = 612'000, .num_edges = 30'000'000, .num_features = 100, .num_classes = 47}}};
+  return {
+      {"citation",
+       {.num_nodes = 169'343, .num_edges = 2'200'000, .num_features = 128, .num_classes = 40}},
+      {"social",
+       {.num_nodes = 58'000, .num_edges = 21'000'000, .num_features = 602, .num_classes = 41}},
+      {"products",
+       {.num_nodes = 612'000, .num_edges = 30'000'000, .num_features = 100, .num_classes = 47}}};
 }
 
 struct Flags {
@@ -33,7 +37,8 @@ GeneratorOptions options_for(const Flags& flags) {
   const GeneratorOptions base = flags.preset ? presets().at(*flags.preset) : GeneratorOptions();
   const std::int64_t nodes = flags.nodes.value_or(base.num_nodes);
   // Another number of nodes keeps the degree, as far as a small graph has room for it.
-  const std::int64_t edges = std::min(base.num_edges * nodes / base.num_nodes, nodes * (nodes - 1) / 4);
+  const std::int64_t edges =
+      std::min(base.num_edges * nodes / base.num_nodes, nodes * (nodes - 1) / 4);
   return {.num_nodes = nodes,
           .num_edges = flags.edges.value_or(edges),
           .num_features = flags.features.value_or(base.num_features),
@@ -62,20 +67,27 @@ Report run(const Flags& flags) {
 Command add_generate(CLI::App& parent) {
   const auto flags = std::make_shared<Flags>();
   const GeneratorOptions usual;
-  CLI::App& app = *parent.add_subcommand("generate", "Write a power-law graph with learnable labels");
+  CLI::App& app =
+      *parent.add_subcommand("generate", "Write a power-law graph with learnable labels");
   app.footer("Example:\n  nearhop generate -o graph.npz --nodes 100000 --edges 2000000");
   app.add_option("-o,--output", flags->output, "The .npz file to write")->required();
-  app.add_option("--preset", flags->preset, "Start from the sizes of a benchmark graph")->check(CLI::IsMember(presets()));
-  app.add_option("--nodes", flags->nodes, "Number of nodes")->transform(whole_number(1, kMaxNodes))
+  app.add_option("--preset", flags->preset, "Start from the sizes of a benchmark graph")
+      ->check(CLI::IsMember(presets()));
+  app.add_option("--nodes", flags->nodes, "Number of nodes")
+      ->transform(whole_number(1, kMaxNodes))
       ->default_str(std::to_string(usual.num_nodes));
   app.add_option("--edges", flags->edges,
-                 fmt::format("Number of edges, counting both directions; {} a node if left out", usual.num_edges / usual.num_nodes))
+                 fmt::format("Number of edges, counting both directions; {} a node if left out",
+                             usual.num_edges / usual.num_nodes))
       ->transform(whole_number(0));
-  app.add_option("--features", flags->features, "Features a node; 0 for none")->transform(whole_number(0, kMaxNodes))
+  app.add_option("--features", flags->features, "Features a node; 0 for none")
+      ->transform(whole_number(0, kMaxNodes))
       ->default_str(std::to_string(usual.num_features));
-  app.add_option("--classes", flags->classes, "Number of classes, each a community")->transform(whole_number(1, kMaxNodes))
+  app.add_option("--classes", flags->classes, "Number of classes, each a community")
+      ->transform(whole_number(1, kMaxNodes))
       ->default_str(std::to_string(usual.num_classes));
-  app.add_option("--homophily", flags->homophily, "Share of edges inside a community")->transform(real_number(0, 1))
+  app.add_option("--homophily", flags->homophily, "Share of edges inside a community")
+      ->transform(real_number(0, 1))
       ->capture_default_str();
   add_seed(app, flags->seed);
   return {&app, [flags] { return run(*flags); }};

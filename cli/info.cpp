@@ -10,16 +10,17 @@ namespace {
 
 Json facts_about(const Dataset& data) {
   const GraphStatistics graph = graph_statistics(data);
-  Json facts{{"num_nodes", data.num_nodes()},
-             {"num_edges", data.graph.num_edges()},
-             {"symmetric", graph.is_symmetric},
-             {"weighted", data.graph.is_weighted()},
-             {"mean_in_degree", static_cast<double>(data.graph.num_edges()) /
-                                    static_cast<double>(std::max<std::int64_t>(data.num_nodes(), 1))},
-             {"max_in_degree", graph.max_in_degree},
-             {"num_without_in_edges", graph.num_isolated},
-             {"num_self_loops", graph.num_self_loops},
-             {"num_features", data.x.defined() ? data.x.cols() : 0}};
+  Json facts{
+      {"num_nodes", data.num_nodes()},
+      {"num_edges", data.graph.num_edges()},
+      {"symmetric", graph.is_symmetric},
+      {"weighted", data.graph.is_weighted()},
+      {"mean_in_degree", static_cast<double>(data.graph.num_edges()) /
+                             static_cast<double>(std::max<std::int64_t>(data.num_nodes(), 1))},
+      {"max_in_degree", graph.max_in_degree},
+      {"num_without_in_edges", graph.num_isolated},
+      {"num_self_loops", graph.num_self_loops},
+      {"num_features", data.x.defined() ? data.x.cols() : 0}};
   if (data.x.defined()) {
     facts["feature_density"] = feature_statistics(data.x).density;
     facts["sparse_features"] = data.x.is_sparse();

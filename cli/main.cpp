@@ -38,7 +38,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   bool json = false;
   const std::array commands{add_train(app), add_generate(app), add_info(app)};
   for (const Command& command : commands) {
-    command.app->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")
+    command.app
+        ->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")
         ->transform(whole_number(0, kMaxThreads))
         ->capture_default_str();
     command.app->add_flag("--json", json, "Print the result as one JSON object");
@@ -57,7 +58,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
                           return command.app->parsed();
                         })->run();
   // A path need not be valid UTF-8.
-  std::cout << (json ? report.json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n' : report.text);
+  std::cout << (json ? report.json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
+                     : report.text);
   return std::cout.flush() ? kDone : complain(kFailed, "cannot write to standard output");
 }
 

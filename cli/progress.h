@@ -1,4 +1,5 @@
-// Progress on standard error: a bar that redraws itself on a terminal, and occasional lines in a log.
+// Progress on standard error: a bar that redraws itself on a terminal, and occasional lines in a
+// log.
 #pragma once
 
 #include <chrono>

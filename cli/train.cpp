@@ -73,7 +73,8 @@ std::string as_flags(const Json& settings) {
     std::string name = item.key();
     std::ranges::replace(name, '_', '-');
     const Json& value = item.value();
-    flags += fmt::format(" --{} {}", name, value.is_string() ? value.get<std::string>() : value.dump());
+    flags +=
+        fmt::format(" --{} {}", name, value.is_string() ? value.get<std::string>() : value.dump());
   }
   return flags;
 }
@@ -94,22 +95,23 @@ std::string percent(std::optional<double> share) {
 Report report_of(const TrainedModel& trained, const Json& settings) {
   const TrainResult& result = trained.result;
   const auto nullable = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  return {{{"test_accuracy", nullable(result.test_accuracy)},
-           {"val_accuracy", nullable(result.val_accuracy)},
-           {"train_accuracy", nullable(result.train_accuracy)},
-           {"loss", result.loss},
-           {"best_epoch", result.best_epoch},
-           {"epochs_run", result.epochs_run},
-           {"epoch_seconds", result.epoch_seconds},
-           {"first_epoch_seconds", result.first_epoch_seconds},
-           {"num_parameters", trained.model->num_parameters()},
-           {"threads", num_threads()},
-           {"simd", simd_target()},
-           {"settings", settings}},
-          fmt::format("test accuracy {}  (validation {}, training {})\nbest epoch {} of {}, {} each\n",
-                      percent(result.test_accuracy), percent(result.val_accuracy),
-                      percent(result.train_accuracy), result.best_epoch, result.epochs_run,
-                      format_seconds(result.epoch_seconds))};
+  return {
+      {{"test_accuracy", nullable(result.test_accuracy)},
+       {"val_accuracy", nullable(result.val_accuracy)},
+       {"train_accuracy", nullable(result.train_accuracy)},
+       {"loss", result.loss},
+       {"best_epoch", result.best_epoch},
+       {"epochs_run", result.epochs_run},
+       {"epoch_seconds", result.epoch_seconds},
+       {"first_epoch_seconds", result.first_epoch_seconds},
+       {"num_parameters", trained.model->num_parameters()},
+       {"threads", num_threads()},
+       {"simd", simd_target()},
+       {"settings", settings}},
+      fmt::format("test accuracy {}  (validation {}, training {})\nbest epoch {} of {}, {} each\n",
+                  percent(result.test_accuracy), percent(result.val_accuracy),
+                  percent(result.train_accuracy), result.best_epoch, result.epochs_run,
+                  format_seconds(result.epoch_seconds))};
 }
 
 Report run(const Flags& flags) {
@@ -127,7 +129,8 @@ Report run(const Flags& flags) {
 
   Progress progress("epoch", recipe.epochs);
   const auto show = [&](const EpochReport& epoch) {
-    progress.update(epoch.epoch, fmt::format("loss {:.4f}  val {}", epoch.loss, percent(epoch.val_accuracy)));
+    progress.update(epoch.epoch,
+                    fmt::format("loss {:.4f}  val {}", epoch.loss, percent(epoch.val_accuracy)));
   };
   return report_of(train(recipe, std::move(data), show), settings);
 }
@@ -141,26 +144,36 @@ CLI::IsMember one_of(const std::array<std::string_view, kCount>& names) {
 
 Command add_train(CLI::App& parent) {
   const auto flags = std::make_shared<Flags>();
-  CLI::App& app = *parent.add_subcommand("train", "Train a node classifier and report its accuracy");
+  CLI::App& app =
+      *parent.add_subcommand("train", "Train a node classifier and report its accuracy");
   app.footer(
       "Settings that you leave out are chosen from the data, and printed.\n"
       "Example:\n  nearhop train graph.npz --model sage --layers 3 --hidden 256");
   constexpr int kMaxInt = std::numeric_limits<int>::max();
   app.add_option("DATA", flags->data, "An .npz file with edges, features and labels")->required();
-  app.add_option("--model", flags->model, "The kind of layer")->check(one_of(kModelNames))->capture_default_str();
+  app.add_option("--model", flags->model, "The kind of layer")
+      ->check(one_of(kModelNames))
+      ->capture_default_str();
   app.add_option("--layers", flags->layers, "Number of layers")->transform(whole_number(1, 10'000));
-  app.add_option("--hidden", flags->hidden, "Width of the hidden layers")->transform(whole_number(1));
-  app.add_option("--dropout", flags->dropout, "Dropout after each hidden layer")->transform(real_number(0, 1));
-  app.add_option("--input-dropout", flags->input_dropout, "Dropout on the features")->transform(real_number(0, 1));
-  app.add_option("--scaling", flags->scaling, "Rows to sum 1, or columns to variance 1")->check(one_of(kScalingNames));
+  app.add_option("--hidden", flags->hidden, "Width of the hidden layers")
+      ->transform(whole_number(1));
+  app.add_option("--dropout", flags->dropout, "Dropout after each hidden layer")
+      ->transform(real_number(0, 1));
+  app.add_option("--input-dropout", flags->input_dropout, "Dropout on the features")
+      ->transform(real_number(0, 1));
+  app.add_option("--scaling", flags->scaling, "Rows to sum 1, or columns to variance 1")
+      ->check(one_of(kScalingNames));
   app.add_option("--optimizer", flags->optimizer, "The optimiser")->check(one_of(kOptimizerNames));
   app.add_option("--lr", flags->lr, "Learning rate")->transform(real_number(0));
   app.add_option("--weight-decay", flags->weight_decay, "Weight decay")->transform(real_number(0));
-  app.add_option("--epochs", flags->epochs, "The most epochs to run")->transform(whole_number(1, kMaxInt));
-  app.add_option("--patience", flags->patience, "Stop after this many epochs without progress; 0: never")
+  app.add_option("--epochs", flags->epochs, "The most epochs to run")
+      ->transform(whole_number(1, kMaxInt));
+  app.add_option("--patience", flags->patience,
+                 "Stop after this many epochs without progress; 0: never")
       ->transform(whole_number(0, kMaxInt));
   app.add_option("--split", flags->split, "Which of the file's splits to use")
-      ->transform(whole_number(0))->capture_default_str();
+      ->transform(whole_number(0))
+      ->capture_default_str();
   app.add_option("--device", flags->device, "Where to compute")->capture_default_str();
   add_seed(app, flags->seed);
   return {&app, [flags] { return run(*flags); }};

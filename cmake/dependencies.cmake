@@ -53,6 +53,8 @@ endif()
 
 if(NEARHOP_BUILD_CLI)
   nearhop_find_or_fetch(CLI11 2.1 CLIUtils/CLI11 v2.4.2)
+endif()
+if(NEARHOP_BUILD_CLI OR NEARHOP_BUILD_TESTS)
   nearhop_find_or_fetch(nlohmann_json 3.10 nlohmann/json v3.11.3)
 endif()
 if(NEARHOP_BUILD_TESTS)

@@ -13,7 +13,9 @@ namespace fs = std::filesystem;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
 
 void sync(const fs::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -32,7 +34,8 @@ void require_writable(const fs::path& path) {
   require<FileError>(path.has_filename() && (!fs::exists(status) || fs::is_regular_file(status)),
                      path.string(), "cannot write: it is not a regular file");
   if (access((folder_of(path) / ".").c_str(), W_OK | X_OK) != 0) {
-    fail<FileError>(path.string(), "cannot write in {}: {}", folder_of(path).string(), last_error());
+    fail<FileError>(path.string(), "cannot write in {}: {}", folder_of(path).string(),
+                    last_error());
   }
 }
 

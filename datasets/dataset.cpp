@@ -36,10 +36,11 @@ void write_dataset(const Dataset& data, const std::filesystem::path& path) {
                    {"test_mask", data.test}};
   if (data.x.is_sparse()) {
     const Structure& pattern = data.x.pattern().structure();
-    arrays.insert(arrays.end(), {{"attr_data", data.x.values()},
-                                 {"attr_indices", pattern.src()},
-                                 {"attr_indptr", pattern.offsets()},
-                                 {"attr_shape", Tensor::of<std::int64_t>({data.x.rows(), data.x.cols()})}});
+    arrays.insert(arrays.end(),
+                  {{"attr_data", data.x.values()},
+                   {"attr_indices", pattern.src()},
+                   {"attr_indptr", pattern.offsets()},
+                   {"attr_shape", Tensor::of<std::int64_t>({data.x.rows(), data.x.cols()})}});
   } else {
     arrays.emplace_back("x", data.x.values());
   }

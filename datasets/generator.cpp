@@ -19,7 +19,8 @@ struct Communities {
 
   // Cubing a uniform number gives rank r a weight of r^(-2/3), and so degrees an exponent of 2.5.
   std::int64_t draw_member(std::int64_t community, double u) const {
-    return static_cast<std::int64_t>(u * u * u * static_cast<double>(size(community))) * classes + community;
+    return static_cast<std::int64_t>(u * u * u * static_cast<double>(size(community))) * classes +
+           community;
   }
 
   std::int64_t pairs_inside() const {
@@ -39,7 +40,8 @@ class PairSet {
   }
 
   explicit PairSet(std::int64_t capacity)
-      : slots_(static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(capacity + capacity / 2 + 2))) {
+      : slots_(
+            static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(capacity + capacity / 2 + 2))) {
     std::ranges::fill(slots_, 0);
   }
 
@@ -71,7 +73,8 @@ void draw_pairs(const Communities& communities, bool inside, std::int64_t count,
       const RandomKey draw = key.fork(drawn + i);
       const std::int64_t first = draw.below(0, communities.classes);
       const std::int64_t second =
-          inside ? first : (first + 1 + draw.below(1, communities.classes - 1)) % communities.classes;
+          inside ? first
+                 : (first + 1 + draw.below(1, communities.classes - 1)) % communities.classes;
       batch[i] = PairSet::pack(communities.draw_member(first, draw.uniform(2)),
                                communities.draw_member(second, draw.uniform(3)));
     });
@@ -91,10 +94,12 @@ Graph draw_graph(const GeneratorOptions& options, const NodeId* name, RandomKey 
   const std::int64_t all_pairs = options.num_nodes * (options.num_nodes - 1) / 2;
   const std::int64_t most_inside = communities.pairs_inside() / 2;
   const std::int64_t most_across = (all_pairs - communities.pairs_inside()) / 2;
-  require(pairs <= most_inside + most_across, "generate", "{} nodes allow at most {} edges, found {}",
-          options.num_nodes, 2 * (most_inside + most_across), options.num_edges);
-  const std::int64_t inside = std::clamp<std::int64_t>(
-      std::llround(options.homophily * static_cast<double>(pairs)), pairs - most_across, most_inside);
+  require(pairs <= most_inside + most_across, "generate",
+          "{} nodes allow at most {} edges, found {}", options.num_nodes,
+          2 * (most_inside + most_across), options.num_edges);
+  const std::int64_t inside =
+      std::clamp<std::int64_t>(std::llround(options.homophily * static_cast<double>(pairs)),
+                               pairs - most_across, most_inside);
 
   Tensor src = Tensor::empty({{2 * pairs}, DType::kInt32});
   Tensor dst = Tensor::empty(src.spec());
@@ -118,20 +123,23 @@ Tensor draw_features(const GeneratorOptions& options, const std::int64_t* label,
   Tensor features = random_normal({{options.num_nodes, width}}, key.fork(kNoise));
   auto* const x = features.mutable_data<float>();
   parallel_each(options.num_nodes, width, [&](std::int64_t node) {
-    for (std::int64_t j = 0; j < width; ++j) x[node * width + j] += signal * centre[label[node] * width + j];
+    for (std::int64_t j = 0; j < width; ++j)
+      x[node * width + j] += signal * centre[label[node] * width + j];
   });
   return features;
 }
 
 void check(const GeneratorOptions& options) {
   const auto require_within = [](std::string_view name, auto value, auto low, auto high) {
-    require(value >= low && value <= high, "generate", "{} must be from {} to {}, found {}", name, low, high, value);
+    require(value >= low && value <= high, "generate", "{} must be from {} to {}, found {}", name,
+            low, high, value);
   };
   require_within("the number of nodes", options.num_nodes, 1, kMaxNodes);
   require_within("the number of classes", options.num_classes, 1, options.num_nodes);
   require_within("the number of features", options.num_features, 0, kMaxNodes);
   require_within("homophily", options.homophily, 0, 1);
-  require(options.num_edges >= 0, "generate", "the number of edges must not be negative, found {}", options.num_edges);
+  require(options.num_edges >= 0, "generate", "the number of edges must not be negative, found {}",
+          options.num_edges);
   // An edge is held as drawn, in the builder's buckets, and in the graph.
   const auto per_node = static_cast<double>(4 * options.num_features + 32);
   require_memory("generating this graph", 28 * static_cast<double>(options.num_edges) +

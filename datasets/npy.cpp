@@ -40,7 +40,8 @@ Shape parse_shape(std::string_view where, std::string_view text) {
   std::vector<std::int64_t> extents;
   // Python 2 wrote long integers with an L.
   for (std::size_t at = 0; (at = text.find_first_not_of(", L", at)) != std::string_view::npos;) {
-    const auto [end, error] = std::from_chars(text.begin() + at, text.end(), extents.emplace_back());
+    const auto [end, error] =
+        std::from_chars(text.begin() + at, text.end(), extents.emplace_back());
     require(error == std::errc{} && extents.back() >= 0, where, "its header has a malformed shape");
     at = end - text.begin();
   }
@@ -81,7 +82,8 @@ class Elements {
     } else {
       const Buffer<Stored> stored(count);
       fill(stored.data(), count);
-      parallel_each(count, 1, [&](std::int64_t i) { out[i] = static_cast<Wide>(widen(stored[i])); });
+      parallel_each(count, 1,
+                    [&](std::int64_t i) { out[i] = static_cast<Wide>(widen(stored[i])); });
     }
     return result;
   }
@@ -146,7 +148,8 @@ Tensor read_npy(std::string_view where, std::int64_t size, const ReadBytes& read
   if (!header.fortran_order) return flat.view(header.shape);
 
   std::vector<std::int64_t> strides{static_cast<std::int64_t>(size_of(flat.dtype()))};
-  for (const std::int64_t extent : header.shape.extents()) strides.push_back(strides.back() * extent);
+  for (const std::int64_t extent : header.shape.extents())
+    strides.push_back(strides.back() * extent);
   strides.pop_back();
   Tensor row_major = Tensor::empty({header.shape, flat.dtype()});
   copy_strided(flat.matrix().data, strides, row_major);
@@ -157,8 +160,8 @@ std::string npy_header(const TensorSpec& spec) {
   require(spec.dtype != DType::kBFloat16, "npy", "NumPy has no bfloat16");
   char kind = is_floating(spec.dtype) ? 'f' : 'i';
   if (spec.dtype == DType::kBool) kind = 'b';
-  std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind,
-                                 size_of(spec.dtype), fmt::join(spec.shape.extents(), ", "),
+  std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 kind, size_of(spec.dtype), fmt::join(spec.shape.extents(), ", "),
                                  spec.shape.rank() == 1 ? "," : "");
   // The magic, the version and the length take ten bytes, and the whole is padded to 64.
   constexpr std::int64_t kPrefixBytes = 10;

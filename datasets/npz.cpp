@@ -31,9 +31,10 @@ Archive open_for_reading(const std::string& path) {
   require<FileError>(std::filesystem::is_regular_file(path), path,
                      "expected an .npz file, found a folder, pipe or device");
   int code = 0;
-  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
+  // Names have no checksum. Comparing their two copies keeps a damaged one from hiding an array.
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY | ZIP_CHECKCONS, &code), zip_discard);
   if (archive == nullptr) {
-    fail<FileError>(path, "not an .npz file, or a truncated one ({})", describe_zip_error(code));
+    fail<FileError>(path, "not an .npz file, or a truncated or damaged one ({})", describe_zip_error(code));
   }
   return archive;
 }
@@ -66,7 +67,8 @@ Tensor NpzReader::read(std::string_view name) const {
   }
   const auto read_some = [&](void* buffer, std::int64_t bytes) {
     // zlib counts bytes in 32 bits.
-    const std::int64_t count = zip_fread(member.get(), buffer, std::min<std::int64_t>(bytes, 1 << 30));
+    const std::int64_t count =
+        zip_fread(member.get(), buffer, std::min<std::int64_t>(bytes, 1 << 30));
     if (count < 0) fail<FileError>(where, "it is damaged ({})", zip_file_strerror(member.get()));
     return count;
   };
@@ -101,17 +103,20 @@ void write_npz(const std::filesystem::path& path, const NpzArrays& arrays) {
       if (!succeeded) fail<Error>(path.string(), "cannot write: {}", zip_strerror(archive.get()));
     };
     for (const auto& [name, array] : arrays) {
-      auto& [header, values] = contents.emplace_back(npy_header(array.spec()), array.detach().contiguous());
+      auto& [header, values] =
+          contents.emplace_back(npy_header(array.spec()), array.detach().contiguous());
       // The fragments are only read, but libzip's type has no const.
       const auto fragment = [](const void* data, std::uint64_t bytes) {
         return zip_buffer_fragment_t{static_cast<zip_uint8_t*>(const_cast<void*>(data)), bytes};
       };
-      const std::array fragments{fragment(header.data(), header.size()),
-                                 fragment(values.matrix().data, values.numel() * size_of(values.dtype()))};
+      const std::array fragments{
+          fragment(header.data(), header.size()),
+          fragment(values.matrix().data, values.numel() * size_of(values.dtype()))};
       zip_source_t* const source =
           zip_source_buffer_fragment(archive.get(), fragments.data(), fragments.size(), 0);
       check(source != nullptr);
-      const std::int64_t index = zip_file_add(archive.get(), (name + std::string(kSuffix)).c_str(), source, 0);
+      const std::int64_t index =
+          zip_file_add(archive.get(), (name + std::string(kSuffix)).c_str(), source, 0);
       if (index < 0) zip_source_free(source);
       constexpr zip_uint16_t kFirstOfJanuary1980 = 0x21;
       check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&

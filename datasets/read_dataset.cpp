@@ -50,7 +50,8 @@ Tensor finite_floats(const Array& array) {
   Tensor values = array.values.to(DType::kFloat32);
   const auto* const value = values.data<float>();
   if (const auto i = find_first(values.numel(), [=](auto j) { return !std::isfinite(value[j]); })) {
-    fail(array.name, "row {} holds {}; expected finite float32 values", *i / values.cols(), value[*i]);
+    fail(array.name, "row {} holds {}; expected finite float32 values", *i / values.cols(),
+         value[*i]);
   }
   return values;
 }
@@ -68,7 +69,9 @@ Graph build_from(std::string_view name, const Build& build) {
 
 // A SciPy CSR matrix, stored as PREFIX_data, PREFIX_indices, PREFIX_indptr and PREFIX_shape.
 Graph read_csr(const NpzReader& file, const std::string& prefix) {
-  const auto part = [&](const char* suffix) { return Array{prefix + suffix, file.read(prefix + suffix)}; };
+  const auto part = [&](const char* suffix) {
+    return Array{prefix + suffix, file.read(prefix + suffix)};
+  };
   const auto shape = whole_numbers(part("_shape")).to_vector<std::int64_t>();
   require(shape.size() == 2, prefix + "_shape", "expected 2 numbers, found {}", shape.size());
   const Tensor offsets = whole_numbers(part("_indptr"));
@@ -76,7 +79,8 @@ Graph read_csr(const NpzReader& file, const std::string& prefix) {
           "it has {} entries, but {}_shape says {} rows", offsets.numel(), prefix, shape[0]);
   const Tensor columns = whole_numbers(part("_indices"));
   const Tensor values = finite_floats(part("_data"));
-  return build_from(prefix + "_*", [&] { return Graph::from_csr(offsets, columns, shape[1], values); });
+  return build_from(prefix + "_*",
+                    [&] { return Graph::from_csr(offsets, columns, shape[1], values); });
 }
 
 Features read_features(const NpzReader& file) {
@@ -87,9 +91,9 @@ Features read_features(const NpzReader& file) {
           "expected [nodes, features], found shape {}", array.values.shape());
   const Tensor x = finite_floats(array).view({array.values.rows(), array.values.cols()});
   const auto* const value = x.data<float>();
-  const std::int64_t zeros =
-      parallel_reduce(x.numel(), grain_for(1), std::int64_t{0},
-                      [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
+  const std::int64_t zeros = parallel_reduce(
+      x.numel(), grain_for(1), std::int64_t{0},
+      [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
   const bool is_sparse =
       static_cast<double>(x.numel() - zeros) < kSparseBelow * static_cast<double>(x.numel());
   return is_sparse ? Features::sparse_from(x) : Features(x);
@@ -121,7 +125,8 @@ std::optional<NodeCounts> agreed_num_nodes(const NpzReader& file, const Dataset&
   for (const char* name : {"num_nodes", "adj_shape"}) {
     const Array array = read_any(file, {name});
     if (!array.defined()) continue;
-    for (const auto count : whole_numbers(array).to_vector<std::int64_t>()) claims.emplace_back(name, count);
+    for (const auto count : whole_numbers(array).to_vector<std::int64_t>())
+      claims.emplace_back(name, count);
   }
   if (claims.empty()) return std::nullopt;
   for (const auto& [name, count] : claims) {
@@ -149,12 +154,16 @@ Graph read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes) {
   const bool is_directed = array.name == "edge_index";
   const int pair_axis = is_directed ? 0 : 1;
   require(array.values.rank() == 2 && array.values.shape()[pair_axis] == 2, array.name,
-          "expected shape {}, found {}", is_directed ? "[2, edges]" : "[edges, 2]", array.values.shape());
+          "expected shape {}, found {}", is_directed ? "[2, edges]" : "[edges, 2]",
+          array.values.shape());
   const Tensor pairs = whole_numbers(array);
-  const auto ends = [&](int side) { return pairs.narrow(pair_axis, side, 1).view({pairs.numel() / 2}); };
+  const auto ends = [&](int side) {
+    return pairs.narrow(pair_axis, side, 1).view({pairs.numel() / 2});
+  };
   const Array weight = read_any(file, {"edge_weight"});
   const Tensor weights = weight.defined() ? finite_floats(weight) : Tensor();
-  const Graph graph = build_from(array.name, [&] { return Graph::from_edges(ends(0), ends(1), num_nodes, weights); });
+  const Graph graph = build_from(
+      array.name, [&] { return Graph::from_edges(ends(0), ends(1), num_nodes, weights); });
   return is_directed ? graph : to_undirected(graph);
 }
 
@@ -166,12 +175,14 @@ Tensor read_mask(const NpzReader& file, const std::string& set, std::int64_t spl
   const int rank = array.values.rank();
   const int node_axis = rank == 2 && array.name.ends_with('s') ? 1 : 0;
   require((rank == 1 || rank == 2) && array.values.shape()[node_axis] == count, array.name,
-          "expected true or false for each of {} nodes, found shape {}", count, array.values.shape());
+          "expected true or false for each of {} nodes, found shape {}", count,
+          array.values.shape());
   const Tensor all = whole_numbers(array).view({array.values.rows(), array.values.cols()});
   const std::int64_t num_splits = all.shape()[1 - node_axis];
   require(data.num_splits == 0 || data.num_splits == num_splits, array.name,
           "it holds {} splits, but the masks before it hold {}", num_splits, data.num_splits);
-  require(split < num_splits, array.name, "split {} was asked for, but there are {}, from 0", split, num_splits);
+  require(split < num_splits, array.name, "split {} was asked for, but there are {}, from 0", split,
+          num_splits);
   data.num_splits = num_splits;
 
   const Tensor flags = all.narrow(1 - node_axis, split, 1).to(DType::kInt64).contiguous();
@@ -194,7 +205,8 @@ void read_split(const NpzReader& file, const ReadOptions& options, Dataset& data
     return file.contains(set.first + "_mask") || file.contains(set.first + "_masks");
   };
   if (std::ranges::none_of(sets, is_stored)) {
-    require(options.split == 0, "masks", "split {} was asked for, but the file has none", options.split);
+    require(options.split == 0, "masks", "split {} was asked for, but the file has none",
+            options.split);
     const Split split = random_split(data.y, {.seed = options.seed});
     std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
     return;
@@ -202,9 +214,8 @@ void read_split(const NpzReader& file, const ReadOptions& options, Dataset& data
   for (const auto& [name, mask] : sets) *mask = read_mask(file, name, options.split, data);
   for (std::size_t i = 0; i < sets.size(); ++i) {
     const auto& [first, second] = std::tie(sets.at(i), sets.at((i + 1) % sets.size()));
-    const auto in_both = [a = first.second->data<bool>(), b = second.second->data<bool>()](std::int64_t node) {
-      return a[node] && b[node];
-    };
+    const auto in_both = [a = first.second->data<bool>(), b = second.second->data<bool>()](
+                             std::int64_t node) { return a[node] && b[node]; };
     if (const auto node = find_first(data.num_nodes(), in_both)) {
       fail("masks", "node {} is in both the {} and the {} set", *node, first.first, second.first);
     }
@@ -214,7 +225,8 @@ void read_split(const NpzReader& file, const ReadOptions& options, Dataset& data
 }  // namespace
 
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options) {
-  require(options.split >= 0, "read_dataset", "split must not be negative, found {}", options.split);
+  require(options.split >= 0, "read_dataset", "split must not be negative, found {}",
+          options.split);
   const NpzReader file(path);
   try {
     Dataset data;

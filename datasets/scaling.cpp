@@ -11,9 +11,12 @@ double inverse_or_zero(double value) { return value > 0 ? 1 / value : 0; }
 
 template <class T>
 void scale_rows(const Features& x, T* values) {
-  const std::int64_t* const offsets = x.is_sparse() ? CsrView(x.pattern().structure()).offsets : nullptr;
+  const std::int64_t* const offsets =
+      x.is_sparse() ? CsrView(x.pattern().structure()).offsets : nullptr;
   const std::int64_t cols = x.cols();
-  const auto begin = [&](std::int64_t row) { return values + (offsets != nullptr ? offsets[row] : row * cols); };
+  const auto begin = [&](std::int64_t row) {
+    return values + (offsets != nullptr ? offsets[row] : row * cols);
+  };
   parallel_each(x.rows(), x.values().numel() / (x.rows() + 1), [&](std::int64_t row) {
     const std::span entries(begin(row), begin(row + 1));
     double total = 0;
@@ -55,15 +58,20 @@ void standardize_columns(std::int64_t rows, std::int64_t cols, T* values) {
   }
   parallel_each(rows, cols, [&](std::int64_t row) {
     T* const x = values + row * cols;
-    for (std::int64_t j = 0; j < cols; ++j) x[j] = static_cast<T>((x[j] - origin[j] - mean[j]) * scale[j]);
+    for (std::int64_t j = 0; j < cols; ++j)
+      x[j] = static_cast<T>((x[j] - origin[j] - mean[j]) * scale[j]);
   });
 }
 
 }  // namespace
 
-Scaling parse_scaling(std::string_view name) { return parse_enum<Scaling>("scaling", kScalingNames, name); }
+Scaling parse_scaling(std::string_view name) {
+  return parse_enum<Scaling>("scaling", kScalingNames, name);
+}
 
-std::string_view name_of(Scaling scaling) { return kScalingNames.at(static_cast<std::size_t>(scaling)); }
+std::string_view name_of(Scaling scaling) {
+  return kScalingNames.at(static_cast<std::size_t>(scaling));
+}
 
 Features scale_features(const Features& x, Scaling scaling) {
   if (scaling == Scaling::kNone) return x;

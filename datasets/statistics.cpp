@@ -21,7 +21,8 @@ GraphStatistics graph_statistics(const Dataset& data) {
       }
     }
   }
-  if (labelled > 0) statistics.homophily = static_cast<double>(alike) / static_cast<double>(labelled);
+  if (labelled > 0)
+    statistics.homophily = static_cast<double>(alike) / static_cast<double>(labelled);
   return statistics;
 }
 

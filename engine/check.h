@@ -50,7 +50,8 @@ template <class Enum>
 Enum parse_enum(std::string_view where, std::span<const std::string_view> names,
                 std::string_view name) {
   const auto found = std::ranges::find(names, name);
-  if (found == names.end()) fail(where, "expected one of {}; found '{}'", fmt::join(names, ", "), name);
+  if (found == names.end())
+    fail(where, "expected one of {}; found '{}'", fmt::join(names, ", "), name);
   return static_cast<Enum>(found - names.begin());
 }
 

@@ -47,7 +47,7 @@ class Copy final : public Op {
                      const From* const source = from.row<From>(row) + col;
                      To* const target = to.row<To>(row) + col;
                      if constexpr (std::is_same_v<From, To>) {
-                       std::memmove(target, source, count * sizeof(To));
+                       std::memcpy(target, source, count * sizeof(To));
                      } else {
                        for (std::int64_t i = 0; i < count; ++i) target[i] = convert<To>(source[i]);
                      }
@@ -137,7 +137,8 @@ Tensor Tensor::to(Device device) const {
 void Tensor::copy_from(const Tensor& source) {
   require(source.shape() == shape(), "copy_from", "source must have shape {}, found {}", shape(),
           source.shape());
-  apply_in_place(Copy(dtype()), {&source, 1}, {this, 1});
+  const Tensor values = shares_memory_with(source) ? source.detach().clone() : source;
+  apply_in_place(Copy(dtype()), {&values, 1}, {this, 1});
 }
 
 void copy_strided(const void* data, std::span<const std::int64_t> byte_strides, Tensor& target) {
@@ -151,18 +152,20 @@ void copy_strided(const void* data, std::span<const std::int64_t> byte_strides, 
   dispatch_bits(target.dtype(), [&]<class T>() {
     parallel_for(shape.rows(), grain, [&](std::int64_t begin, std::int64_t end) {
       for (; begin < end; begin += kBand) {
-        std::int64_t col = 0;
-        const auto copy_column = [&](const std::byte* column) {
-          for (std::int64_t row = begin; row < std::min(end, begin + kBand); ++row) {
-            std::memcpy(out.row<T>(row) + col, column + row * stride[0], sizeof(T));
+        T* next = out.row<T>(begin);
+        const auto copy_column = [ld = out.ld, step = stride[0], begin,
+                                  rows = std::min(kBand, end - begin)](const std::byte* column,
+                                                                       T* to) {
+          for (std::int64_t row = 0; row < rows; ++row) {
+            std::memcpy(to + row * ld, column + (begin + row) * step, sizeof(T));
           }
-          ++col;
         };
         for (std::int64_t i = 0; i < shape[1]; ++i) {
           for (std::int64_t j = 0; j < shape[2]; ++j) {
             for (std::int64_t k = 0; k < shape[3]; ++k) {
               copy_column(static_cast<const std::byte*>(data) + i * stride[1] + j * stride[2] +
-                          k * stride[3]);
+                              k * stride[3],
+                          next++);
             }
           }
         }

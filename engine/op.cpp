@@ -30,7 +30,8 @@ void run(const Op& op, Device device, Inputs inputs, Outputs outputs) {
 }
 
 // Reusing a dead input saves its size at the peak of a step, and a pass over fresh memory.
-Tensor dead_input_like(const TensorSpec& spec, Inputs inputs, Positions candidates, Positions kept) {
+Tensor dead_input_like(const TensorSpec& spec, Inputs inputs, Positions candidates,
+                       Positions kept) {
   for (int i = 0; i < std::ssize(inputs); ++i) {
     const Tensor& input = inputs[i];
     if (candidates.contains(i) && !kept.contains(i) && input.is_sole_owner() &&

@@ -63,7 +63,9 @@ constexpr std::int64_t grain_for(std::int64_t elements) {
 template <class Body>
 void parallel_each(std::int64_t count, std::int64_t elements, const Body& body) {
   parallel_for(count, grain_for(elements), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t index = begin; index < end; ++index) body(index);
+    // Nothing can alias a local copy, so what it captured by value stays in registers.
+    const Body local = body;
+    for (std::int64_t index = begin; index < end; ++index) local(index);
   });
 }
 

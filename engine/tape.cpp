@@ -61,7 +61,8 @@ Node::~Node() {
 
 void Node::require_intact() const {
   require(!is_freed_, "backward",
-          "an earlier backward pass freed what {} saved; set retain_graph on that pass", op->name());
+          "an earlier backward pass freed what {} saved; set retain_graph on that pass",
+          op->name());
   for (const auto* slots : {&inputs, &outputs}) {
     for (const Slot& slot : *slots) {
       require(!slot.saved.defined() || slot.saved.version() == slot.saved_version, "backward",

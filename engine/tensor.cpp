@@ -95,7 +95,8 @@ Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
   storage->is_borrowed = true;
   storage->lender = std::move(owner);
   const std::int64_t row_stride = byte_strides.empty() ? 1 : byte_strides[0] / item;
-  return Impl::wrap({std::move(storage), static_cast<const std::byte*>(data), spec, row_stride, {}});
+  return Impl::wrap(
+      {std::move(storage), static_cast<const std::byte*>(data), spec, row_stride, {}});
 }
 
 Tensor::Impl& Tensor::impl() const {
@@ -112,6 +113,12 @@ std::uint64_t Tensor::version() const { return impl().layout.storage->version; }
 bool Tensor::is_sole_owner() const {
   return impl_.use_count() == 1 && impl_->layout.storage.use_count() == 1 &&
          !impl_->layout.storage->is_borrowed;
+}
+
+bool Tensor::shares_memory_with(const Tensor& other) const {
+  const Buffer<std::byte>& mine = impl().layout.storage->owned;
+  const std::byte* const theirs = other.impl().layout.data;
+  return std::less_equal{}(mine.begin(), theirs) && std::less{}(theirs, mine.end());
 }
 
 MatrixRef Tensor::matrix() const {

@@ -148,6 +148,7 @@ class Tensor {
   struct Impl;
 
   Impl& impl() const;
+  bool shares_memory_with(const Tensor& other) const;
   MatrixRef matrix(DType expected) const;
   MutableMatrixRef mutable_matrix(DType expected);
 

@@ -9,7 +9,8 @@ namespace nh = nearhop;
 
 int main(int argc, char** argv) try {
   const nh::Device device = nh::devices().back();
-  const nh::Dataset data = (argc > 1 ? nh::read_dataset(argv[1]) : nh::generate_dataset()).to(device);
+  const nh::Dataset data =
+      (argc > 1 ? nh::read_dataset(argv[1]) : nh::generate_dataset()).to(device);
   nh::require_trainable(data);
 
   nh::manual_seed(0);

@@ -53,9 +53,11 @@ class Tally {
   };
 
   void add(NodeId label) {
-    // The top byte of a multiplicative hash; the index wraps around by itself.
-    auto slot = static_cast<std::uint8_t>(static_cast<std::uint32_t>(label) * 0x9E3779B1U >> 24U);
-    while (table_[slot].count > 0 && table_[slot].label != label) ++slot;
+    std::uint32_t slot = static_cast<std::uint32_t>(label) * 0x9E3779B1U >> (32 - kSlotBits);
+    // One branch, taken only at a collision: whether a label is new cannot be predicted.
+    while (std::min<std::uint32_t>(table_[slot].count, table_[slot].label ^ label) != 0) {
+      slot = (slot + 1) % table_.size();
+    }
     used_[size_] = slot;
     size_ += table_[slot].count == 0 ? 1 : 0;
     table_[slot] = {label, table_[slot].count + 1};
@@ -67,8 +69,10 @@ class Tally {
   }
 
  private:
-  std::array<Entry, 256> table_{};
-  std::array<std::uint8_t, kClusterSamples + 1> used_{};
+  static constexpr unsigned kSlotBits = 10;
+
+  std::array<Entry, 1U << kSlotBits> table_{};
+  std::array<std::uint16_t, kClusterSamples + 1> used_{};
   int size_ = 0;
 };
 
@@ -105,7 +109,14 @@ void move_to_best_labels(const Level& level, const Labels& label, int rounds) {
   const auto move = [&](std::int64_t v, Tally& tally) {
     const auto sample = level.sample(v);
     if (sample.empty()) return;
-    for (const NodeId neighbour : sample) tally.add(load(label[neighbour]));
+    for (const NodeId neighbour : level.sample(std::min(v + 2, level.size() - 1))) {
+      __builtin_prefetch(&label[neighbour]);
+    }
+    for (const NodeId neighbour : sample) {
+      const NodeId vote = load(label[neighbour]);
+      __builtin_prefetch(&volume[vote]);
+      tally.add(vote);
+    }
     const NodeId current = load(label[v]);
     const std::int64_t own = level.volume[v];
     // The votes that a label would get by chance, per unit of its volume.

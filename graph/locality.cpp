@@ -16,9 +16,11 @@ Locality::Locality(const CsrView& csr, std::span<const NodeId> order) {
   std::ranges::fill(last_read, kNever);
 
   std::array<std::int64_t, 64> reads{};
+  constexpr std::int64_t kAhead = 8;
   std::int64_t now = 0;
   std::array<NodeId, 256> followed{};
   for (std::int64_t i = 0; i < csr.num_dst; ++i) {
+    if (i + kAhead < std::ssize(order)) __builtin_prefetch(csr.row(order[i + kAhead]).data());
     for (auto row = csr.row(order.empty() ? i : order[i]); !row.empty();) {
       const auto batch = row.first(std::min(row.size(), followed.size()));
       row = row.subspan(batch.size());

@@ -7,7 +7,8 @@
 namespace nearhop {
 namespace {
 
-constexpr int kUsesBeforeScheduling = 2;
+// One pass through a three-layer model is not yet reuse.
+constexpr int kUsesBeforeScheduling = 3;
 
 // The cost of the misses in both caches, in reads from the shared one per edge, at a usual width.
 double miss_cost(const Locality& locality) {
@@ -42,8 +43,8 @@ const RowSchedule& row_schedule(const Structure& structure) {
 
 bool earns_schedule(const Structure& structure, std::int64_t row_bytes) {
   if (structure.num_src() * row_bytes <= 2 * cache_sizes().core) return false;
-  const auto& uses =
-      structure.memo().get("large_uses", [] { return std::make_unique<std::atomic<std::int64_t>>(0); });
+  const auto& uses = structure.memo().get(
+      "large_uses", [] { return std::make_unique<std::atomic<std::int64_t>>(0); });
   return uses->fetch_add(1, std::memory_order_relaxed) >= kUsesBeforeScheduling;
 }
 

@@ -9,11 +9,10 @@ namespace {
 
 constexpr std::int64_t kTaskCost = 512;  // in edges
 constexpr std::int64_t kRowCost = 4;
-constexpr std::int64_t kMaxPanelRows = 2048;
-constexpr std::int64_t kMinPanels = 64;
 
 Segment whole(std::int64_t first_edge, std::int64_t target, std::int64_t length) {
-  return {first_edge, static_cast<std::int32_t>(target), static_cast<std::uint16_t>(length), 0, 0, 0};
+  return {first_edge, static_cast<std::int32_t>(target), static_cast<std::uint16_t>(length), 0, 0,
+          0};
 }
 
 // One segment for each row, or for each piece of a hub.

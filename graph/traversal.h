@@ -15,6 +15,10 @@ namespace nearhop {
 /// A longer row is a hub. It is cut into pieces of this length, whose results are merged in order.
 inline constexpr std::int64_t kMaxPieceEdges = 2048;
 
+/// With source blocks a task is a panel: at most this many rows, and this share of the work.
+inline constexpr std::int64_t kMaxPanelRows = 2048;
+inline constexpr std::int64_t kMinPanels = 32;
+
 struct Segment {
   std::int64_t first_edge;  // in CSR order
   std::int32_t target;      // a destination, or ~n for piece n of the hubs

@@ -20,10 +20,12 @@ double training_bytes(const Recipe& recipe, ModelKind kind, const Dataset& data)
   const bool is_deep = recipe.layers > 1;
   const double weights = (is_deep ? hidden * (in + inner_layers * hidden + out) : in * out) *
                          (kind == ModelKind::kSage ? 2 : 1);
-  // Each hidden layer's output is kept, and one gradient of that size; so are the logits and theirs.
+  // Each hidden layer's output is kept, and one gradient of that size; so are the logits and
+  // theirs.
   const double per_node = (is_deep ? recipe.layers * hidden : 0) + 2 * out;
   constexpr double kCopiesOfWeights = 3;  // themselves, their gradient, and the optimiser's state
-  return sizeof(float) * (kCopiesOfWeights * weights + per_node * static_cast<double>(data.num_nodes()));
+  return sizeof(float) *
+         (kCopiesOfWeights * weights + per_node * static_cast<double>(data.num_nodes()));
 }
 
 std::unique_ptr<NodeModel> make_model(const Recipe& recipe, ModelKind kind, const Dataset& data) {
@@ -37,11 +39,13 @@ std::unique_ptr<NodeModel> make_model(const Recipe& recipe, ModelKind kind, cons
   return std::make_unique<GCN>(options);
 }
 
-std::unique_ptr<Optimizer> make_optimizer(const Recipe& recipe, const std::vector<Tensor>& parameters) {
+std::unique_ptr<Optimizer> make_optimizer(const Recipe& recipe,
+                                          const std::vector<Tensor>& parameters) {
   const auto kind = parse_enum<OptimizerKind>("optimizer", kOptimizerNames, recipe.optimizer);
   if (kind == OptimizerKind::kSgd) {
     return std::make_unique<SGD>(
-        parameters, SGDOptions{.lr = recipe.lr, .momentum = 0.9, .weight_decay = recipe.weight_decay});
+        parameters,
+        SGDOptions{.lr = recipe.lr, .momentum = 0.9, .weight_decay = recipe.weight_decay});
   }
   const AdamOptions options{.lr = recipe.lr, .weight_decay = recipe.weight_decay};
   if (kind == OptimizerKind::kAdamW) return std::make_unique<AdamW>(parameters, options);
@@ -53,7 +57,8 @@ std::unique_ptr<Optimizer> make_optimizer(const Recipe& recipe, const std::vecto
 Recipe default_recipe(const Dataset& data) {
   require_trainable(data);
   const FeatureStatistics features = feature_statistics(data.x);
-  const bool counts_words = features.is_nonnegative && features.density < 0.5 && data.x.cols() >= 100;
+  const bool counts_words =
+      features.is_nonnegative && features.density < 0.5 && data.x.cols() >= 100;
   const bool has_few_labels = count_selected(data.train) < 1000;
   Recipe recipe;
   if (counts_words) {
@@ -68,8 +73,8 @@ TrainedModel train(const Recipe& recipe, Dataset data,
                    const std::function<void(const EpochReport&)>& on_epoch) {
   require_trainable(data);
   const auto kind = parse_enum<ModelKind>("model", kModelNames, recipe.model);
-  require_memory(fmt::format("training {} layers of width {} on {} nodes", recipe.layers, recipe.hidden,
-                             data.num_nodes()),
+  require_memory(fmt::format("training {} layers of width {} on {} nodes", recipe.layers,
+                             recipe.hidden, data.num_nodes()),
                  training_bytes(recipe, kind, data));
   manual_seed(recipe.seed);
   data.x = scale_features(data.x, recipe.scaling);

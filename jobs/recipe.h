@@ -29,7 +29,8 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
-/// Depends only on the kind of features and the number of training labels; docs/cli.md has the rule.
+/// Depends only on the kind of features and the number of training labels; docs/cli.md has the
+/// rule.
 Recipe default_recipe(const Dataset& data);
 
 struct TrainedModel {

@@ -79,7 +79,8 @@ TrainResult train(NodeModel& model, Optimizer& optimizer, const Dataset& data,
                   const TrainOptions& options) {
   require_trainable(data);
   require(options.epochs > 0, "train", "epochs must be positive, found {}", options.epochs);
-  require(options.patience >= 0, "train", "patience must not be negative, found {}", options.patience);
+  require(options.patience >= 0, "train", "patience must not be negative, found {}",
+          options.patience);
   const bool validates = count_selected(data.val) > 0;
   BestSoFar best(model);
   std::vector<double> seconds;
@@ -94,13 +95,16 @@ TrainResult train(NodeModel& model, Optimizer& optimizer, const Dataset& data,
       best.consider(report.epoch, *report.val_accuracy, *report.val_loss);
     }
     if (options.on_epoch) options.on_epoch(report);
-    if (validates && options.patience > 0 && report.epoch - best.last_progress() >= options.patience) break;
+    if (validates && options.patience > 0 &&
+        report.epoch - best.last_progress() >= options.patience)
+      break;
   }
 
   best.restore();
   const Tensor logits = predict(model, data);
-  require<Error>(std::isfinite(cross_entropy(logits, data.y, data.train).item()), "train",
-                 "the model's outputs are not finite; lower the learning rate, or scale the features");
+  require<Error>(
+      std::isfinite(cross_entropy(logits, data.y, data.train).item()), "train",
+      "the model's outputs are not finite; lower the learning rate, or scale the features");
   const auto score = [&](const Tensor& mask) {
     return count_selected(mask) > 0 ? std::optional(accuracy(logits, data.y, mask)) : std::nullopt;
   };

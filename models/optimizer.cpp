@@ -58,7 +58,8 @@ Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options, bo
             .weight_decay = options.weight_decay.value_or(decoupled ? 0.01 : 0),
             .decoupled = decoupled} {
   for (const double beta : {rule_.beta1, rule_.beta2}) {
-    require(beta >= 0 && beta < 1, "optimizer", "a beta must be from 0 and below 1, found {}", beta);
+    require(beta >= 0 && beta < 1, "optimizer", "a beta must be from 0 and below 1, found {}",
+            beta);
   }
   require_nonnegative("eps", rule_.eps);
   require_nonnegative("weight_decay", rule_.weight_decay);

@@ -18,7 +18,9 @@ def as_indices(where: str, name: str, values: ArrayLike) -> Array:
     return array.astype(np.int64)
 
 
-def as_weights(where: str, values: ArrayLike | None, dtype: DTypeLike | None = None) -> Array | None:
+def as_weights(
+    where: str, values: ArrayLike | None, dtype: DTypeLike | None = None
+) -> Array | None:
     """Real numbers as `dtype`, or else as the narrowest float type that keeps them."""
     if values is None:
         return None

@@ -47,9 +47,10 @@ void mul_kernel(const MulArgs& args) {
   const bool flat = args.a.ld == args.cols && args.out.ld == args.cols &&
                     (args.b_is_scalar || args.b.ld == args.cols);
   dispatch_float(args.dtype, [&]<class T>() {
-    parallel_runs(args.rows, args.cols, flat, [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-      mul_run<T>(args, row, col, count);
-    });
+    parallel_runs(args.rows, args.cols, flat,
+                  [&](std::int64_t row, std::int64_t col, std::int64_t count) {
+                    mul_run<T>(args, row, col, count);
+                  });
   });
 }
 
@@ -58,7 +59,8 @@ void sum_kernel(const SumArgs& args) {
     const auto piece = [&](std::int64_t begin, std::int64_t end) {
       return sum_run(static_cast<const T*>(args.x) + begin, end - begin);
     };
-    *static_cast<T*>(args.out) = static_cast<T>(parallel_reduce(args.count, grain_for(1), 0.0, piece));
+    *static_cast<T*>(args.out) =
+        static_cast<T>(parallel_reduce(args.count, grain_for(1), 0.0, piece));
   });
 }
 

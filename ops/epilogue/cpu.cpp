@@ -16,9 +16,11 @@ template <class T>
 void apply_typed(const ApplyEpilogueArgs& args) {
   const EpilogueArgs& epilogue = args.epilogue;
   const bool flat = epilogue.bias == nullptr && args.x.ld == args.cols &&
-                    args.out.ld == args.cols && (epilogue.beta == 0 || epilogue.addend.ld == args.cols);
+                    args.out.ld == args.cols &&
+                    (epilogue.beta == 0 || epilogue.addend.ld == args.cols);
   // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
-  const Finisher<T> finish(epilogue, args.out, args.x.data == args.out.data ? 0 : args.rows, args.cols);
+  const Finisher<T> finish(epilogue, args.out, args.x.data == args.out.data ? 0 : args.rows,
+                           args.cols);
   if (flat) {
     parallel_runs(args.rows, args.cols, true, [&](std::int64_t, std::int64_t col, std::int64_t n) {
       finish({0, col, 1, n}, args.x.row<T>(0) + col, 0);
@@ -66,7 +68,8 @@ void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column
         }
       }
       if (args.grad_result.data != nullptr) store(d, grad, args.grad_result.row<T>(row) + j, left);
-      if (column_sums != nullptr) store(d, hn::Add(load(d, column_sums + j), grad), column_sums + j);
+      if (column_sums != nullptr)
+        store(d, hn::Add(load(d, column_sums + j), grad), column_sums + j);
     }
   }
 }
@@ -76,9 +79,10 @@ void grad_typed(const Context& context, const EpilogueGradArgs& args) {
   if (args.grad_bias == nullptr) {
     const bool flat = args.grad.ld == args.cols && args.grad_result.ld == args.cols &&
                       (args.out.data == nullptr || args.out.ld == args.cols);
-    parallel_runs(args.rows, args.cols, flat, [&](std::int64_t row, std::int64_t col, std::int64_t n) {
-      grad_patch<T>(args, {row, col, 1, n}, nullptr);
-    });
+    parallel_runs(args.rows, args.cols, flat,
+                  [&](std::int64_t row, std::int64_t col, std::int64_t n) {
+                    grad_patch<T>(args, {row, col, 1, n}, nullptr);
+                  });
     return;
   }
   constexpr std::int64_t kMaxBlocks = 256;
@@ -94,7 +98,8 @@ void grad_typed(const Context& context, const EpilogueGradArgs& args) {
   const Tag<T> d;
   for (std::int64_t j = 0; j < args.cols; j += kLanes<Tag<T>>) {
     auto total = hn::Zero(d);
-    for (std::int64_t b = 0; b < num_blocks; ++b) total = hn::Add(total, load(d, &sums[b * ld + j]));
+    for (std::int64_t b = 0; b < num_blocks; ++b)
+      total = hn::Add(total, load(d, &sums[b * ld + j]));
     store(d, total, static_cast<T*>(args.grad_bias) + j, args.cols - j);
   }
 }

@@ -78,12 +78,13 @@ HWY_INLINE hn::Vec<D> activate(D d, Activation activation, hn::Vec<D> x) {
   return activate_smooth(d, activation, x);
 }
 
-/// A rectangle of the output.
+/// Some columns of `rows` rows of the output: those from `row` on, or those in a list.
 struct Patch {
   std::int64_t row;
   std::int64_t col;
   std::int64_t rows;
   std::int64_t cols;
+  const std::int32_t* listed_rows = nullptr;
 };
 
 /// Applies an epilogue to patches of a result, and writes them out.
@@ -104,16 +105,16 @@ class Finisher {
     return streams_ && has_aligned_rows(out_.row<T>(0) + col, cols);
   }
 
-  /// Row i of the patch is scale * values[i * ld + ...]. Call hwy::FlushStream() after the last.
+  /// Row i of the patch is at values + i * ld. Call hwy::FlushStream() after the last.
   template <class Value>
-  void operator()(Patch patch, const Value* values, std::int64_t ld, double scale = 1) const {
+  void operator()(const Patch& patch, const Value* values, std::int64_t ld) const {
     // Without the calls of the other activations, the constants stay in registers.
     if (args_.activation == Activation::kRelu) {
-      finish<Activation::kRelu>(patch, values, ld, scale);
+      finish<Activation::kRelu>(patch, values, ld);
     } else if (args_.activation == Activation::kNone) {
-      finish<Activation::kNone>(patch, values, ld, scale);
+      finish<Activation::kNone>(patch, values, ld);
     } else {
-      finish<kAnyActivation>(patch, values, ld, scale);
+      finish<kAnyActivation>(patch, values, ld);
     }
   }
 
@@ -121,19 +122,23 @@ class Finisher {
   static constexpr Activation kAnyActivation = Activation::kElu;
 
   template <Activation kActivation, class Value>
-  HWY_NOINLINE void finish(Patch patch, const Value* values, std::int64_t ld, double scale) const {
+  HWY_NOINLINE void finish(const Patch& given, const Value* values, std::int64_t ld) const {
+    // Vector stores may alias anything, so whatever the loop reads is copied first.
     const Tag<T> d;
+    const Patch patch{given.row, given.col, given.rows, given.cols, given.listed_rows};
+    const MutableMatrixRef all = out_;
     const EpilogueArgs args = args_;
     const DropoutMask mask = mask_;
     const Activation activation = kActivation == kAnyActivation ? args.activation : kActivation;
-    const auto alpha = splat(d, args.alpha * scale);
+    const auto alpha = splat(d, args.alpha);
     const auto beta = splat(d, args.beta);
     const T* const bias = static_cast<const T*>(args.bias);
     const bool streaming = streams(patch.col, patch.cols);
     const bool drops = args.dropout > 0;
-    for (std::int64_t row = patch.row; row < patch.row + patch.rows; ++row, values += ld) {
+    for (std::int64_t i = 0; i < patch.rows; ++i, values += ld) {
+      const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
       const T* const addend = args.beta != 0 ? args.addend.row<T>(row) + patch.col : nullptr;
-      T* const out = out_.row<T>(row) + patch.col;
+      T* const out = all.row<T>(row) + patch.col;
       const std::int64_t position = row * cols_ + patch.col;
       for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
         const std::int64_t left = patch.cols - j;

@@ -18,7 +18,8 @@ class EpilogueGrad final : public Op {
 
   std::string_view name() const override { return "epilogue_grad"; }
   OpTraits traits() const override {
-    return {.row_wise = !for_bias_, .overwritable = changes_grad() ? Positions{kGrad} : Positions{}};
+    return {.row_wise = !for_bias_,
+            .overwritable = changes_grad() ? Positions{kGrad} : Positions{}};
   }
 
   std::vector<TensorSpec> infer(Inputs in) const override {

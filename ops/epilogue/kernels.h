@@ -18,8 +18,9 @@ struct EpilogueArgs {
   double dropout = 0;
   const std::int64_t* dropout_key = nullptr;
 
-  bool only_scales() const {
-    return beta == 0 && bias == nullptr && activation == Activation::kNone && dropout == 0;
+  bool changes_nothing() const {
+    return alpha == 1 && beta == 0 && bias == nullptr && activation == Activation::kNone &&
+           dropout == 0;
   }
 };
 
@@ -37,8 +38,8 @@ struct EpilogueGradArgs {
   std::int64_t rows;
   std::int64_t cols;
   MatrixRef grad;
-  MatrixRef out;          // of the forward pass; absent without an activation
-  EpilogueArgs epilogue;  // its activation and dropout
+  MatrixRef out;                 // of the forward pass; absent without an activation
+  EpilogueArgs epilogue;         // its activation and dropout
   MutableMatrixRef grad_result;  // optional; may be grad
   void* grad_bias;               // optional
 };

@@ -88,8 +88,9 @@ Total score_rows(const MeanScoreArgs& args, std::int64_t begin, std::int64_t end
     const std::int64_t label = input.labels[i];
     if (label < 0 || label >= input.classes) return {.bad_row = i};
     const T* const row = input.logits.row<T>(i);
-    total.sum += args.score == Score::kAccuracy ? static_cast<double>(is_correct(row, input.classes, label))
-                                                : row_loss(row, input.classes, label);
+    total.sum += args.score == Score::kAccuracy
+                     ? static_cast<double>(is_correct(row, input.classes, label))
+                     : row_loss(row, input.classes, label);
     ++total.count;
   }
   return total;
@@ -113,7 +114,8 @@ void grad_rows(const CrossEntropyGradArgs& args, std::int64_t begin, std::int64_
     const Accumulator<T> sum = sum_of_exponentials(row, input.classes, shift);
     const auto factor = hn::Set(d, sum == 0 ? 0 : scale / sum);
     for (std::int64_t j = 0; j < input.classes; j += kLanes<Tag<T>>) {
-      const auto is_label = hn::Eq(hn::Iota(d, 0), splat(d, static_cast<double>(input.labels[i] - j)));
+      const auto is_label =
+          hn::Eq(hn::Iota(d, 0), splat(d, static_cast<double>(input.labels[i] - j)));
       const auto grad = hn::MulSub(exponentials(row, j, input.classes, shift), factor,
                                    hn::IfThenElseZero(is_label, hn::Set(d, scale)));
       store(d, grad, out + j, input.classes - j);
@@ -126,14 +128,16 @@ void grad_rows(const CrossEntropyGradArgs& args, std::int64_t begin, std::int64_
 void mean_score_kernel(const MeanScoreArgs& args) {
   const LabelledRows& input = args.input;
   const Total total = dispatch_float(input.dtype, [&]<class T>() {
-    return parallel_reduce(input.rows, grain_for(input.classes), Total{},
-                           [&](std::int64_t begin, std::int64_t end) { return score_rows<T>(args, begin, end); });
+    return parallel_reduce(
+        input.rows, grain_for(input.classes), Total{},
+        [&](std::int64_t begin, std::int64_t end) { return score_rows<T>(args, begin, end); });
   });
   if (total.bad_row >= 0) {
     fail(args.op, "labels[{}] is {}; expected a class below {}, or -1 for no label", total.bad_row,
          input.labels[total.bad_row], input.classes);
   }
-  require(total.count > 0, args.op, "none of the {} rows is both in the mask and labelled", input.rows);
+  require(total.count > 0, args.op, "none of the {} rows is both in the mask and labelled",
+          input.rows);
   *args.mean = total.sum / static_cast<double>(total.count);
   *args.count = total.count;
 }

@@ -54,7 +54,7 @@ class Product {
         finish_(args.epilogue, args.out, args.m, args.n),
         rows_(Axis::even(args.m, kMaxRows, kTileRows)),
         cols_(Axis::even(args.n, kMaxCols, kVector)),
-        depths_(Axis::even(args.k, args.trans_a ? 96 : 384, 1)) {
+        depths_(Axis::even(args.k, args.trans_a ? 64 : 384, 1)) {
     // The parts depend on the shape alone, because they decide the order of additions.
     const std::int64_t parts = std::min(args.k / 512, kMaxParts / (rows_.count() * cols_.count()));
     parts_ = Axis::even(depths_.count(), ceil_div(depths_.count(), std::max(parts, 1L)), 1);
@@ -79,7 +79,8 @@ class Product {
           context_.scratch<Acc>((one_pass ? kTileRows : rows_.block) * cols_.block)};
       while (const auto task = queue.next()) {
         const std::int64_t outer = *task / rows_.count();
-        run_task(rows_[*task % rows_.count()], outer % cols_.count(), outer / cols_.count(), scratch);
+        run_task(rows_[*task % rows_.count()], outer % cols_.count(), outer / cols_.count(),
+                 scratch);
       }
       hwy::FlushStream();
     });
@@ -99,7 +100,9 @@ class Product {
     constexpr std::int64_t kLine = kCacheLine / sizeof(T);
     return round_up(rows_.block, 2 * kLine) + kLine;
   }
-  static Axis panels_of(Range cols) { return Axis::even(cols.size, kTileVectors * kVector, kVector); }
+  static Axis panels_of(Range cols) {
+    return Axis::even(cols.size, kTileVectors * kVector, kVector);
+  }
 
   // Panel by panel, each padded with zeros to whole vectors.
   void pack_b(Range depth, Range cols, Acc* packed) const {
@@ -146,7 +149,8 @@ class Product {
     return {packed, rows.size, 1, packed_a_ld()};
   }
 
-  void run_task(Range rows, std::int64_t col_block, std::int64_t part, const Scratch& scratch) const {
+  void run_task(Range rows, std::int64_t col_block, std::int64_t part,
+                const Scratch& scratch) const {
     const Range cols = cols_[col_block];
     const Range steps = parts_[part];
     const Axis panels = panels_of(cols);
@@ -164,20 +168,22 @@ class Product {
       if (args_.trans_a && !is_last) lookahead = toward_block(rows, cols, depths_[step + 1]);
 
       for (std::int64_t i = 0; i < rows.size; i += kTileRows) {
-        const Patch band{rows.begin + i, cols.begin, std::min<std::int64_t>(kTileRows, rows.size - i),
-                         cols.size};
+        const Patch band{rows.begin + i, cols.begin,
+                         std::min<std::int64_t>(kTileRows, rows.size - i), cols.size};
         if (!args_.trans_a) lookahead = toward_next_band(band, depth);
         for (std::int64_t p = 0; p < panels.count(); ++p) {
           const Range panel = panels[p];
           const std::int64_t vectors = ceil_div(panel.size, kVector);
-          Acc* const c = &scratch.c[(parts_.block == 1 ? 0 : i) * cols_.block + panel.begin * kTileRows];
+          Acc* const c =
+              &scratch.c[(parts_.block == 1 ? 0 : i) * cols_.block + panel.begin * kTileRows];
           const TileRows<T> tile{a.first + i * a.row_step, band.rows, a.row_step, a.k_step};
           with_constant<kTileVectors>(vectors, [&]<int kVectors>() {
             multiply_tile<kVectors>(tile, b + panel.begin * depth.size, depth.size, c,
                                     step > steps.begin, lookahead);
           });
           if (is_last) {
-            write({band.row, cols.begin + panel.begin, band.rows, panel.size}, part, c, vectors * kVector);
+            write({band.row, cols.begin + panel.begin, band.rows, panel.size}, part, c,
+                  vectors * kVector);
           }
         }
       }
@@ -207,7 +213,7 @@ class Product {
     return lookahead;
   }
 
-  void write(Patch patch, std::int64_t part, const Acc* tile, std::int64_t ld) const {
+  void write(const Patch& patch, std::int64_t part, const Acc* tile, std::int64_t ld) const {
     if (parts_.count() == 1) return finish_(patch, tile, ld);
     for (std::int64_t i = 0; i < patch.rows; ++i) {
       std::copy_n(tile + i * ld, patch.cols,

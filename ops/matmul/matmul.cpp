@@ -78,7 +78,8 @@ class Matmul final : public Op {
     const auto add_product = [&](int input, const Tensor& x, bool trans_x, const Tensor& y,
                                  bool trans_y) {
       if (!pass.needs_grad(input)) return;
-      pass.add_grad(input, matmul(x, y, {trans_x, trans_y, {.addend = pass.take_partial_grad(input)}}));
+      pass.add_grad(input,
+                    matmul(x, y, {trans_x, trans_y, {.addend = pass.take_partial_grad(input)}}));
     };
     if (trans_b_) {
       add_product(kB, grad, true, a, trans_a_);

@@ -78,9 +78,9 @@ struct TileRows {
 
 /// c = (or +=) a b. `b` is a packed panel of kVectors vectors a row, and so is the tile `c`.
 template <int kVectors, class T>
-HWY_NOINLINE void multiply_tile(TileRows<T> a, const Accumulator<T>* HWY_RESTRICT b,
-                                std::int64_t depth, Accumulator<T>* HWY_RESTRICT c, bool accumulates,
-                                Lookahead& lookahead) {
+HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_RESTRICT b,
+                                std::int64_t depth, Accumulator<T>* HWY_RESTRICT c,
+                                bool accumulates, Lookahead& lookahead) {
   const Tag<T> d;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const T* row[kTileRows];
@@ -92,11 +92,12 @@ HWY_NOINLINE void multiply_tile(TileRows<T> a, const Accumulator<T>* HWY_RESTRIC
       sum[i][v] = accumulates ? hn::Load(d, c + (i * kVectors + v) * kVector) : hn::Zero(d);
     }
   }
+  const std::int64_t k_step = a.k_step;
   std::int64_t at = 0;
   for (; depth > 0; depth -= Lookahead::kStepsPerBurst) {
     lookahead.burst();
     const auto* const end = b + std::min(depth, Lookahead::kStepsPerBurst) * kVectors * kVector;
-    for (; b != end; b += kVectors * kVector, at += a.k_step) {
+    for (; b != end; b += kVectors * kVector, at += k_step) {
       hn::Vec<Tag<T>> column[kVectors];
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = hn::Load(d, b + v * kVector);
       NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {

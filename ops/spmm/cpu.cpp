@@ -33,27 +33,34 @@ template <class T>
 Tile<T> pack(const Tile<T>& tile, std::int64_t rows, T* packed) {
   const hn::ScalableTag<T> d;
   const std::int64_t ld = packed_ld<T>(tile.cols);
-  parallel_each(rows, tile.cols, [&](std::int64_t row) {
-    for (std::int64_t j = 0; j < tile.cols; j += kLanes<decltype(d)>) {
-      const std::int64_t from = std::min(j, tile.cols - kLanes<decltype(d)>);
-      hn::Store(hn::LoadU(d, tile.x + row * tile.ld + from), d, packed + row * ld + j);
+  parallel_for(rows, grain_for(tile.cols), [=](std::int64_t begin, std::int64_t end) {
+    const Tile<T> from = tile;
+    for (std::int64_t row = begin; row < end; ++row) {
+      for (std::int64_t j = 0; j < from.cols; j += kLanes<decltype(d)>) {
+        const std::int64_t col = std::min(j, from.cols - kLanes<decltype(d)>);
+        hn::Store(hn::LoadU(d, from.x + row * from.ld + col), d, packed + row * ld + j);
+      }
     }
   });
   return {packed, ld, true, tile.col, tile.cols};
 }
 
 template <class Reducer, class T>
-void reduce_tile(const Context& context, const Traversal& traversal, const Tile<T>& tile,
-                 const T* weight, bool prefetches, const RowWriter<T>& writer) {
+void reduce_tile(const Context& context, const SpmmArgs& args, const Traversal& traversal,
+                 const Tile<T>& tile, const RowWriter<T>& writer) {
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const std::int64_t vectors = ceil_div(tile.cols, kVector);
-  const std::int64_t num_strips = ceil_div(vectors, tune(6) ? std::min(tune(6), kStripVectors<Reducer>) : kStripVectors<Reducer>);
+  const std::int64_t num_strips = ceil_div(vectors, kStripVectors<Reducer>);
   const std::int64_t num_tasks = traversal.num_tasks();
   const std::int64_t num_edges = traversal.tasks.back().edge;
   // Long runs keep the prefetches flowing; short ones let threads share a small graph.
   const std::int64_t cost = (num_edges + 4 * traversal.segments.size()) / num_tasks;
-  const std::int64_t run = std::max(ceil_div(8192, cost * vectors),
-                                    std::min(ceil_div(16384, cost), num_tasks / (8L * num_threads())));
+  const std::int64_t run =
+      std::max(ceil_div(8192, cost * vectors),
+               std::min(ceil_div(65536, cost), num_tasks / (8L * num_threads())));
+  // Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
+  const std::int64_t tile_bytes = args.structure->num_src() * tile.ld * std::int64_t{sizeof(T)};
+  const std::int64_t lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128;
 
   run_workers(ceil_div(num_tasks, run), [&](TaskQueue& queue) {
     const auto slots = context.scratch<Accumulator<T>>(
@@ -64,15 +71,16 @@ void reduce_tile(const Context& context, const Traversal& traversal, const Tile<
       const Walk<T> walk{.begin = traversal.segments.data() + first.segment,
                          .end = traversal.segments.data() + last.segment,
                          .src = traversal.src.data<NodeId>() + first.edge,
-                         .weight = weight,
+                         .weight = static_cast<const T*>(args.weight),
                          .in_csr_order = traversal.in_csr_order,
                          .edges_beyond = num_edges - last.edge,
-                         .prefetches = prefetches};
+                         .lines_ahead = lines_ahead};
       for (std::int64_t strip = 0; strip < num_strips; ++strip) {
         const std::int64_t begin = vectors * strip / num_strips * kVector;
         const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
         reduce_any_strip<Reducer, T>(
-            walk, {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, slots.data()},
+            walk,
+            {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, slots.data()},
             writer);
       }
     }
@@ -96,10 +104,10 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& pl
   const RowWriter<T> writer(context, args, order);
   const auto packed = context.scratch<T>(plan.packs ? num_src * packed_ld<T>(plan.tile) : 0);
   for (std::int64_t col = 0; col < args.width; col += plan.tile) {
-    Tile<T> tile{args.x.row<T>(0) + col, args.x.ld, false, col, std::min(plan.tile, args.width - col)};
+    Tile<T> tile{args.x.row<T>(0) + col, args.x.ld, false, col,
+                 std::min(plan.tile, args.width - col)};
     if (plan.packs && tile.cols >= kLanes<Tag<T>>) tile = pack(tile, num_src, packed.data());
-    tile_reducer<T>(args)(context, order, tile, static_cast<const T*>(args.weight), plan.prefetches,
-                          writer);
+    tile_reducer<T>(args)(context, args, order, tile, writer);
   }
   parallel_each(std::ssize(order.hubs), 8 * args.width,
                 [&](std::int64_t hub) { writer.merge(order.hubs[hub]); });

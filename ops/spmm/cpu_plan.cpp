@@ -1,14 +1,136 @@
+// Picks the cheapest of a few plans under a model of the caches. The model needs only to rank
+// them, so its constants, fitted on one processor, carry over to others.
 #include <nearhop/engine/machine.h>
 #include <nearhop/graph/schedule.h>
 #include <nearhop/ops/spmm/cpu_plan.h>
 
+#include <bit>
+
 namespace nearhop::cpu {
-int g_tune[16] = {128, 8, 32, 1, 0, 1, 0};
-int tune(int i) { return g_tune[i]; }
+namespace {
+
+// Nanoseconds of one core.
+constexpr double kEdgeCost = 0.3;
+constexpr double kSegmentCost = 4;
+constexpr double kLineCost = 0.2;         // of reading a cache line from L2
+constexpr double kStraddleCost = 0.06;    // more, if loads cross its ends
+constexpr double kSharedLineCost = 0.4;   // more, if it comes from L3
+constexpr double kMemoryLineCost = 1.25;  // more again, if it comes from memory
+constexpr double kPackedLineCost = 8;     // of copying it into a tile
+
+class CostModel {
+ public:
+  // Without a measured locality, sources are taken to be read at random.
+  CostModel(const SpmmArgs& args, const Locality* locality)
+      : args_(args),
+        locality_(locality),
+        item_bytes_(static_cast<std::int64_t>(size_of(args.dtype))),
+        num_src_(static_cast<double>(args.structure->num_src())),
+        num_dst_(static_cast<double>(args.structure->num_dst())),
+        num_edges_(static_cast<double>(args.structure->num_edges())) {}
+
+  double operator()(const SpmmPlan& plan) const {
+    const double lines =
+        plan.packs ? static_cast<double>(packed_lines(plan.tile)) : lines_in_place(plan.tile);
+    // Where it lies, a tile takes as many of the cache's sets as whole rows would.
+    const auto row_bytes = static_cast<double>(plan.packs ? packed_lines(plan.tile) * kCacheLine
+                                                          : args_.width * item_bytes_);
+    const CacheSizes cache = cache_sizes();
+    const double core_rows = 0.8 * static_cast<double>(cache.core) / row_bytes;
+    double core_misses = miss_share(core_rows);
+    double segments = num_dst_;
+    if (const auto block = static_cast<double>(plan.traversal.source_block); block > 0) {
+      const double reads_of_a_source =
+          num_edges_ / num_src_ * std::min(kMaxPanelRows / num_dst_, 1.0 / kMinPanels);
+      const double cold = 1 / (1 + reads_of_a_source);
+      core_misses = std::min(core_misses, cold + (1 - cold) * std::max(1 - core_rows / block, 0.0));
+      segments = std::max(std::min(num_dst_ * num_src_ / block, num_edges_), num_dst_);
+    }
+    const bool straddles =
+        lines * kCacheLine > static_cast<double>(plan.tile * item_bytes_) && !plan.packs;
+    const double line =
+        kLineCost + (straddles ? kStraddleCost : 0) + kSharedLineCost * core_misses +
+        kMemoryLineCost * miss_share(0.7 * static_cast<double>(cache.shared) / row_bytes);
+    const double pass = num_edges_ * (kEdgeCost + lines * line) + segments * kSegmentCost +
+                        (plan.packs ? num_src_ * lines * kPackedLineCost : 0);
+    return pass * static_cast<double>(ceil_div(args_.width, plan.tile));
+  }
+
+  std::int64_t packed_lines(std::int64_t tile) const {
+    return ceil_div(tile * item_bytes_, kCacheLine);
+  }
+
+  // The narrowest whole number of cache lines that covers the width in as few passes as `lines`.
+  std::int64_t even_tile(std::int64_t lines) const {
+    const std::int64_t all = packed_lines(args_.width);
+    return std::min(args_.width, ceil_div(all, ceil_div(all, lines)) * kCacheLine / item_bytes_);
+  }
+
+ private:
+  double miss_share(double rows) const {
+    return locality_ != nullptr ? locality_->miss_share(rows) : std::max(1 - rows / num_src_, 0.0);
+  }
+
+  // A row that does not start on a cache line may reach into one more.
+  double lines_in_place(std::int64_t tile) const {
+    constexpr int kRows = 16;
+    std::int64_t lines = 0;
+    for (int row = 0; row < kRows; ++row) {
+      const std::int64_t start =
+          reinterpret_cast<std::intptr_t>(args_.x.data) + row * args_.x.ld * item_bytes_;
+      lines += ceil_div(start % kCacheLine + tile * item_bytes_, kCacheLine);
+    }
+    return static_cast<double>(lines) / kRows;
+  }
+
+  const SpmmArgs& args_;
+  const Locality* locality_;
+  std::int64_t item_bytes_;
+  double num_src_;
+  double num_dst_;
+  double num_edges_;
+};
+
+}  // namespace
 
 SpmmPlan plan_spmm(const SpmmArgs& args) {
-  return {{args.tuning.schedule.value_or(false), args.tuning.source_block.value_or(0)},
-          std::min(args.tuning.feature_tile.value_or(args.width), args.width), tune(4) != 0, tune(5) != 0};
+  const Structure& structure = *args.structure;
+  const SpmmTuning& tuning = args.tuning;
+  const std::int64_t row_bytes = args.width * static_cast<std::int64_t>(size_of(args.dtype));
+  const bool is_reused = earns_schedule(structure, row_bytes);
+  const bool scheduled = tuning.schedule.value_or(is_reused);
+  // A winner's position would have to be put aside too, and that is not worth a loop of its own.
+  const bool can_block = args.winner.data == nullptr;
+  const std::int64_t given_block = can_block ? tuning.source_block.value_or(0) : 0;
+  SpmmPlan best{{scheduled, given_block < structure.num_src() ? given_block : 0},
+                std::min(tuning.feature_tile.value_or(args.width), args.width),
+                false};
+  if (structure.num_src() * row_bytes <= cache_sizes().core) return best;
+
+  const CostModel cost(args, scheduled ? &row_schedule(structure).locality : nullptr);
+  const SpmmPlan plain = best;
+  // The plain plan needs no scratch memory, so another has to win clearly.
+  double lowest = 0.95 * cost(plain);
+  const auto consider = [&](const SpmmPlan& plan) {
+    if (const double candidate = cost(plan); candidate < lowest) {
+      lowest = candidate;
+      best = plan;
+    }
+  };
+  for (const std::int64_t lines : {cost.packed_lines(args.width), 16L, 8L, 4L, 2L}) {
+    SpmmPlan plan = plain;
+    if (!tuning.feature_tile) plan.tile = cost.even_tile(lines);
+    plan.packs = true;
+    consider(plan);
+    if (!is_reused || !can_block || tuning.source_block) continue;
+    // A power of two, so that many widths share few of the graph's remembered traversals.
+    const auto block = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+        cache_sizes().core / (cost.packed_lines(plan.tile) * kCacheLine)));
+    if (block == 0 || block >= structure.num_src()) continue;
+    plan.traversal.source_block = block;
+    consider(plan);
+  }
+  return best;
 }
 
 }  // namespace nearhop::cpu

@@ -6,14 +6,12 @@
 
 namespace nearhop::cpu {
 
-int tune(int);
 struct SpmmPlan {
   TraversalOptions traversal;
   /// Columns per pass over the graph. A narrower tile keeps more sources in cache.
   std::int64_t tile;
   /// Copy each tile first, so that its rows start on cache lines and lie side by side.
   bool packs;
-  bool prefetches;
 };
 
 SpmmPlan plan_spmm(const SpmmArgs& args);

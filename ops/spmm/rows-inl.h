@@ -30,39 +30,37 @@ class RowWriter {
       return sign < 0 ? sign : 1 / static_cast<Acc>(degree);
     }
     Acc row_scale(Segment last) const {
-      return row_scale(is_scaled && last.resumes != 0 ? offsets[last.target + 1] - offsets[last.target]
-                                                      : last.length);
+      return row_scale(last.resumes != 0 ? offsets[last.target + 1] - offsets[last.target]
+                                         : last.length);
     }
 
     MutableMatrixRef out;
     const std::int64_t* offsets;
-    Acc alpha;
     Acc sign;
     bool is_scaled;
   };
 
   RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal)
       : args_(args),
-        direct_{args.out, CsrView(*args.structure).offsets, static_cast<Acc>(args.epilogue.alpha),
+        direct_{args.out, CsrView(*args.structure).offsets,
                 static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
                 args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
         finish_(args.epilogue, args.out, args.structure->num_dst(), args.width),
         pieces_(context.scratch<Acc>(traversal.num_pieces * args.width)),
         piece_winners_(context.scratch<std::int32_t>(keeps_winners() ? pieces_.size() : 0)) {}
 
-  bool only_scales() const { return args_.epilogue.only_scales(); }
+  bool has_no_epilogue() const { return args_.epilogue.changes_nothing(); }
   bool streams(std::int64_t col, std::int64_t cols) const { return finish_.streams(col, cols); }
   const Direct& direct() const { return direct_; }
 
-  HWY_NOINLINE void write(Segment last, std::int64_t col, std::int64_t cols, const Acc* values) const {
-    if (last.target >= 0) {
-      finish_({last.target, col, 1, cols}, values, 0, direct_.row_scale(last));
-    } else {
-      std::copy_n(values, cols, &pieces_[~last.target * args_.width + col]);
-    }
+  /// Applies the epilogue to finished, scaled rows.
+  void write(const Patch& patch, const Acc* values, std::int64_t ld) const {
+    finish_(patch, values, ld);
   }
 
-  HWY_NOINLINE void write_winners(Segment whole, std::int64_t col, std::int64_t cols,
+  Acc* piece_of(Segment last) const { return &pieces_[~last.target * args_.width]; }
+
+  HWY_NOINLINE void write_winners(const Segment& whole, std::int64_t col, std::int64_t cols,
                                   const Acc* positions) const {
     std::int32_t* const out = whole.target >= 0 ? args_.winner.row<std::int32_t>(whole.target)
                                                 : &piece_winners_[~whole.target * args_.width];
@@ -82,7 +80,9 @@ class RowWriter {
         for (std::int64_t j = 0; j < width; ++j) total[j] += total[piece * width + j];
       }
     }
-    finish_({hub.dst, 0, 1, width}, total, 0, direct_.row_scale(degree));
+    const Acc scale = direct_.row_scale(degree);
+    for (std::int64_t j = 0; j < width; ++j) total[j] *= scale;
+    finish_({hub.dst, 0, 1, width}, total, 0);
     hwy::FlushStream();
   }
 

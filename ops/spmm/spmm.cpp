@@ -99,16 +99,18 @@ class Spmm final : public Op {
   void backward(Backward& pass) const override {
     const Tensor grad = epilogue_.backward(pass);
     if (!pass.needs_grad(kX)) return;
-    Graph graph = pass.input(kWeight).defined()
-                      ? Graph(graph_.shared_structure(), csr_weight(pass.input(kWeight), grad.dtype()))
-                      : graph_.sorted().to(grad.dtype());
+    Graph graph =
+        pass.input(kWeight).defined()
+            ? Graph(graph_.shared_structure(), csr_weight(pass.input(kWeight), grad.dtype()))
+            : graph_.sorted().to(grad.dtype());
     if (keeps_winners_) {
       pass.add_grad(kX, call(WinnerGrad(graph), grad, pass.take_output(1)));
       return;
     }
     if (reduce_ == Reduce::kMean) graph = mean_normalize(graph, grad.dtype());
-    pass.add_grad(kX, spmm(graph.transposed(), grad,
-                           {.epilogue = {.addend = pass.take_partial_grad(kX)}, .tuning = tuning_}));
+    pass.add_grad(kX,
+                  spmm(graph.transposed(), grad,
+                       {.epilogue = {.addend = pass.take_partial_grad(kX)}, .tuning = tuning_}));
   }
 
  private:

@@ -19,7 +19,9 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 
 /// The most vectors in a strip.
 template <class Reducer>
-inline constexpr int kStripVectors = Reducer::kKeepsWinner ? 4 : kVectorRegisters / 2 > 8 ? 16 : 8;
+inline constexpr int kStripVectors = Reducer::kKeepsWinner      ? 4
+                                     : kVectorRegisters / 2 > 8 ? 16
+                                                                : 8;
 
 template <class T>
 struct Strip {
@@ -40,7 +42,7 @@ struct Walk {
   const T* weight;  // by CSR position; null for all ones
   bool in_csr_order;
   std::int64_t edges_beyond;  // how far past its own end `src` may be read
-  bool prefetches;
+  std::int64_t lines_ahead;   // how many cache lines of x to keep on their way
 };
 
 template <class Reducer, int kVectors, class D, class T>
@@ -51,31 +53,41 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
   constexpr std::int64_t kLines = ceil_div(kWidth, kPerLine);
   constexpr std::int64_t kSegmentsAhead = 6;
-  const std::int64_t ahead = std::min(walk.edges_beyond, std::clamp<std::int64_t>(tune(0) / kLines, tune(1), tune(2)));
+  const std::int64_t ahead =
+      std::min(walk.edges_beyond, std::min<std::int64_t>(walk.lines_ahead / kLines, 128));
 
   const std::int64_t last_out = strip.cols - kLanes<D>;
   const std::int64_t last_in = strip.is_packed ? kWidth - kLanes<D> : last_out;
-  const auto offset = [](int v, std::int64_t last) { return v + 1 < kVectors ? v * kLanes<D> : last; };
+  const auto offset = [](int v, std::int64_t last) {
+    return v + 1 < kVectors ? v * kLanes<D> : last;
+  };
   const bool straddles = !has_aligned_rows(strip.x, strip.ld);
-  const bool is_direct = !Reducer::kKeepsWinner && writer.only_scales();
+  const bool prefetches_weights = walk.weight != nullptr && !walk.in_csr_order;
+  const bool is_direct = writer.has_no_epilogue();
   const bool streams = writer.streams(strip.col, strip.cols);
   const typename RowWriter<T>::Direct direct = writer.direct();
+  const bool rescales = direct.is_scaled;
+  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], auto* to, std::int64_t last) HWY_ATTR {
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, vectors[v], to + offset(v, last));
+  };
 
-  const bool pf_out = tune(3);
+  // Rows wait here for the epilogue, which is too long to inline and too costly to call for each.
+  constexpr int kBatch = 64 / kVectors;
+  HWY_ALIGN Acc batch[kBatch * kWidth];
+  NodeId batch_rows[kBatch];
+  int batched = 0;
+  const auto write_batch = [&](int rows) HWY_ATTR {
+    if (rows > 0) writer.write({0, strip.col, rows, strip.cols, batch_rows}, batch, kWidth);
+  };
+
   const NodeId* src = walk.src;
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
-    if (!walk.in_csr_order && walk.end - next > kSegmentsAhead) {
+    if (Reducer::kScaled && prefetches_weights && walk.end - next > kSegmentsAhead) {
       const Segment& later = next[kSegmentsAhead];
-      if (Reducer::kScaled && walk.weight != nullptr) {
-        hwy::Prefetch(walk.weight + later.first_edge);
-        hwy::Prefetch(walk.weight + later.first_edge + std::min<std::int64_t>(later.length, kPerLine));
-      }
-      if (!streams && later.target >= 0 && later.suspends == 0 && pf_out) {
-        const T* const out = direct.out.template row<T>(later.target) + strip.col;
-        NEARHOP_UNROLL for (int line = 0; line < kLines; ++line) hwy::Prefetch(out + line * kPerLine);
-        hwy::Prefetch(out + strip.cols - 1);
-      }
+      hwy::Prefetch(walk.weight + later.first_edge);
+      hwy::Prefetch(walk.weight + later.first_edge +
+                    std::min<std::int64_t>(later.length, kPerLine));
     }
 
     hn::Vec<D> result[kVectors];
@@ -89,11 +101,10 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
 
     const T* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
     for (std::int64_t i = 0; i < segment.length; ++i) {
-      if (walk.prefetches) {
-        const T* const later = strip.x + src[i + ahead] * strip.ld;
-        NEARHOP_UNROLL for (int line = 0; line < kLines; ++line) hwy::Prefetch(later + line * kPerLine);
-        if (straddles) hwy::Prefetch(later + strip.cols - 1);
-      }
+      const T* const later = strip.x + src[i + ahead] * strip.ld;
+      NEARHOP_UNROLL for (int line = 0; line < kLines; ++line)
+          hwy::Prefetch(later + line * kPerLine);
+      if (straddles) hwy::Prefetch(later + strip.cols - 1);
       Acc factor = 1;
       if constexpr (Reducer::kScaled && Reducer::kIsExtreme) {
         factor = weight != nullptr ? direct.sign * weight[i] : direct.sign;
@@ -115,38 +126,44 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
     }
     src += segment.length;
 
+    if constexpr (Reducer::kKeepsWinner) {
+      HWY_ALIGN Acc positions[kWidth];
+      put(winner, positions, last_out);
+      writer.write_winners(*next, strip.col, strip.cols, positions);
+    }
     if (segment.suspends != 0) {
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, result[v], slot + v * kLanes<D>);
-    } else if (is_direct && segment.target >= 0) {
-      const auto scale = hn::Set(d, direct.alpha * direct.row_scale(segment));
-      T* const out = direct.out.template row<T>(segment.target) + strip.col;
-      if (streams) {
-        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-          stream(d, hn::Mul(result[v], scale), out + offset(v, last_out));
-        }
-      } else {
-        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-          store(d, hn::Mul(result[v], scale), out + offset(v, last_out));
-        }
-      }
+      put(result, slot, kWidth - kLanes<D>);
+      continue;
+    }
+    if (segment.target < 0) {
+      put(result, writer.piece_of(segment) + strip.col, last_out);
+      continue;
+    }
+    if (rescales) {
+      const auto scale = hn::Set(d, direct.row_scale(segment));
+      NEARHOP_UNROLL for (auto& vector : result) vector = hn::Mul(vector, scale);
+    }
+    T* const out = direct.out.template row<T>(segment.target) + strip.col;
+    if (!is_direct) {
+      put(result, batch + batched * kWidth, last_out);
+      batch_rows[batched++] = segment.target;
+      if (batched == kBatch) write_batch(std::exchange(batched, 0));
+    } else if (streams) {
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v)
+          stream(d, result[v], out + offset(v, last_out));
     } else {
-      HWY_ALIGN Acc values[kWidth];
-      HWY_ALIGN Acc winners[kWidth];
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-        store(d, result[v], values + offset(v, last_out));
-        if constexpr (Reducer::kKeepsWinner) store(d, winner[v], winners + offset(v, last_out));
-      }
-      writer.write(segment, strip.col, strip.cols, values);
-      if constexpr (Reducer::kKeepsWinner) writer.write_winners(segment, strip.col, strip.cols, winners);
+      put(result, out, last_out);
     }
   }
+  write_batch(batched);
 }
 
 /// Picks the loop for the strip's width. One narrower than a vector takes two shorter vectors.
 template <class Reducer, class T, std::int64_t kMaxLanes = kLanes<Tag<T>>>
 void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWriter<T>& writer) {
   if constexpr (kMaxLanes > 1) {
-    if (strip.cols < kMaxLanes) return reduce_any_strip<Reducer, T, kMaxLanes / 2>(walk, strip, writer);
+    if (strip.cols < kMaxLanes)
+      return reduce_any_strip<Reducer, T, kMaxLanes / 2>(walk, strip, writer);
   }
   if constexpr (kMaxLanes < kLanes<Tag<T>>) {
     reduce_strip<Reducer, 2>(hn::CappedTag<Accumulator<T>, kMaxLanes>(), walk, strip, writer);

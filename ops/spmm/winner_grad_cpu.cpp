@@ -14,7 +14,8 @@ void scatter(const Context& context, const WinnerGradArgs& args) {
   const T* const weight = static_cast<const T*>(args.weight);
   const std::int64_t num_slices = ceil_div(args.width, kSlice);
   const bool is_small = (csr.num_src + csr.num_dst) * args.width < grain_for(1);
-  const std::int64_t range = ceil_div(csr.num_src, is_small ? 1 : ceil_div(num_threads(), num_slices));
+  const std::int64_t range =
+      ceil_div(csr.num_src, is_small ? 1 : ceil_div(num_threads(), num_slices));
 
   run_workers(num_slices * ceil_div(csr.num_src, range), [&](TaskQueue& queue) {
     const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice, args.width));

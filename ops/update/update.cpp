@@ -12,8 +12,6 @@ enum : std::uint8_t { kProgress, kGrad, kParameter };
 template <class Rule>
 class Update final : public Op {
  public:
-
-
   Update(std::string_view name, const Rule& rule) : name_(name), rule_(rule) {}
 
   std::string_view name() const override { return name_; }
@@ -35,7 +33,8 @@ class Update final : public Op {
                           .grad = in[kGrad].matrix().data,
                           .parameter = out[0].mutable_matrix().data,
                           .state = {}};
-    for (std::size_t i = 1; i < out.size(); ++i) args.state.at(i - 1) = out[i].mutable_matrix().data;
+    for (std::size_t i = 1; i < out.size(); ++i)
+      args.state.at(i - 1) = out[i].mutable_matrix().data;
     cpu::update(context, args);
   }
 
@@ -51,8 +50,8 @@ class Update final : public Op {
 
 }  // namespace
 
-void adam_update(const AdamRule& rule, const Tensor& progress, const Tensor& grad, Tensor& parameter,
-                 Tensor& mean, Tensor& square) {
+void adam_update(const AdamRule& rule, const Tensor& progress, const Tensor& grad,
+                 Tensor& parameter, Tensor& mean, Tensor& square) {
   Update("adam_update", rule)({progress, grad, parameter, mean, square});
 }
 

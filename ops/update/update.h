@@ -18,8 +18,8 @@ struct AdamRule {
 };
 
 /// `mean` and `square` are the running averages of the gradient and of its square; they start at 0.
-void adam_update(const AdamRule& rule, const Tensor& progress, const Tensor& grad, Tensor& parameter,
-                 Tensor& mean, Tensor& square);
+void adam_update(const AdamRule& rule, const Tensor& progress, const Tensor& grad,
+                 Tensor& parameter, Tensor& mean, Tensor& square);
 
 struct SgdRule {
   double momentum = 0;

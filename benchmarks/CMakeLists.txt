@@ -1,0 +1,5 @@
+add_executable(dense_benchmark dense_benchmark.cpp peak_flops.cpp)
+target_include_directories(dense_benchmark PRIVATE .)
+target_link_libraries(dense_benchmark PRIVATE
+  nearhop::nearhop hwy::hwy nlohmann_json::nlohmann_json)
+nearhop_configure(dense_benchmark)

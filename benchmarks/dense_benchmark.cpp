@@ -1,0 +1,78 @@
+// Measures the machine's limits, and the dense products of the reference epoch. Prints JSON.
+//
+//   dense_benchmark THREADS [SIMD_TARGET]
+#include <nearhop/nearhop.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "peak_flops.h"
+
+namespace nh = nearhop;
+
+namespace {
+
+template <class Work>
+double median_seconds(const Work& work) {
+  std::array<double, 9> seconds{};
+  for (double& elapsed : seconds) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() / 2];
+}
+
+double read_bandwidth() {
+  const nh::Tensor ones = nh::Tensor::full({{1 << 28}}, 1);
+  return 4.0 * static_cast<double>(ones.numel()) / median_seconds([&] { nh::sum(ones); });
+}
+
+double peak_flops() {
+  double operations = 0;
+  const double seconds = median_seconds([&] {
+    operations = nh::parallel_reduce(
+        64L * nh::num_threads(), 1, 0.0,
+        [](auto /*begin*/, auto /*end*/) { return nh::cpu::run_multiply_adds(1 << 18); });
+  });
+  return operations / seconds;
+}
+
+nlohmann::ordered_json product_rates() {
+  constexpr std::int64_t kRows = 169'343;
+  nlohmann::ordered_json rates;
+  for (const auto& [in, out] : {std::pair(128, 256), std::pair(256, 256), std::pair(256, 40)}) {
+    const nh::Tensor x = nh::random_normal({{kRows, in}});
+    const nh::Tensor weight = nh::random_normal({{out, in}});
+    const nh::Tensor grad = nh::random_normal({{kRows, out}});
+    const nh::Epilogue fused{
+        .bias = nh::random_normal({{out}}), .activation = nh::Activation::kRelu, .dropout = 0.5};
+    const std::string name = std::to_string(in) + " to " + std::to_string(out);
+    const double flops = 2.0 * kRows * in * out;
+    rates[name + ", with bias, ReLU and dropout"] =
+        flops / median_seconds([&] { nh::linear(x, weight, fused); });
+    rates[name + ", input's gradient"] = flops / median_seconds([&] { nh::matmul(grad, weight); });
+    rates[name + ", weight's gradient"] =
+        flops / median_seconds([&] { nh::matmul(grad, x, {.trans_a = true}); });
+  }
+  return rates;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  nh::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 0);
+  if (argc > 2) nh::set_simd_target(argv[2]);
+  const nlohmann::ordered_json result{{"bytes_per_second", read_bandwidth()},
+                                      {"peak_flops", peak_flops()},
+                                      {"products", product_rates()}};
+  std::cout << result.dump(2) << '\n';
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,110 @@
+"""A training epoch of `nearhop train` beside the same model in PyG and DGL: time and memory."""
+
+import json
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from processes import WorkerProcess, peak_bytes
+from suite import Suite
+from tables import milliseconds, print_table
+
+ROUNDS = 3
+# The edge_index path stores edges x features, so it is tried on the small graph only.
+LARGE_METHODS = ("PyG CSR", "DGL")
+SMALL_METHODS = ("PyG edge_index", "PyG CSR", "PyG CSR, sparse x", "DGL")
+
+
+@dataclass(frozen=True)
+class Epoch:
+    graph: str
+    model: str
+    layers: int
+    hidden: int
+    input_dropout: float
+    epochs: int
+    methods: tuple[str, ...]
+
+
+EPOCHS = (
+    Epoch("citation", "gcn", 3, 256, 0, 7, LARGE_METHODS),
+    Epoch("citation", "sage", 3, 256, 0, 7, LARGE_METHODS),
+    Epoch("cora", "gcn", 2, 16, 0.5, 1000, SMALL_METHODS),
+    Epoch("cora", "gcn", 2, 64, 0.5, 1000, SMALL_METHODS),
+)
+
+
+def train(suite: Suite, epoch: Epoch, threads: int) -> tuple[dict[str, Any], int]:
+    flags = {
+        "model": epoch.model,
+        "layers": epoch.layers,
+        "hidden": epoch.hidden,
+        "dropout": 0.5,
+        "input-dropout": epoch.input_dropout,
+        "epochs": epoch.epochs,
+        "patience": 0,
+        "threads": threads,
+    }
+    command = [str(suite.command), "train", str(suite.dataset(epoch.graph)), "--json"]
+    command += [f"--{name}={value}" for name, value in flags.items()]
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    assert process.stdout
+    output = process.stdout.read()
+    peak = peak_bytes(process)
+    return json.loads(output), peak
+
+
+def measure(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -> list[list[str]]:
+    case = {name: getattr(epoch, name) for name in ("model", "layers", "hidden", "input_dropout")}
+    case["path"] = str(suite.dataset(epoch.graph))
+    libraries = {method: "dgl" if method == "DGL" else "torch" for method in epoch.methods}
+    with ExitStack() as stack:
+
+        def start(method: str, warm: bool) -> WorkerProcess:
+            library = libraries[method]
+            worker = stack.enter_context(WorkerProcess(pythons[library], library, threads, warm))
+            worker.ask("set_epoch", method, case)
+            for _ in range(2):
+                worker.ask("time", method, 0.2)
+            return worker
+
+        methods = [method for method in epoch.methods if libraries[method] in pythons]
+        peaks = {method: start(method, warm=False).finish() for method in methods}
+        workers = {method: start(method, warm=True) for method in methods}
+        times: dict[str, list[float]] = {method: [] for method in methods}
+        runs = []
+        for _ in range(ROUNDS):
+            runs.append(train(suite, epoch, threads))
+            for method, worker in workers.items():
+                times[method].append(worker.ask("time", method, 3 if epoch.epochs < 100 else 0.5))
+
+    ours = statistics.median(report["epoch_seconds"] for report, _ in runs)
+    first = statistics.median(report["first_epoch_seconds"] for report, _ in runs)
+    our_peak = max(peak for _, peak in runs)
+    name = f"{epoch.graph}, {epoch.model}, {epoch.layers} x {epoch.hidden}"
+    ours_text = f"{milliseconds(ours)} (first {milliseconds(first)})"
+    rows = [[name, "nearhop", ours_text, "", f"{our_peak / 2**20:,.0f}", ""]]
+    for method in methods:
+        seconds = statistics.median(times[method])
+        memory = [f"{peaks[method] / 2**20:,.0f}", f"{our_peak / peaks[method]:.0%}"]
+        rows.append(["", method, milliseconds(seconds), f"{seconds / ours:.1f}x", *memory])
+    return rows
+
+
+def run(suite: Suite, pythons: dict[str, str], threads: int) -> None:
+    rows = []
+    for epoch in EPOCHS:
+        found = suite.dataset(epoch.graph).exists()
+        print(
+            f"{'timing' if found else 'no data for'} {epoch.model} on {epoch.graph}",
+            file=sys.stderr,
+        )
+        if found:
+            rows += measure(suite, epoch, pythons, threads)
+    header = ["Case", "Library", "Epoch, ms", "Ratio", "Peak MiB", "Our share"]
+    print_table("One full-batch training step.", header, rows)

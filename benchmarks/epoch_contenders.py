@@ -1,0 +1,85 @@
+"""The peers' training steps: ReLU, dropout, cross-entropy on the training nodes, and Adam."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Case:
+    path: str
+    model: str
+    layers: int
+    hidden: int
+    input_dropout: float
+
+
+def pyg_layers(case: Case, edges: Any, sizes: list[int], sparse: bool) -> tuple[Any, Any]:
+    from torch_geometric.nn import GCNConv, SAGEConv
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+    size = sizes[0]
+    weight = torch.ones(edges.shape[1])
+    if case.model == "gcn":
+        edges, weight = gcn_norm(edges, weight, size)
+        convs = [GCNConv(*pair, normalize=False) for pair in pairwise(sizes[1:])]
+    else:
+        convs = [SAGEConv(*pair) for pair in pairwise(sizes[1:])]
+    if not sparse:
+        extra = (weight,) if case.model == "gcn" else ()
+        return convs, lambda conv, x: conv(x, edges, *extra)
+    a = torch.sparse_coo_tensor(edges.flip(0), weight, (size, size)).to_sparse_csr()
+    a = torch.sparse_csr_tensor(a.crow_indices().int(), a.col_indices().int(), a.values(), a.shape)
+    return convs, lambda conv, x: conv(x, a)
+
+
+def dgl_layers(case: Case, edges: Any, sizes: list[int]) -> tuple[Any, Any]:
+    import dgl
+
+    g = dgl.graph((edges[0].int(), edges[1].int()), num_nodes=sizes[0])
+    if case.model == "gcn":
+        g = dgl.add_self_loop(g)
+        convs = [dgl.nn.GraphConv(*pair) for pair in pairwise(sizes[1:])]
+    else:
+        convs = [dgl.nn.SAGEConv(*pair, "mean") for pair in pairwise(sizes[1:])]
+    g.create_formats_()
+    return convs, lambda conv, x: conv(g, x)
+
+
+def training_step(case: Case, method: str) -> Callable[[], float]:
+    """`method` is "DGL", "PyG edge_index", "PyG CSR" or "PyG CSR, sparse x"."""
+    arrays = np.load(case.path)
+    edges, x = torch.tensor(arrays["edge_index"]).long(), torch.from_numpy(arrays["x"])
+    train = torch.tensor(arrays["train_mask"]).nonzero().flatten()
+    labels = torch.tensor(arrays["y"])[train]
+    sizes = [*x.shape, *[case.hidden] * (case.layers - 1), int(arrays["y"].max()) + 1]
+    if method == "DGL":
+        convs, apply = dgl_layers(case, edges, sizes)
+    else:
+        convs, apply = pyg_layers(case, edges, sizes, sparse="CSR" in method)
+    adam = torch.optim.Adam(torch.nn.ModuleList(convs).parameters(), lr=0.01)
+    if method.endswith("sparse x"):
+        x = x.to_sparse_csr()
+
+    def dropped_input() -> Any:
+        if not x.is_sparse_csr:
+            return functional.dropout(x, case.input_dropout)
+        values = functional.dropout(x.values(), case.input_dropout)
+        return torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), values, x.shape)
+
+    def step() -> float:
+        adam.zero_grad()
+        hidden = dropped_input()
+        for conv in convs[:-1]:
+            hidden = functional.dropout(apply(conv, hidden).relu_(), 0.5)
+        loss = functional.cross_entropy(apply(convs[-1], hidden)[train], labels)
+        loss.backward()
+        adam.step()
+        return float(loss.item())
+
+    return step

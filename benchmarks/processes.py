@@ -1,0 +1,65 @@
+"""Starts the processes that are timed, and keeps them out of each other's way."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+# Keeps freed memory, on huge pages. It nearly doubles the speed of the peers.
+WARM_ALLOCATOR = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=20000000000"
+)
+
+
+def peak_bytes(process: subprocess.Popen[str]) -> int:
+    """Waits for the process to end, and returns its largest resident size."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return usage.ru_maxrss * 1024
+
+
+class WorkerProcess:
+    """A worker.py that is stopped between requests, so that its idle threads cannot spin."""
+
+    def __init__(self, python: str, library: str, threads: int, warm: bool = True) -> None:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+        environment |= {"OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"}
+        if warm and library != "nearhop":
+            environment["GLIBC_TUNABLES"] = WARM_ALLOCATOR
+        self.library = library
+        self.process = subprocess.Popen(
+            [python, str(Path(__file__).with_name("worker.py")), library, str(threads)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            text=True,
+        )
+
+    def ask(self, *request: Any) -> Any:
+        assert self.process.stdin
+        assert self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        reply = self.process.stdout.readline()
+        if not reply:
+            raise RuntimeError(f"the {self.library} worker failed at {request}")
+        self.process.send_signal(signal.SIGSTOP)
+        return json.loads(reply)
+
+    def finish(self) -> int:
+        """Ends the worker, and returns its peak memory in bytes."""
+        assert self.process.stdin
+        self.process.send_signal(signal.SIGCONT)
+        self.process.stdin.close()
+        return peak_bytes(self.process)
+
+    def __enter__(self) -> "WorkerProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,82 @@
+"""Prints the tables of docs/performance.md. Start it with `./run bench`."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import epoch_benchmark
+import nearhop
+import spmm_benchmark
+from processes import WorkerProcess
+from spmm_contenders import KINDS
+from suite import GRAPHS, WIDTHS, Suite
+from tables import print_table
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build" / "release"
+TABLES = ("dense", "spmm", "epoch")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("--torch", metavar="PYTHON", help="a Python that has PyTorch and PyG")
+    parser.add_argument("--dgl", metavar="PYTHON", help="a Python that has DGL")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--widths", nargs="+", type=int, default=WIDTHS)
+    parser.add_argument("--threads", type=int, default=nearhop.num_threads())
+    arguments = parser.parse_args()
+    if not (arguments.torch or arguments.dgl) and set(arguments.tables) != {"dense"}:
+        parser.error("name at least one peer, with --torch or --dgl")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    threads = arguments.threads
+    pythons = {name: path for name in ("torch", "dgl") if (path := getattr(arguments, name))}
+    probe = [str(BUILD / "benchmarks" / "dense_benchmark"), str(threads)]
+    dense = json.loads(subprocess.run(probe, check=True, stdout=subprocess.PIPE).stdout)
+    print(
+        f"{threads} threads, {nearhop.simd_target()}; measured limits: "
+        f"{dense['bytes_per_second'] / 1e9:.0f} GB/s read, {dense['peak_flops'] / 1e9:.0f} GFLOP/s."
+    )
+    if "dense" in arguments.tables:
+        rows = [
+            [name, f"{flops / 1e9:.0f}", f"{flops / dense['peak_flops']:.0%}"]
+            for name, flops in dense["products"].items()
+        ]
+        print_table(
+            "Dense products on 169,343 rows.", ["Product", "GFLOP/s", "Share of peak"], rows
+        )
+
+    with ExitStack() as stack:
+        data = Path(os.environ.get("NEARHOP_DATA", ROOT.parent / "shared" / "data"))
+        suite = Suite(
+            BUILD / "nearhop", data, Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        )
+        if "epoch" in arguments.tables:
+            epoch_benchmark.run(suite, pythons, threads)
+        if "spmm" in arguments.tables:
+            libraries = {"nearhop": sys.executable, **pythons, "scipy": sys.executable}
+            workers = [
+                stack.enter_context(WorkerProcess(python, library, threads))
+                for library, python in libraries.items()
+            ]
+            print("\n" + ", ".join(f"{w.library} {w.ask('version')}" for w in workers) + ".")
+            graphs = [name for name in arguments.graphs if suite.has(name)]
+            if missing := set(arguments.graphs) - set(graphs):
+                print(f"Not in {data}, and left out: {', '.join(sorted(missing))}.")
+            spmm_benchmark.run(
+                suite, workers, graphs, arguments.kinds, arguments.widths, dense["bytes_per_second"]
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Times one library, in that library's own Python. Requests and replies are lines of JSON."""
+
+import importlib
+import json
+import os
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import spmm_contenders
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+class Worker:
+    def __init__(self, library: str, threads: int) -> None:
+        self.library = library
+        self.module = importlib.import_module(library)
+        if library != "scipy":
+            owner = self.module if library == "nearhop" else importlib.import_module("torch")
+            owner.set_num_threads(threads)
+        self.methods: spmm_contenders.Methods = {}
+
+    def version(self) -> str:
+        return str(self.module.__version__)
+
+    def load(self, path: str) -> None:
+        self.inputs = spmm_contenders.Inputs(path)
+
+    def prepare(self, kind: str) -> float:
+        """Builds the library's graph, and returns how long that took."""
+        self.methods = {}
+        if kind == "shuffled" and self.library != "scipy":
+            _ = self.inputs.shuffled
+        start = time.perf_counter()
+        self.methods_for = spmm_contenders.PREPARE[self.library](self.inputs, kind)
+        return time.perf_counter() - start
+
+    def set_width(self, width: int) -> list[str]:
+        self.methods = {}
+        self.methods = self.methods_for(self.inputs.features(width))
+        return list(self.methods)
+
+    def set_epoch(self, method: str, case: dict[str, Any]) -> None:
+        import epoch_contenders
+
+        self.methods = {
+            method: epoch_contenders.training_step(epoch_contenders.Case(**case), method)
+        }
+
+    def first_call(self, method: str) -> tuple[float, list[float]]:
+        """Its time, and a random projection of each of about 500 rows with edges, spread evenly."""
+        start = time.perf_counter()
+        result = self.methods[method]()
+        seconds = time.perf_counter() - start
+        degrees = np.diff(self.inputs.offsets)
+        rows = np.flatnonzero(degrees)
+        rows = np.append(rows[:: len(rows) // 500 + 1], degrees.argmax())
+        sample = np.asarray(result)[rows].astype(np.float64)
+        return seconds, (sample @ np.random.default_rng(4).random(sample.shape[1])).tolist()
+
+    def time(self, method: str, at_least: float) -> float:
+        """The median of as many calls as fit in `at_least` seconds."""
+        times = [seconds_of(self.methods[method])]
+        while sum(times) < at_least:
+            times.append(seconds_of(self.methods[method]))
+        return statistics.median(times)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    # Libraries print things, so the replies get a descriptor of their own.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker(sys.argv[1], int(sys.argv[2]))
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        print(json.dumps(getattr(worker, name)(*arguments)), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+include(GoogleTest)
+
+add_executable(nearhop_tests
+  datasets/datasets_test.cpp
+  engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp
+  graph/graph_test.cpp graph/schedule_test.cpp graph/transforms_test.cpp
+  jobs/train_test.cpp
+  models/layers_test.cpp models/optimizer_test.cpp
+  ops/elementwise_test.cpp ops/loss_test.cpp ops/matmul_test.cpp ops/spmm_cases_test.cpp
+  ops/spmm_test.cpp
+  support/expect.cpp support/graphs.cpp support/harness.cpp support/reference.cpp)
+target_include_directories(nearhop_tests PRIVATE .)
+target_link_libraries(nearhop_tests PRIVATE nearhop::nearhop GTest::gmock_main)
+nearhop_configure(nearhop_tests)
+# The tests' own code is not what is slow, and compiles in half the time like this.
+target_compile_options(nearhop_tests PRIVATE -O1)
+gtest_discover_tests(nearhop_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+add_test(NAME Examples.TrainingLoopLearns COMMAND training_loop)
+set_tests_properties(Examples.TrainingLoopLearns PROPERTIES
+  PASS_REGULAR_EXPRESSION "test accuracy 0\\.9")

@@ -1,0 +1,98 @@
+#include "support/expect.h"
+
+namespace nearhop::test {
+namespace {
+
+// An operator as a user would write one.
+class Square final : public Op {
+ public:
+  std::string_view name() const override { return "square"; }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {in[0].spec()}; }
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    out[0].copy_from(mul(in[0], in[0]));
+  }
+  Saved saved(Positions /*inputs_needing_grad*/) const override { return {.inputs = {0}}; }
+  void backward(Backward& pass) const override {
+    pass.add_grad(0, mul(mul(pass.take_grad(), pass.input(0)), 2));
+  }
+};
+
+TEST(Autograd, DifferentiatesAUsersOperator) {
+  const Tensor x = leaf(vector_of({1, -3}));
+  sum(call(Square(), call(Square(), x))).backward();
+  EXPECT_EQ(values(x.grad()), (Values{4, -108}));
+}
+
+TEST(Autograd, AddsOverPathsAndPasses) {
+  Tensor x = leaf(vector_of({1, 2}));
+  const auto loss = [&] {
+    const Tensor y = mul(x, 3);
+    return sum(add(mul(y, y), add(y, x)));
+  };
+  loss().backward();
+  const Tensor first = x.grad();
+  EXPECT_EQ(values(first), (Values{22, 40}));
+  loss().backward();
+  EXPECT_EQ(values(x.grad()), (Values{44, 80}));
+  EXPECT_EQ(values(first), (Values{22, 40}));
+  x.zero_grad();
+  EXPECT_FALSE(x.grad().defined());
+}
+
+TEST(Autograd, PassesThroughConversions) {
+  const Tensor x = leaf(vector_of({1, 2}));
+  sum(mul(x.to(DType::kFloat64), 5)).backward();
+  EXPECT_TRUE(same_bits(x.grad(), vector_of({5, 5})));
+}
+
+TEST(Autograd, ASecondPassNeedsRetainGraph) {
+  const Tensor x = leaf(vector_of({2, -1}));
+  const Tensor loss = sum(relu(mul(x, x)));
+  loss.backward({}, true);
+  loss.backward();
+  EXPECT_EQ(values(x.grad()), (Values{8, -4}));
+  EXPECT_THAT([&] { loss.backward(); }, refuses("retain_graph"));
+  EXPECT_EQ(values(x.grad()), (Values{8, -4}));
+}
+
+TEST(Autograd, NoticesAnEditToWhatWasSaved) {
+  Tensor x = leaf(vector_of({2}));
+  const Tensor loss = sum(mul(x, x));
+  x.copy_from(vector_of({3}));
+  EXPECT_THAT([&] { loss.backward(); }, refuses("changed since the forward pass"));
+}
+
+TEST(Autograd, RefusesWhatHasNoGradient) {
+  EXPECT_THAT([] { sum(vector_of({1})).backward(); }, refuses("depends on nothing"));
+  EXPECT_THAT([] { relu(leaf(vector_of({1, 2}))).backward(); }, refuses("expected a scalar"));
+  EXPECT_THAT([] { leaf(Tensor::of(Ints{1})); }, refuses("floating"));
+  const NoGrad no_grad;
+  EXPECT_FALSE(relu(leaf(vector_of({1}))).requires_grad());
+}
+
+TEST(Autograd, OverwritesOnlyWhatNobodyElseHolds) {
+  Tensor x = vector_of({-1, 2});
+  const auto* const memory = x.data<float>();
+  EXPECT_NE(relu(x).data<float>(), memory);
+  {
+    const Tensor alias = x.view({2, 1});
+    EXPECT_NE(relu(x.detach()).data<float>(), memory);
+  }
+  EXPECT_EQ(values(x), (Values{-1, 2}));
+  EXPECT_EQ(relu(std::move(x)).data<float>(), memory);
+}
+
+TEST(Autograd, FreesEverythingAndSurvivesALongHistory) {
+  const std::int64_t before = memory_use().used_bytes;
+  {
+    const Tensor x = leaf(vector_of({1}));
+    Tensor y = x;
+    for (int i = 0; i < 100'000; ++i) y = relu(y);
+    y.backward({}, true);
+    EXPECT_EQ(x.grad().item(), 1);
+  }
+  EXPECT_EQ(memory_use().used_bytes, before);
+}
+
+}  // namespace
+}  // namespace nearhop::test

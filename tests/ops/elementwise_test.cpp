@@ -1,0 +1,116 @@
+#include <numeric>
+
+#include "support/harness.h"
+#include "support/reference.h"
+
+namespace nearhop::test {
+namespace {
+
+constexpr std::array kActivations{"none", "relu", "leaky_relu", "elu", "sigmoid", "tanh"};
+
+Values mask_for(const Shape& shape, double probability) {
+  return values(dropout(Tensor::full({shape, DType::kFloat64}, 1), probability));
+}
+
+class EpilogueMatchesReference : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(EpilogueMatchesReference, WithAndWithoutBias) {
+  using namespace reference;
+  const Activation activation = parse_activation(GetParam());
+  for (const Shape& shape : {Shape{5, 1}, Shape{9, 7}, Shape{140, 257}}) {
+    for (const double p : {0.0, 0.3}) {
+      check_op(
+          {.shapes = {shape, shape, {shape.cols()}},
+           .run =
+               [&](const auto& in) { return apply_epilogue(in[0], {in[1], in[2], activation, p}); },
+           .reference =
+               [&](const auto& in) {
+                 return mul(activate(add(add(in[0], in[1]), in[2]), activation),
+                            mask_for(shape, p));
+               }});
+    }
+    check_op({.shapes = {shape},
+              .run =
+                  [&](const auto& in) {
+                    return apply_epilogue(in[0], {.activation = activation, .dropout = 0.5});
+                  },
+              .reference =
+                  [&](const auto& in) {
+                    return mul(activate(in[0], activation), mask_for(shape, 0.5));
+                  }});
+  }
+}
+
+TEST_P(EpilogueMatchesReference, AtExtremeValues) {
+  const Activation activation = parse_activation(GetParam());
+  for_each_target([&] {
+    for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+      for (const double x : {kNan, kInf, -kInf, 1e30, -1e30, 100.0, -100.0, 1e-20, 0.0}) {
+        EXPECT_TRUE(close(values(apply_epilogue(vector_of({x}, dtype), {.activation = activation})),
+                          reference::activate({x}, activation), 1e-6))
+            << x;
+      }
+    }
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(All, EpilogueMatchesReference, ::testing::ValuesIn(kActivations),
+                         [](const auto& instance) { return std::string(instance.param); });
+
+TEST(Dropout, KeepsTheRightShareIndependently) {
+  constexpr std::int64_t kRows = 2000;
+  constexpr std::int64_t kCols = 256;
+  manual_seed(1);
+  for (const double p : {0.1, 0.5, 0.9}) {
+    const Values first = mask_for({kRows, kCols}, p);
+    const Values second = mask_for({kRows, kCols}, p);
+    const auto both_kept = [&](const Values& other, std::int64_t lag) {
+      double count = 0;
+      for (std::size_t i = lag; i < first.size(); ++i)
+        count += first[i] != 0 && other[i - lag] != 0 ? 1 : 0;
+      return count / static_cast<double>(first.size() - lag);
+    };
+    EXPECT_THAT(first, ::testing::Each(::testing::AnyOf(0, ::testing::DoubleEq(1 / (1 - p)))));
+    EXPECT_NEAR(both_kept(first, 0), 1 - p, 0.003);
+    EXPECT_NEAR(both_kept(second, 0), (1 - p) * (1 - p), 0.003);
+    for (const std::int64_t lag : {1L, 2L, 16L, kCols, 1L << 16}) {
+      EXPECT_NEAR(both_kept(first, lag), (1 - p) * (1 - p), 0.003) << lag;
+    }
+  }
+}
+
+TEST(Dropout, HandlesTheEndsOfItsRange) {
+  EXPECT_EQ(mask_for({3}, 0), Values(3, 1));
+  EXPECT_EQ(mask_for({3}, 1), Values(3, 0));
+  for (const double p : {-0.1, 1.1, kNan})
+    EXPECT_THAT([&] { mask_for({3}, p); }, refuses("from 0 to 1"));
+}
+
+TEST(Elementwise, MatchesReference) {
+  for (const Shape& shape : {Shape{}, Shape{33}, Shape{300, 3, 41}}) {
+    check_op({.shapes = {shape, shape, {}},
+              .run = [](const auto& in) { return mul(add(mul(in[0], in[1]), in[0]), in[2]); },
+              .reference =
+                  [](const auto& in) {
+                    return reference::mul(reference::add(reference::mul(in[0], in[1]), in[0]),
+                                          in[2]);
+                  }});
+    check_op({.shapes = {shape},
+              .run = [](const auto& in) { return sum(in[0]); },
+              .reference =
+                  [](const auto& in) {
+                    return Values{
+                        static_cast<double>(std::accumulate(in[0].begin(), in[0].end(), 0.0L))};
+                  }});
+  }
+}
+
+TEST(Elementwise, NamesWhatIsWrong) {
+  EXPECT_THAT([] { add(vector_of({1}), vector_of({1, 2})); },
+              refuses("add: b must be float32[1], found float32[2]"));
+  EXPECT_THAT([] { mul(vector_of({1, 2}), vector_of({1})); }, refuses("mul: b must be float32[2]"));
+  EXPECT_THAT([] { sum({}); }, refuses("undefined"));
+}
+
+}  // namespace
+}  // namespace nearhop::test

@@ -1,0 +1,102 @@
+#include "support/harness.h"
+#include "support/reference.h"
+
+namespace nearhop::test {
+namespace {
+
+struct Sizes {
+  std::int64_t m;
+  std::int64_t k;
+  std::int64_t n;
+};
+
+class MatmulMatchesReference : public ::testing::TestWithParam<Sizes> {};
+
+TEST_P(MatmulMatchesReference, UnderEveryTransposition) {
+  const Sizes s = GetParam();
+  for (const int variant : {0, 1, 2, 3}) {
+    SCOPED_TRACE(variant);
+    const bool trans_a = variant / 2 == 1;
+    const bool trans_b = variant % 2 == 1;
+    check_op({.shapes = {trans_a ? Shape{s.k, s.m} : Shape{s.m, s.k},
+                         trans_b ? Shape{s.n, s.k} : Shape{s.k, s.n}},
+              .run = [&](const auto& in) { return matmul(in[0], in[1], {trans_a, trans_b}); },
+              .reference =
+                  [&](const auto& in) {
+                    return reference::matmul(
+                        trans_a ? reference::transpose(in[0], s.k, s.m) : in[0],
+                        trans_b ? reference::transpose(in[1], s.n, s.k) : in[1], s.m, s.k, s.n);
+                  }});
+  }
+}
+
+// Past each block size on each axis, with a split inner axis, and empty.
+INSTANTIATE_TEST_SUITE_P(All, MatmulMatchesReference,
+                         ::testing::Values(Sizes{1, 1, 1}, Sizes{7, 33, 5}, Sizes{13, 7, 257},
+                                           Sizes{277, 20, 81}, Sizes{19, 401, 33},
+                                           Sizes{9, 2100, 18}, Sizes{3, 0, 4}, Sizes{0, 3, 4}),
+                         [](const auto& instance) {
+                           const Sizes s = instance.param;
+                           return std::to_string(s.m) + "x" + std::to_string(s.k) + "x" +
+                                  std::to_string(s.n);
+                         });
+
+TEST(Linear, FusesAnEpilogueAndAddsToAnEarlierGradient) {
+  check_op({.shapes = {{50, 35}, {35, 35}, {35}},
+            .run =
+                [](const auto& in) {
+                  const Tensor x = mul(in[0], 0.25);
+                  return linear(x, in[1], {x, in[2], Activation::kRelu, 0.5});
+                },
+            .reference =
+                [](const auto& in) {
+                  using namespace reference;
+                  const Values x = mul(in[0], {0.25});
+                  return mul(
+                      activate(add(add(linear(x, in[1], 35, 35), x), in[2]), Activation::kRelu),
+                      values(dropout(Tensor::full({{50, 35}, DType::kFloat64}, 1), 0.5)));
+                }});
+}
+
+TEST(Matmul, IsRightOnRandomSizes) {
+  for_each_target([] {
+    for (std::uint64_t seed = 0; seed < 30; ++seed) {
+      const RandomKey key(seed);
+      const auto size = [&](std::uint64_t axis) {
+        return 1 + key.below(axis, seed % 3 == axis ? 1500 : 70);
+      };
+      const Sizes s{size(0), size(1), size(2)};
+      const Tensor a = random_input({s.m, s.k}, seed);
+      const Tensor b = random_input({s.k, s.n}, seed + 100);
+      const Values expected = reference::matmul(values(a), values(b), s.m, s.k, s.n);
+      ASSERT_TRUE(close(values(matmul(a, b)), expected)) << seed;
+      ASSERT_TRUE(close(values(matmul(transpose(a), transpose(b), {true, true})), expected))
+          << seed;
+    }
+  });
+}
+
+TEST(Matmul, StreamsALargeResultCorrectly) {
+  const Tensor a = random_input({40'000, 2}, 0);
+  const Tensor b = random_input({2, 80}, 1);
+  const Values expected = reference::matmul(values(a), values(b), 40'000, 2, 80);
+  for_each_target([&] { EXPECT_TRUE(close(values(matmul(a, b)), expected)); });
+}
+
+TEST(Transpose, MatchesReference) {
+  check_op({.shapes = {{37, 21}},
+            .run = [](const auto& in) { return transpose(in[0]); },
+            .reference = [](const auto& in) { return reference::transpose(in[0], 37, 21); }});
+}
+
+TEST(Matmul, NamesWhatIsWrong) {
+  const Tensor a = random_input({2, 3}, 0);
+  EXPECT_THAT([&] { matmul(a, a); },
+              refuses("matmul: the columns of a [2, 3] must match the rows of b [2, 3]"));
+  EXPECT_THAT([&] { linear(a, transpose(a)); }, refuses("columns of weight [3, 2]"));
+  EXPECT_THAT([&] { linear(a, a.to(DType::kFloat64)); }, refuses("float32 and float64"));
+  EXPECT_THAT([&] { matmul(a, vector_of({1, 2, 3})); }, refuses("b must be a matrix"));
+}
+
+}  // namespace
+}  // namespace nearhop::test

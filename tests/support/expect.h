@@ -1,0 +1,70 @@
+// Small helpers for stating what a test expects.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nearhop/nearhop.h>
+
+#include <filesystem>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace nearhop::test {
+
+using Values = std::vector<double>;
+using Ints = std::vector<std::int64_t>;
+
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+inline Values values(const Tensor& tensor) { return tensor.to_vector<double>(); }
+inline Ints ints(const Tensor& tensor) { return tensor.to_vector<std::int64_t>(); }
+
+/// float32, unless asked otherwise.
+inline Tensor vector_of(const Values& entries, DType dtype = DType::kFloat32) {
+  return Tensor::of(entries).to(dtype);
+}
+inline Tensor matrix_of(const Values& entries, std::int64_t cols = 1) {
+  return vector_of(entries).view({std::ssize(entries) / cols, cols});
+}
+inline Tensor leaf(Tensor tensor) { return tensor.set_requires_grad(); }
+
+/// Within `tolerance` times the larger of 1 and the largest finite expected value. NaN matches NaN.
+::testing::AssertionResult close(const Values& actual, const Values& expected,
+                                 double tolerance = 1e-5);
+::testing::AssertionResult same_bits(const Tensor& actual, const Tensor& expected);
+
+/// For EXPECT_THAT on a lambda: it throws an Exception whose message holds `text`.
+template <class Exception = InvalidArgument>
+auto refuses(const std::string& text) {
+  return ::testing::ThrowsMessage<Exception>(::testing::HasSubstr(text));
+}
+
+/// Sets the thread count until the end of the scope.
+class Threads {
+ public:
+  explicit Threads(int count) { set_num_threads(count); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads() { set_num_threads(before_); }
+
+ private:
+  int before_ = num_threads();
+};
+
+/// A new, empty folder, removed at the end of the scope.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace nearhop::test

@@ -1,0 +1,40 @@
+"""Includes run one way only, and the public headers bring in no third-party library."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+MAY_USE = {
+    "engine": set(),
+    "graph": {"engine"},
+    "ops": {"engine", "graph"},
+    "datasets": {"engine", "graph"},
+    "models": {"engine", "graph", "ops"},
+    "jobs": {"engine", "graph", "ops", "datasets", "models"},
+}
+
+
+def includes(path):
+    return re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("folder", MAY_USE)
+def test_a_folder_includes_only_those_below_it(folder):
+    sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp")]
+    assert sources
+    for path in sources:
+        used = {name.split("/")[1] for name in includes(path) if name.startswith("nearhop/")}
+        assert used <= MAY_USE[folder] | {folder}, path
+
+
+def test_public_headers_need_only_the_standard_library():
+    seen, waiting = set(), ["nearhop/nearhop.h"]
+    while waiting:
+        name = waiting.pop()
+        if name.startswith("nearhop/") and name not in seen:
+            waiting += includes(ROOT / name.removeprefix("nearhop/"))
+        seen.add(name)
+    assert "nearhop/engine/tensor.h" in seen
+    assert {name for name in seen if "." in name and not name.startswith("nearhop/")} == set()
