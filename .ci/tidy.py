@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each compiled file, skipping those whose inputs are unchanged since they passed.
+"""Runs clang-tidy on each compiled file, unless it has passed with the same inputs.
 
 Usage: tidy.py CLANG_TIDY BUILD_FOLDER CACHE_FOLDER
 """

@@ -114,15 +114,7 @@ Report report_of(const TrainedModel& trained, const Json& settings) {
                   format_seconds(result.epoch_seconds))};
 }
 
-Report run(const Flags& flags) {
-  const Device device = Device::parse(flags.device);
-  require_available(device);
-  Dataset data = read_dataset(flags.data, {.split = flags.split, .seed = flags.seed}).to(device);
-  try {
-    require_trainable(data);
-  } catch (const InvalidArgument& error) {
-    fail<FileError>(flags.data, "{}", error.what());
-  }
+Report train_on(Dataset data, const Flags& flags) {
   const Recipe recipe = recipe_for(flags, data);
   const Json settings = settings_of(recipe, flags.split);
   std::cerr << fmt::format("data: {}\nsettings:{}\n", describe(data), as_flags(settings));
@@ -133,6 +125,18 @@ Report run(const Flags& flags) {
                     fmt::format("loss {:.4f}  val {}", epoch.loss, percent(epoch.val_accuracy)));
   };
   return report_of(train(recipe, std::move(data), show), settings);
+}
+
+Report run(const Flags& flags) {
+  const Device device = Device::parse(flags.device);
+  require_available(device);
+  try {
+    Dataset data = read_dataset(flags.data, {.split = flags.split, .seed = flags.seed}).to(device);
+    return train_on(std::move(data), flags);
+  } catch (const InvalidArgument& error) {
+    // The flags have been checked, so the fault is the file's.
+    fail<FileError>(flags.data, "{}", error.what());
+  }
 }
 
 template <std::size_t kCount>

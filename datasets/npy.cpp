@@ -82,8 +82,9 @@ class Elements {
     } else {
       const Buffer<Stored> stored(count);
       fill(stored.data(), count);
-      parallel_each(count, 1,
-                    [&](std::int64_t i) { out[i] = static_cast<Wide>(widen(stored[i])); });
+      parallel_each(count, 1, [&](std::int64_t i) {
+        out[i] = static_cast<Wide>(widen(stored[i]));
+      });  // NOLINT(*-signed-char-misuse)
     }
     return result;
   }

@@ -34,7 +34,8 @@ Archive open_for_reading(const std::string& path) {
   // Names have no checksum. Comparing their two copies keeps a damaged one from hiding an array.
   Archive archive(zip_open(path.c_str(), ZIP_RDONLY | ZIP_CHECKCONS, &code), zip_discard);
   if (archive == nullptr) {
-    fail<FileError>(path, "not an .npz file, or a truncated or damaged one ({})", describe_zip_error(code));
+    fail<FileError>(path, "not an .npz file, or a truncated or damaged one ({})",
+                    describe_zip_error(code));
   }
   return archive;
 }
@@ -123,7 +124,7 @@ void write_npz(const std::filesystem::path& path, const NpzArrays& arrays) {
             zip_file_set_dostime(archive.get(), index, 0, kFirstOfJanuary1980, 0) == 0);
     }
     check(zip_close(archive.get()) == 0);
-    static_cast<void>(archive.release());  // zip_close has freed it
+    std::ignore = archive.release();  // zip_close has freed it
   });
 }
 

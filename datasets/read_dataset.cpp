@@ -51,7 +51,7 @@ Tensor finite_floats(const Array& array) {
   const auto* const value = values.data<float>();
   if (const auto i = find_first(values.numel(), [=](auto j) { return !std::isfinite(value[j]); })) {
     fail(array.name, "row {} holds {}; expected finite float32 values", *i / values.cols(),
-         value[*i]);
+         array.values.view({values.numel()}).narrow(0, *i, 1).item());
   }
   return values;
 }
@@ -205,6 +205,11 @@ void read_split(const NpzReader& file, const ReadOptions& options, Dataset& data
     return file.contains(set.first + "_mask") || file.contains(set.first + "_masks");
   };
   if (std::ranges::none_of(sets, is_stored)) {
+    // A split in a form that is not read must not be replaced quietly by a random one.
+    for (const std::string& name : file.names()) {
+      require(name.find("train") == std::string::npos, name,
+              "a split must be given as the bool arrays train_mask, val_mask and test_mask");
+    }
     require(options.split == 0, "masks", "split {} was asked for, but the file has none",
             options.split);
     const Split split = random_split(data.y, {.seed = options.seed});

@@ -24,6 +24,11 @@ void add_to(Tensor& total, Tensor term) {
   total = std::move(sum);
 }
 
+// Users edit a leaf's gradient in place, so it must share its memory with nothing.
+void add_to_leaf(Tensor& total, Tensor term) {
+  add_to(total, total.defined() || term.is_sole_owner() ? std::move(term) : term.clone());
+}
+
 // Latest first: a topological order, and the same one at every step.
 std::vector<Node*> nodes_behind(Node& root, Backward::Gradients& gradients) {
   std::vector<Node*> nodes;
@@ -79,9 +84,11 @@ void Backward::add_grad(int input, Tensor grad) {
   if (!needs_grad(input)) return;
   const Node::Slot& slot = node_.inputs[input];
   require_spec(node_.op->name(), "the gradient of an input", grad, slot.spec);
-  add_to(slot.leaf.defined() ? slot.leaf.autograd().grad
-                             : gradients_.of(*slot.producer, slot.producer_output),
-         std::move(grad));
+  if (slot.leaf.defined()) {
+    add_to_leaf(slot.leaf.autograd().grad, std::move(grad));
+  } else {
+    add_to(gradients_.of(*slot.producer, slot.producer_output), std::move(grad));
+  }
 }
 
 bool Tensor::requires_grad() const {
@@ -99,7 +106,6 @@ Tensor& Tensor::set_requires_grad(bool required) {
 
 const Tensor& Tensor::grad() const { return autograd().grad; }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it changes the shared state
 void Tensor::zero_grad() { autograd().grad = {}; }
 
 void Tensor::backward(Tensor grad, bool retain_graph) const {
@@ -114,7 +120,7 @@ void Tensor::backward(Tensor grad, bool retain_graph) const {
   const NoGrad no_grad;
   AutogradState& state = autograd();
   if (state.is_leaf) {
-    add_to(state.grad, std::move(grad));
+    add_to_leaf(state.grad, std::move(grad));
     return;
   }
   Backward::Gradients gradients;

@@ -142,6 +142,7 @@ void Tensor::copy_from(const Tensor& source) {
 }
 
 void copy_strided(const void* data, std::span<const std::int64_t> byte_strides, Tensor& target) {
+  if (target.numel() == 0) return;
   const MutableMatrixRef out = target.mutable_matrix();
   const Shape& shape = target.shape();
   std::array<std::int64_t, Shape::kMaxRank> stride{};

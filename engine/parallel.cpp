@@ -5,6 +5,7 @@
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 #include <pthread.h>
 
 #include <cmath>
@@ -82,8 +83,11 @@ void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& 
     return;
   }
   const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, num_tasks));
+  // Every thread must round and flush denormals as the caller does now.
+  tbb::task_group_context group(tbb::task_group_context::isolated);
+  group.capture_fp_settings();
   team->arena.execute([&] {
-    tbb::parallel_for(0, workers, [&](int) { worker(queue); }, tbb::simple_partitioner{});
+    tbb::parallel_for(0, workers, [&](int) { worker(queue); }, tbb::simple_partitioner{}, group);
   });
 }
 

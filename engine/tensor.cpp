@@ -127,7 +127,7 @@ MatrixRef Tensor::matrix() const {
 
 MutableMatrixRef Tensor::mutable_matrix() {
   if (!defined()) return {};
-  Layout& layout = impl_->layout;
+  const Layout& layout = impl_->layout;
   require(!layout.storage->is_borrowed, "tensor", "borrowed memory is read-only; clone() it first");
   ++layout.storage->version;
   std::byte* const base = layout.storage->owned.data();

@@ -6,7 +6,8 @@
 namespace nearhop {
 
 Features::Features(const Graph& sparse)
-    : values_(sparse.is_weighted() ? sparse.csr_weight() : Tensor::full({{sparse.num_edges()}}, 1)),
+    : values_(sparse.is_weighted() ? sparse.sorted().weight()
+                                   : Tensor::full({{sparse.num_edges()}}, 1)),
       pattern_(sparse.sorted().unweighted()) {}
 
 Features Features::sparse_from(const Tensor& dense) {

@@ -3,6 +3,7 @@
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/graph.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/transpose.h>
 #include <nearhop/graph/validation.h>
 
 namespace nearhop {
@@ -11,6 +12,7 @@ namespace nearhop {
 struct Graph::Matrix {
   std::shared_ptr<const Structure> structure;
   Tensor weight;
+  std::weak_ptr<const Matrix> transposed_from;  // weak, because that one remembers this one
   Memo memo;
 };
 
@@ -23,30 +25,11 @@ Tensor private_copy(const Tensor& values, const Tensor& order, Reorder reorder) 
   return order.defined() ? reorder(values, order) : values.clone();
 }
 
-template <class T>
-bool equal(const Tensor& a, const Tensor& b) {
-  return a.numel() == b.numel() && std::equal(a.data<T>(), a.data<T>() + a.numel(), b.data<T>());
-}
-
 bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
   const auto* const begin = offsets.data<std::int64_t>();
   const auto* const sources = src.data<NodeId>();
   return !find_first(offsets.numel() - 1, [=](std::int64_t row) {
     return !std::is_sorted(sources + begin[row], sources + begin[row + 1]);
-  });
-}
-
-// A null structure stands for `forward` itself: a symmetric graph shares its arrays and schedule
-// with its transpose.
-const SortedEdges& transpose_of(const Structure& forward) {
-  return forward.memo().get("transpose", [&] {
-    SortedEdges reverse = sort_edges(expand_offsets(forward.offsets()), forward.src(),
-                                     {forward.num_dst(), forward.num_src()});
-    if (equal<std::int64_t>(reverse.structure->offsets(), forward.offsets()) &&
-        equal<NodeId>(reverse.structure->src(), forward.src())) {
-      reverse.structure = nullptr;
-    }
-    return reverse;
   });
 }
 
@@ -108,7 +91,9 @@ const std::shared_ptr<const Structure>& Graph::shared_structure() const {
 const Tensor& Graph::csr_weight() const { return matrix_->weight; }
 const Memo& Graph::memo() const { return matrix_->memo; }
 bool Graph::is_weighted() const { return csr_weight().defined(); }
-bool Graph::is_symmetric() const { return transpose_of(structure()).structure == nullptr; }
+bool Graph::is_symmetric() const {
+  return transpose_of(shared_structure()).structure == shared_structure();
+}
 
 EdgeList Graph::edges() const {
   return {private_copy(structure().src(), edge_order_, unpermute),
@@ -156,13 +141,19 @@ Graph Graph::to(Device device) const {
 }
 
 Graph Graph::transposed() const {
-  const Graph& reverse = memo().get("transposed", [&] {
-    const auto& [other, order] = transpose_of(structure());
-    return Graph(other != nullptr ? other : shared_structure(),
-                 is_weighted() ? permute(csr_weight(), order) : Tensor(), order);
-  });
-  if (!edge_order_.defined()) return reverse;
-  return reverse.in_order(permute(edge_order_, reverse.edge_order_));
+  const SortedEdges reverse = transpose_of(shared_structure());
+  const auto transpose_weights = [&] {
+    auto matrix = std::make_shared<Matrix>();
+    matrix->structure = reverse.structure;
+    if (is_weighted()) matrix->weight = permute(csr_weight(), reverse.order);
+    matrix->transposed_from = matrix_;
+    return matrix;
+  };
+  Graph result =
+      in_order(edge_order_.defined() ? permute(edge_order_, reverse.order) : reverse.order);
+  result.matrix_ = matrix_->transposed_from.lock();
+  if (result.matrix_ == nullptr) result.matrix_ = memo().get("transposed", transpose_weights);
+  return result;
 }
 
 }  // namespace nearhop

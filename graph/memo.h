@@ -2,34 +2,30 @@
 // pay once.
 #pragma once
 
-#include <nearhop/engine/context.h>
-
+#include <atomic>
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 
 namespace nearhop {
 
-/// Thread-safe. A remembered value must not hold its owner, or neither would ever be freed.
+/// Safe across threads and forks. A value must not hold its owner, or neither would ever be freed.
 class Memo {
  public:
+  Memo() = default;
+  Memo(const Memo&) = delete;
+  Memo& operator=(const Memo&) = delete;
+  ~Memo();
+
   /// The value remembered under a literal `name` and `variant`, from `make` at the first call.
+  /// Other threads that ask for it meanwhile wait.
   template <class Make>
   const auto& get(std::string_view name, std::int64_t variant, const Make& make) const {
     using Value = std::invoke_result_t<Make>;
-    Entry& entry = find(name, variant);
-    // A lock per entry, since making one value may ask for another.
-    const std::scoped_lock lock(entry.mutex);
-    if (entry.value == nullptr) {
-      // The value outlives this call, and so maybe any allocator that the caller has put in place.
-      const ContextScope lasting({Stream{}, default_allocator()});
-      entry.value = std::make_shared<const Value>(make());
-    }
-    return *static_cast<const Value*>(entry.value.get());
+    return *static_cast<const Value*>(
+        get_erased(name, variant, [&] { return std::make_shared<const Value>(make()); }));
   }
 
   template <class Make>
@@ -38,18 +34,13 @@ class Memo {
   }
 
  private:
-  struct Entry {
-    std::mutex mutex;
-    std::shared_ptr<const void> value;
-  };
+  struct Entry;
 
-  Entry& find(std::string_view name, std::int64_t variant) const {
-    const std::scoped_lock lock(mutex_);
-    return entries_[{name, variant}];
-  }
+  Entry& entry_for(std::string_view name, std::int64_t variant) const;
+  const void* get_erased(std::string_view name, std::int64_t variant,
+                         const std::function<std::shared_ptr<const void>()>& make) const;
 
-  mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::string_view, std::int64_t>, Entry> entries_;
+  mutable std::atomic<Entry*> newest_{nullptr};
 };
 
 }  // namespace nearhop

@@ -20,7 +20,22 @@ Graph with_one_loop_each(const Graph& graph, double new_loop_weight) {
     emit(dst, loop);
     for (; e < end; ++e) emit(csr.src[e], weight[e]);
   };
-  return build_by_rows(csr.num_dst, weight.type(), csr.typical_degree(), looped_row);
+  // The structure remembers this, so that new weights on the same edges reuse all that it derives.
+  const auto& looped = graph.structure().memo().get("one_loop_each", [&] {
+    return build_by_rows(csr.num_dst, std::nullopt, csr.typical_degree(), looped_row)
+        .shared_structure();
+  });
+  if (!graph.is_weighted()) return Graph(looped);
+  const std::int64_t* const offsets = CsrView(*looped).offsets;
+  Tensor weights = Tensor::empty({{looped->num_edges()}, graph.csr_weight().dtype()});
+  dispatch_float(weights.dtype(), [&]<class T>() {
+    T* const out = weights.mutable_data<T>();
+    parallel_each(csr.num_dst, csr.typical_degree(), [&](std::int64_t dst) {
+      T* next = out + offsets[dst];
+      looped_row(dst, [&](std::int64_t /*src*/, double value) { *next++ = static_cast<T>(value); });
+    });
+  });
+  return Graph(looped, weights);
 }
 
 Buffer<double> weighted_degrees(const Graph& graph) {
@@ -65,7 +80,8 @@ Graph gcn_normalize(const Graph& graph, const GcnOptions& options) {
         options.add_self_loops ? with_one_loop_each(graph, options.improved ? 2 : 1) : graph;
     const Buffer<double> scale = weighted_degrees(looped);
     if (const auto node = find_first(scale.size(), [&](std::int64_t i) { return scale[i] < 0; })) {
-      fail("gcn_normalize", "the weighted degree of node {} is {}; it must not be negative", *node,
+      fail("gcn_normalize",
+           "the edge weights into node {} sum to {}; a degree must not be negative", *node,
            scale[*node]);
     }
     parallel_each(scale.size(), 4,

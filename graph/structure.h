@@ -2,6 +2,7 @@
 // edge order share one Structure, and with it all that has been derived from it.
 #pragma once
 
+#include <nearhop/engine/allocator.h>
 #include <nearhop/engine/tensor.h>
 #include <nearhop/graph/memo.h>
 

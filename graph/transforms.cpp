@@ -94,7 +94,7 @@ Graph merge_duplicates(const Graph& graph, Merge merge) {
     for (std::int64_t e = csr.offsets[dst]; e < end;) {
       const NodeId src = csr.src[e];
       double total = weight[e];
-      while (++e < end && csr.src[e] == src) total = combine(total, weight[e]);
+      for (++e; e < end && csr.src[e] == src; ++e) total = combine(total, weight[e]);
       emit(src, total);
     }
   };

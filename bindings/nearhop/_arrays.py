@@ -1,20 +1,42 @@
 """Brings arguments to the element types that the engine takes, copying only to convert."""
 
-from typing import Any, TypeAlias
+import operator
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+INT64 = np.iinfo(np.int64)
+MAX_AXES = 4
+
+
+def as_count(where: str, name: str, value: SupportsIndex) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{where}: {name} must be an integer, found {type(value).__name__}")
+    count = operator.index(value)
+    if not 0 <= count <= INT64.max:
+        raise ValueError(f"{where}: {name} is out of range: {count}")
+    return count
+
+
+def as_array(where: str, name: str, values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.ndim > MAX_AXES:
+        raise ValueError(f"{where}: {name} has too many axes: {array.shape}")
+    return array
+
 
 def as_indices(where: str, name: str, values: ArrayLike) -> Array:
-    array = np.asarray(values)
+    array = as_array(where, name, values)
     if array.dtype in (np.int32, np.int64):
         return array
     # An empty list arrives as float64.
     if array.dtype.kind not in "iu" and array.size > 0:
         raise TypeError(f"{where}: {name} must hold integers, found {array.dtype}")
+    if array.dtype.kind == "u" and int(array.max(initial=0)) > INT64.max:
+        raise ValueError(f"{where}: {name}[{array.argmax()}] is out of range: {array.max()}")
     return array.astype(np.int64)
 
 
@@ -24,7 +46,7 @@ def as_weights(
     """Real numbers as `dtype`, or else as the narrowest float type that keeps them."""
     if values is None:
         return None
-    array = np.asarray(values)
+    array = as_array(where, "weight", values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{where}: weight must hold real numbers, found {array.dtype}")
     if dtype is None:
@@ -33,7 +55,7 @@ def as_weights(
 
 
 def as_features(where: str, name: str, values: ArrayLike) -> Array:
-    array = np.asarray(values)
+    array = as_array(where, name, values)
     if array.dtype.char not in "fd":
         raise TypeError(f"{where}: {name} must be float32 or float64, found {array.dtype}")
     return array if array.dtype.isnative else array.astype(array.dtype.char)

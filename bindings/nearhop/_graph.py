@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import Array, as_indices, as_weights
+from ._arrays import Array, as_count, as_indices, as_weights
 
 
 class Graph:
@@ -38,11 +37,13 @@ class Graph:
 
         Without it the graph is square, and its last node is the largest one named.
         """
+        where = "from_edges"
         counts = None
         if num_nodes is not None:
+            if np.shape(num_nodes) not in ((), (2,)):
+                raise ValueError(f"{where}: num_nodes must be a count or a pair, found {num_nodes}")
             num_src, num_dst = np.broadcast_to(num_nodes, 2)
-            counts = operator.index(num_src), operator.index(num_dst)
-        where = "from_edges"
+            counts = as_count(where, "num_nodes", num_src), as_count(where, "num_nodes", num_dst)
         sources, destinations = as_indices(where, "src", src), as_indices(where, "dst", dst)
         weights = as_weights(where, weight)
         return Graph(_core.Graph.from_edges(sources, destinations, counts, weights))
@@ -55,7 +56,9 @@ class Graph:
         where = "from_csr"
         begins, sources = as_indices(where, "offsets", offsets), as_indices(where, "src", src)
         weights = as_weights(where, weight)
-        return Graph(_core.Graph.from_csr(begins, sources, operator.index(num_src), weights))
+        return Graph(
+            _core.Graph.from_csr(begins, sources, as_count(where, "num_src", num_src), weights)
+        )
 
     @staticmethod
     def from_scipy(a: Any) -> Graph:

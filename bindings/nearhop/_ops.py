@@ -5,7 +5,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import Array, as_features, as_weights
+from ._arrays import Array, as_count, as_features, as_weights
 from ._graph import Graph
 
 
@@ -32,4 +32,6 @@ def spmm(
         raise TypeError(f"spmm: g must be a nearhop.Graph, found {type(g).__name__}")
     features = as_features("spmm", "x", x)
     weights = as_weights("spmm", weight, features.dtype)
-    return _core.spmm(g._handle, features, weights, reduce, feature_tile, source_block, schedule)
+    tile = None if feature_tile is None else as_count("spmm", "feature_tile", feature_tile)
+    block = None if source_block is None else as_count("spmm", "source_block", source_block)
+    return _core.spmm(g._handle, features, weights, str(reduce), tile, block, schedule)

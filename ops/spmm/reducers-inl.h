@@ -20,9 +20,13 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 template <bool kScale>
 struct Sum {
   static constexpr bool kScaled = kScale;  // messages are multiplied by a factor per edge
-  static constexpr bool kIsExtreme = false;
   static constexpr bool kKeepsWinner = false;
   static constexpr double kIdentity = 0;
+
+  template <class T, class Acc>
+  static HWY_INLINE Acc factor(const T* weight, std::int64_t edge, Acc /*sign*/) {
+    return kScaled ? weight[edge] : 1;
+  }
 
   template <class D>
   static HWY_INLINE hn::Vec<D> combine(D /*d*/, hn::Vec<D> total, hn::Vec<D> message) {
@@ -33,9 +37,13 @@ struct Sum {
 template <bool kScale, bool kWinner = false>
 struct Max {
   static constexpr bool kScaled = kScale;
-  static constexpr bool kIsExtreme = true;
   static constexpr bool kKeepsWinner = kWinner;
   static constexpr double kIdentity = -std::numeric_limits<double>::infinity();
+
+  template <class T, class Acc>
+  static HWY_INLINE Acc factor(const T* weight, std::int64_t edge, Acc sign) {
+    return kScaled && weight != nullptr ? sign * weight[edge] : sign;
+  }
 
   /// The first of equal values wins, and so does the first NaN.
   template <class V>

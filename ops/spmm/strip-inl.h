@@ -19,9 +19,7 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 
 /// The most vectors in a strip.
 template <class Reducer>
-inline constexpr int kStripVectors = Reducer::kKeepsWinner      ? 4
-                                     : kVectorRegisters / 2 > 8 ? 16
-                                                                : 8;
+inline constexpr int kStripVectors = Reducer::kKeepsWinner ? 4 : kVectorRegisters / 2;
 
 template <class T>
 struct Strip {
@@ -105,16 +103,11 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       NEARHOP_UNROLL for (int line = 0; line < kLines; ++line)
           hwy::Prefetch(later + line * kPerLine);
       if (straddles) hwy::Prefetch(later + strip.cols - 1);
-      Acc factor = 1;
-      if constexpr (Reducer::kScaled && Reducer::kIsExtreme) {
-        factor = weight != nullptr ? direct.sign * weight[i] : direct.sign;
-      } else if constexpr (Reducer::kScaled) {
-        factor = weight[i];
-      }
+      const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
       const T* const row = strip.x + src[i] * strip.ld;
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
         auto message = load(d, row + offset(v, last_in));
-        if constexpr (Reducer::kScaled) message = hn::Mul(message, hn::Set(d, factor));
+        if constexpr (Reducer::kScaled) message = hn::Mul(message, factor);
         if constexpr (Reducer::kKeepsWinner) {
           const auto wins = Reducer::beats(message, result[v]);
           result[v] = hn::IfThenElse(wins, message, result[v]);

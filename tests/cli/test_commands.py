@@ -44,7 +44,18 @@ def test_generate_fits_its_defaults_to_a_small_graph(cli, tmp_path, nodes):
     ("model", "optimizer"), [("gcn", "adam"), ("sage", "adamw"), ("gcn", "sgd")]
 )
 def test_train_learns(cli, graph, model, optimizer):
-    flags = ["--model", model, "--optimizer", optimizer, "--epochs", 40, "--hidden", 16, "--lr", 0.1]
+    flags = [
+        "--model",
+        model,
+        "--optimizer",
+        optimizer,
+        "--epochs",
+        40,
+        "--hidden",
+        16,
+        "--lr",
+        0.1,
+    ]
     report = cli.json("train", graph, *flags)
     assert 0.8 < report["test_accuracy"] <= 1
     assert report["epoch_seconds"] > 0

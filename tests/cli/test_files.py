@@ -96,7 +96,7 @@ INCONSISTENT = {
     "39 in the features, but 40 in the labels": changed(x=lambda x: x[1:]),
     "but 41 in num_nodes": changed(num_nodes=lambda _: 41),
     "x: row 7 holds nan": changed(x=with_entry((7, 2), np.nan)),
-    "x: row 7 holds inf": changed(x=with_entry((7, 2), 1e300, float)),
+    "x: row 7 holds 1e+300": changed(x=with_entry((7, 2), 1e300, float)),
     "x: expected [nodes, features]": changed(x=lambda x: x.reshape(NODES, 2, 3)),
     "x: expected an array of real numbers": changed(x=lambda x: x.astype(complex)),
     "y: expected an array of real numbers": changed(y=lambda y: y.astype(str)),
@@ -107,6 +107,10 @@ INCONSISTENT = {
     "train_mask: expected true or false for each of 40": changed(train_mask=np.flatnonzero),
     "not node numbers": changed(train_mask=lambda _: np.arange(NODES)),
     "node 3 is in both the test and the train set": changed(train_mask=with_entry(3, True)),
+    "train_idx: a split must be given as": changed(train_idx=lambda _: np.arange(5), **NO_MASKS),
+    "edge weights into node": changed(
+        edge_weight=lambda _: -np.ones(clean()["edge_index"].shape[1])
+    ),
     "no labelled node": changed(y=lambda y: np.full_like(y, -1)),
     "no node features": changed(x=dropped),
     "no node labels": changed(y=dropped, **NO_MASKS),
@@ -180,10 +184,14 @@ def test_a_truncated_file_is_refused(cli, tmp_path, kept):
     assert f"{path}: not an .npz file, or a truncated" in cli.error("train", path)
 
 
-def test_a_size_that_the_file_only_claims_is_refused_before_allocating(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((2, 10**12), "needs 16000000000000 bytes, but it has 0"), ((2**50, 0), "expected shape")],
+)
+def test_a_size_that_the_file_only_claims_is_refused_at_once(cli, tmp_path, shape, cause):
     member = io.BytesIO()
-    header = {"descr": "<i8", "fortran_order": False, "shape": (2, 10**12)}
+    header = {"descr": "<i8", "fortran_order": True, "shape": shape}
     np.lib.format.write_array_header_2_0(member, header)
     with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive:
         archive.writestr("edge_index.npy", member.getvalue())
-    assert "needs 16000000000000 bytes, but it has 0" in cli.error("info", tmp_path / "data.npz")
+    assert cause in cli.error("info", tmp_path / "data.npz", timeout=60)

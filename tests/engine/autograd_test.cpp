@@ -39,6 +39,18 @@ TEST(Autograd, AddsOverPathsAndPasses) {
   EXPECT_FALSE(x.grad().defined());
 }
 
+TEST(Autograd, ALeafsGradientSharesNoMemory) {
+  const Tensor a = leaf(vector_of({0}));
+  const Tensor b = leaf(vector_of({0}));
+  Tensor seed = vector_of({1});
+  add(a, b).backward(seed);
+  seed.copy_from(vector_of({10}));
+  Tensor clipped = b.grad();
+  clipped.copy_from(vector_of({0.5}));
+  EXPECT_EQ(a.grad().item(), 1);
+  EXPECT_EQ(b.grad().item(), 0.5);
+}
+
 TEST(Autograd, PassesThroughConversions) {
   const Tensor x = leaf(vector_of({1, 2}));
   sum(mul(x.to(DType::kFloat64), 5)).backward();

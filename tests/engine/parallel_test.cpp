@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <chrono>
 #include <map>
 #include <thread>
@@ -27,6 +28,17 @@ TEST(Parallel, RunsAsManyThreadsAsAskedFor) {
     if (arrived == 7) ++saw_all;
   });
   EXPECT_EQ(saw_all, 7);
+}
+
+TEST(Parallel, EveryThreadComputesInTheCallersFloatingPointMode) {
+  const Threads threads(2);
+  parallel_for(100, 1, [](std::int64_t /*begin*/, std::int64_t /*end*/) {});
+  std::vector<int> modes(10'000);
+  std::fesetround(FE_UPWARD);
+  parallel_for(10'000, 1,
+               [&](std::int64_t i, std::int64_t /*end*/) { modes[i] = std::fegetround(); });
+  std::fesetround(FE_TONEAREST);
+  EXPECT_THAT(modes, ::testing::Each(FE_UPWARD));
 }
 
 TEST(Parallel, FindsTheLowestMatch) {

@@ -1,3 +1,7 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <latch>
 #include <numeric>
 #include <thread>
 
@@ -69,12 +73,12 @@ TEST(Graph, CanBeEmpty) {
 }
 
 TEST(Graph, IsOutOfReachOfEditsToItsInputsAndOutputs) {
-  Tensor offsets = indices({0, 1});
-  Tensor src = indices({1}).to(DType::kInt32);
-  Tensor weight = vector_of({2});
+  const Tensor offsets = indices({0, 1});
+  const Tensor src = indices({1}).to(DType::kInt32);
+  const Tensor weight = vector_of({2});
   const Graph graph = Graph::from_csr(offsets, src, 2, weight);
-  for (Tensor tensor :
-       {offsets, src, weight, graph.weight(), graph.edges().src, graph.edges().dst}) {
+  for (Tensor tensor : {offsets, src, weight, graph.weight(), Features(graph).values(),
+                        graph.edges().src, graph.edges().dst}) {
     tensor.copy_from(Tensor::full(tensor.spec(), 9));
   }
   EXPECT_EQ(Edges::of(graph), Edges::parse("1>0", {2, 1}, {2}));
@@ -90,6 +94,40 @@ TEST(Graph, SharesItsStructure) {
   const Graph directed = graph_of("0>1", 2);
   EXPECT_FALSE(directed.is_symmetric());
   EXPECT_EQ(&directed.transposed().structure(), &directed.transposed().structure());
+}
+
+TEST(Graph, TransposingTwiceLeadsBackToTheOriginal) {
+  const Edges edges = Edges::random({30, 20}, 200, true, 0);
+  Graph graph = edges.graph();
+  const Graph once = graph.transposed();
+  EXPECT_EQ(&once.transposed().csr_weight(), &graph.csr_weight());
+  EXPECT_EQ(&once.unweighted().transposed().structure(), &graph.structure());
+  graph = Graph();
+  EXPECT_EQ(Edges::of(once.transposed()), edges);
+}
+
+TEST(Memo, AForkedChildDoesNotWaitForAThreadThatItLacks) {
+  const Memo memo;
+  std::latch started(1);
+  std::latch forked(1);
+  const std::jthread maker([&] {
+    memo.get("value", [&] {
+      started.count_down();
+      forked.wait();
+      return 1;
+    });
+  });
+  started.wait();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    _exit(memo.get("value", [] { return 2; }));
+  }
+  forked.count_down();
+  int status = 0;
+  waitpid(child, &status, 0);
+  EXPECT_TRUE(::testing::ExitedWithCode(2)(status));
+  EXPECT_EQ(memo.get("value", [] { return 3; }), 1);
 }
 
 TEST(Graph, FreesAllThatItRemembered) {

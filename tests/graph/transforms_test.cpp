@@ -86,13 +86,14 @@ TEST(GcnNormalize, ADegreeOfZeroGivesZerosAndANegativeOneIsRefused) {
   sum(out).backward();
   EXPECT_EQ(values(out), (Values{1, 0}));
   EXPECT_EQ(values(x.grad()), (Values{1, 0}));
-  EXPECT_THAT([] { gcn_normalize(graph_of("0>1", 2, {-2})); }, refuses("degree of node 1 is -1"));
+  EXPECT_THAT([] { gcn_normalize(graph_of("0>1", 2, {-2})); }, refuses("into node 1 sum to -1"));
 }
 
 TEST(GcnNormalize, IsComputedOncePerGraphAndOptions) {
   const Graph graph = graph_of("1>0 0>1", 2);
   const Graph scaled = gcn_normalize(graph);
-  EXPECT_EQ(&gcn_normalize(graph.sorted()).structure(), &scaled.structure());
+  EXPECT_EQ(&gcn_normalize(graph.sorted()).csr_weight(), &scaled.csr_weight());
+  EXPECT_EQ(&gcn_normalize(graph.with_weight(vector_of({2, 3}))).structure(), &scaled.structure());
   EXPECT_EQ(gcn_normalize(graph, {.add_self_loops = false}).num_edges(), 2);
   EXPECT_EQ(gcn_normalize(graph, {.dtype = DType::kFloat64}).weight().dtype(), DType::kFloat64);
 }

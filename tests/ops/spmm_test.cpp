@@ -91,7 +91,7 @@ TEST(Spmm, NoTuningChangesABit) {
     for (std::uint64_t seed = 0; seed < 24; ++seed) {
       SCOPED_TRACE(seed);
       const RandomKey key(seed);
-      Graph graph = seed % 6 == 5 ? communities : Edges::with_hubs({300, 200}, false, seed).graph();
+      Graph graph = seed % 5 == 4 ? communities : Edges::with_hubs({300, 200}, false, seed).graph();
       if (key.below(0, 2) == 0) graph = graph.with_weight(random_input({graph.num_edges()}, seed));
       const std::int64_t width = 1 + key.below(1, 100);
       const Tensor x = random_input({graph.num_src(), width}, seed);
@@ -123,8 +123,11 @@ TEST(Spmm, GivesTheSameBitsHoweverOftenALargeGraphIsUsed) {
     const Tensor first = spmm(graph, x);
     EXPECT_TRUE(close(values(first), reference::spmm(Edges::of(graph), values(x), width)));
     for (int call = 0; call < 4; ++call) EXPECT_TRUE(same_bits(spmm(graph, x), first));
-    EXPECT_TRUE(
-        same_bits(spmm(graph, x, {.epilogue = {.activation = Activation::kRelu}}), relu(first)));
+    for_each_target([&] {
+      EXPECT_TRUE(same_bits(spmm(graph, x), first));
+      EXPECT_TRUE(
+          same_bits(spmm(graph, x, {.epilogue = {.activation = Activation::kRelu}}), relu(first)));
+    });
   }
 }
 

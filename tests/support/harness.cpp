@@ -1,7 +1,6 @@
 #include "support/harness.h"
 
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 namespace nearhop::test {
@@ -11,11 +10,13 @@ constexpr std::uint64_t kProbeSeed = 1000;
 // The most that rounding can cost the longest run of additions in a kernel: 2048 terms.
 constexpr double kFloatTolerance = 2048 * 0x1p-24;
 
-// All bits set is a NaN in every floating type.
+// Fills memory with a pattern that is NaN as float32 and float64, and no valid index as an integer.
 class NanAllocator final : public Allocator {
  public:
   void* allocate(std::int64_t bytes) override {
-    return std::memset(default_allocator().allocate(bytes), 0xFF, bytes);
+    void* const pointer = real_.allocate(bytes);
+    std::fill_n(static_cast<std::uint32_t*>(pointer), bytes / 4, 0x7FF7FFFF);
+    return pointer;
   }
   void deallocate(void* pointer, std::int64_t bytes) noexcept override {
     real_.deallocate(pointer, bytes);
@@ -124,8 +125,8 @@ void check_op(const OpCase& op) {
       const std::vector<Tensor> varied = on_threads(dtype == DType::kFloat32 ? 7 : 1, true);
       for (std::size_t i = 0; i < results.size(); ++i) {
         SCOPED_TRACE(i == 0 ? "the result" : "gradient of input " + std::to_string(i - 1));
-        EXPECT_TRUE(
-            close(values(results[i]), values(exact[i]), dtype == DType::kFloat32 ? kFloatTolerance : 1e-12));
+        EXPECT_TRUE(close(values(results[i]), values(exact[i]),
+                          dtype == DType::kFloat32 ? kFloatTolerance : 1e-12));
         EXPECT_TRUE(same_bits(varied[i], results[i]));
       }
     }

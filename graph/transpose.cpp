@@ -1,0 +1,54 @@
+#include <nearhop/graph/permutation.h>
+#include <nearhop/graph/transpose.h>
+
+#include <numeric>
+
+namespace nearhop {
+namespace {
+
+// What a structure was transposed from. Weak, because that one remembers this one.
+struct Origin {
+  std::weak_ptr<const Structure> structure;
+  Tensor order;
+};
+
+template <class T>
+bool equal(const Tensor& a, const Tensor& b) {
+  return a.numel() == b.numel() && std::equal(a.data<T>(), a.data<T>() + a.numel(), b.data<T>());
+}
+
+Tensor inverse_of(const Tensor& order) {
+  if (!order.defined()) return {};
+  Tensor identity = Tensor::empty(order.spec());
+  dispatch_index(order.dtype(), [&]<class Index>() {
+    auto* const first = identity.mutable_data<Index>();
+    std::iota(first, first + order.numel(), Index{0});
+  });
+  return unpermute(identity, order);
+}
+
+// A null structure stands for `forward` itself, which must not remember a hold on itself.
+SortedEdges sort_reversed(const std::shared_ptr<const Structure>& forward) {
+  SortedEdges reverse = sort_edges(expand_offsets(forward->offsets()), forward->src(),
+                                   {forward->num_dst(), forward->num_src()});
+  if (equal<std::int64_t>(reverse.structure->offsets(), forward->offsets()) &&
+      equal<NodeId>(reverse.structure->src(), forward->src())) {
+    return {nullptr, reverse.order};
+  }
+  reverse.structure->memo().get("origin", [&] { return Origin{forward, reverse.order}; });
+  return reverse;
+}
+
+}  // namespace
+
+SortedEdges transpose_of(const std::shared_ptr<const Structure>& forward) {
+  const Memo& memo = forward->memo();
+  const Origin& origin = memo.get("origin", [] { return Origin{}; });
+  if (auto original = origin.structure.lock()) {
+    return {std::move(original), memo.get("to_origin", [&] { return inverse_of(origin.order); })};
+  }
+  const SortedEdges& reverse = memo.get("transpose", [&] { return sort_reversed(forward); });
+  return {reverse.structure != nullptr ? reverse.structure : forward, reverse.order};
+}
+
+}  // namespace nearhop

@@ -1,0 +1,14 @@
+// Internal: the transpose of a structure.
+#pragma once
+
+#include <nearhop/graph/builder.h>
+
+namespace nearhop {
+
+/// Remembered. The order leads from the transpose's CSR positions to those of `forward`.
+///
+/// A symmetric structure is its own transpose, and the transpose of a transpose is the original for
+/// as long as that lives. Either way the arrays and the row schedule are shared.
+SortedEdges transpose_of(const std::shared_ptr<const Structure>& forward);
+
+}  // namespace nearhop
