@@ -28,9 +28,12 @@ double median_seconds(const Work& work) {
   return seconds[seconds.size() / 2];
 }
 
-double read_bandwidth() {
+// Reading alone, or reading and streaming out together: whichever moves more.
+double memory_bandwidth() {
   const nh::Tensor ones = nh::Tensor::full({{1 << 28}}, 1);
-  return 4.0 * static_cast<double>(ones.numel()) / median_seconds([&] { nh::sum(ones); });
+  const double bytes = 4.0 * static_cast<double>(ones.numel());
+  return std::max(bytes / median_seconds([&] { nh::sum(ones); }),
+                  2 * bytes / median_seconds([&] { nh::relu(ones); }));
 }
 
 double peak_flops() {
@@ -68,7 +71,7 @@ nlohmann::ordered_json product_rates() {
 int main(int argc, char** argv) try {
   nh::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 0);
   if (argc > 2) nh::set_simd_target(argv[2]);
-  const nlohmann::ordered_json result{{"bytes_per_second", read_bandwidth()},
+  const nlohmann::ordered_json result{{"bytes_per_second", memory_bandwidth()},
                                       {"peak_flops", peak_flops()},
                                       {"products", product_rates()}};
   std::cout << result.dump(2) << '\n';

@@ -45,7 +45,7 @@ def main() -> None:
     dense = json.loads(subprocess.run(probe, check=True, stdout=subprocess.PIPE).stdout)
     print(
         f"{threads} threads, {nearhop.simd_target()}; measured limits: "
-        f"{dense['bytes_per_second'] / 1e9:.0f} GB/s read, {dense['peak_flops'] / 1e9:.0f} GFLOP/s."
+        f"{dense['bytes_per_second'] / 1e9:.0f} GB/s, {dense['peak_flops'] / 1e9:.0f} GFLOP/s."
     )
     if "dense" in arguments.tables:
         rows = [

@@ -74,21 +74,28 @@ void set_num_threads(int count) {
 
 int num_threads() { return is_forked_child ? 1 : CurrentTeam::instance().get()->size; }
 
-void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker) {
+void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker,
+                 std::int64_t max_workers) {
   if (num_tasks <= 0) return;
-  TaskQueue queue(num_tasks);
-  const auto team = num_tasks > 1 && !is_forked_child ? CurrentTeam::instance().get() : nullptr;
+  max_workers = std::min(max_workers, num_tasks);
+  const auto team = max_workers > 1 && !is_forked_child ? CurrentTeam::instance().get() : nullptr;
   if (team == nullptr || team->size == 1) {
+    TaskQueue::Lane lane;
+    TaskQueue queue({&lane, 1}, 0, num_tasks);
     worker(queue);
     return;
   }
-  const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, num_tasks));
+  const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, max_workers));
+  std::vector<TaskQueue::Lane> lanes(workers);
+  const auto work = [&](int index) {
+    TaskQueue queue(lanes, index, num_tasks);
+    worker(queue);
+  };
   // Every thread must round and flush denormals as the caller does now.
   tbb::task_group_context group(tbb::task_group_context::isolated);
   group.capture_fp_settings();
-  team->arena.execute([&] {
-    tbb::parallel_for(0, workers, [&](int) { worker(queue); }, tbb::simple_partitioner{}, group);
-  });
+  team->arena.execute(
+      [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner{}, group); });
 }
 
 }  // namespace nearhop

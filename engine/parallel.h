@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace nearhop {
@@ -23,24 +24,46 @@ void set_num_threads(int count);
 /// Always 1 in the child of a fork, where the parent's threads no longer exist.
 int num_threads();
 
-/// Hands out the numbers 0 to size - 1, each once, in rising order.
+/// One worker's source of tasks. Among all workers, each number below the count comes up once.
+///
+/// Worker w of n takes tasks w, w + n, ... and then helps the others. So workers advance through
+/// the data together, sharing it in L3, and a repeated loop finds each piece in the same core's
+/// cache.
 class TaskQueue {
  public:
-  explicit TaskQueue(std::int64_t size) : size_(size) {}
+  struct alignas(64) Lane {
+    std::atomic<std::int64_t> taken{0};
+  };
+
+  TaskQueue(std::span<Lane> lanes, int worker, std::int64_t num_tasks)
+      : lanes_(lanes), worker_(worker), num_tasks_(num_tasks) {}
+
+  /// From 0, and different for each worker of a loop.
+  int worker() const { return worker_; }
 
   std::optional<std::int64_t> next() {
-    const std::int64_t task = next_.fetch_add(1, std::memory_order_relaxed);
-    return task < size_ ? std::optional(task) : std::nullopt;
+    for (; lanes_drained_ < std::ssize(lanes_); ++lanes_drained_) {
+      const std::int64_t lane = (worker_ + lanes_drained_) % std::ssize(lanes_);
+      const std::int64_t round = lanes_[lane].taken.fetch_add(1, std::memory_order_relaxed);
+      const std::int64_t task = round * std::ssize(lanes_) + lane;
+      if (task < num_tasks_) return task;
+    }
+    return std::nullopt;
   }
 
  private:
-  std::int64_t size_;
-  std::atomic<std::int64_t> next_{0};
+  std::span<Lane> lanes_;
+  int worker_;
+  std::int64_t num_tasks_;
+  std::int64_t lanes_drained_ = 0;
 };
 
 /// Runs `worker` on as many threads as there is work for. Each drains the queue, and so can set up
-/// its scratch memory once. An exception from any of them is rethrown here.
-void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker);
+/// its scratch memory once. An exception from any of them is rethrown here. Moving data to another
+/// core costs more than it saves on less than about 30 microseconds of work each: hence
+/// `max_workers`.
+void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker,
+                 std::int64_t max_workers = kMaxThreads);
 
 /// Calls body(begin, end) on [0, grain), [grain, 2 grain), ... up to `count`.
 template <class Body>
@@ -50,7 +73,8 @@ void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
       body(*task * grain, std::min(count, (*task + 1) * grain));
     }
   };
-  run_workers(ceil_div(count, grain), std::cref(worker));
+  const std::int64_t num_tasks = ceil_div(count, grain);
+  run_workers(num_tasks, std::cref(worker), ceil_div(num_tasks, 3));
 }
 
 /// The number of items in a task of some microseconds, when each touches `elements` numbers.

@@ -1,8 +1,9 @@
 // Dense products on the CPU, shaped for GNNs: one dimension is the node count, and the other two
 // are small.
 //
-// When it is m (activations times weights), b is packed once and a is read where it lies. When it
-// is k (the weights' gradient), k is cut into a fixed number of parts, which are added in order.
+// The tall operands are read where they lie, and prefetched. When the node count is m (activations
+// times weights), b is packed once. When it is k (the weights' gradient), k is cut into a fixed
+// number of parts, which are added in order.
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/matmul/kernels.h>
 #include <nearhop/ops/simd/targets.h>
@@ -54,7 +55,7 @@ class Product {
         finish_(args.epilogue, args.out, args.m, args.n),
         rows_(Axis::even(args.m, kMaxRows, kTileRows)),
         cols_(Axis::even(args.n, kMaxCols, kVector)),
-        depths_(Axis::even(args.k, args.trans_a ? 64 : 384, 1)) {
+        depths_(Axis::even(args.k, args.trans_a ? 48 : 384, 1)) {
     // The parts depend on the shape alone, because they decide the order of additions.
     const std::int64_t parts = std::min(args.k / 512, kMaxParts / (rows_.count() * cols_.count()));
     parts_ = Axis::even(depths_.count(), ceil_div(depths_.count(), std::max(parts, 1L)), 1);
@@ -71,10 +72,9 @@ class Product {
   }
 
   void run() const {
-    run_workers(parts_.count() * cols_.count() * rows_.count(), [&](TaskQueue& queue) {
+    const auto worker = [&](TaskQueue& queue) {
       const bool one_pass = parts_.block == 1;
       const Scratch scratch{
-          context_.scratch<T>(args_.trans_a ? depths_.block * packed_a_ld() : 0),
           context_.scratch<Acc>(all_of_b_.size() == 0 ? b_block_size() : 0),
           context_.scratch<Acc>((one_pass ? kTileRows : rows_.block) * cols_.block)};
       while (const auto task = queue.next()) {
@@ -83,23 +83,25 @@ class Product {
                  scratch);
       }
       hwy::FlushStream();
-    });
+    };
+    // Writing a result takes as long as some tens of multiply-adds.
+    const std::int64_t work = args_.m * round_up(args_.n, kVector) / kVector * (args_.k + 32);
+    run_workers(parts_.count() * cols_.count() * rows_.count(), worker, work / (1 << 18));
     if (parts_.count() > 1) add_parts();
   }
 
  private:
   struct Scratch {
-    Buffer<T> a;
     Buffer<Acc> b;
     Buffer<Acc> c;
   };
 
+  struct BlockOfB {
+    const Acc* first;
+    std::int64_t ld = 0;  // 0 if it is packed
+  };
+
   std::int64_t b_block_size() const { return depths_.block * cols_.block; }
-  // An odd number of cache lines spreads successive rows over the cache's sets.
-  std::int64_t packed_a_ld() const {
-    constexpr std::int64_t kLine = kCacheLine / sizeof(T);
-    return round_up(rows_.block, 2 * kLine) + kLine;
-  }
   static Axis panels_of(Range cols) {
     return Axis::even(cols.size, kTileVectors * kVector, kVector);
   }
@@ -137,16 +139,24 @@ class Product {
     });
   }
 
-  TileRows<T> block_of_a(Range rows, Range depth, T* packed) const {
-    if (!args_.trans_a) return {args_.a.row<T>(rows.begin) + depth.begin, rows.size, args_.a.ld, 1};
-    const hn::ScalableTag<T> d;
-    for (std::int64_t k = 0; k < depth.size; ++k) {
-      const T* const row = args_.a.row<T>(depth.begin + k) + rows.begin;
-      for (std::int64_t i = 0; i < rows.size; i += kLanes<decltype(d)>) {
-        hn::Store(load(d, row + i, rows.size - i), d, packed + k * packed_a_ld() + i);
+  TileRows<T> block_of_a(Range rows, Range depth) const {
+    if (args_.trans_a) return {args_.a.row<T>(depth.begin) + rows.begin, rows.size, 1, args_.a.ld};
+    return {args_.a.row<T>(rows.begin) + depth.begin, rows.size, args_.a.ld, 1};
+  }
+
+  BlockOfB block_of_b(std::int64_t col_block, std::int64_t step, Acc* spare) const {
+    const Range cols = cols_[col_block];
+    const Range depth = depths_[step];
+    if (all_of_b_.size() > 0)
+      return {&all_of_b_[(col_block * depths_.count() + step) * b_block_size()]};
+    if constexpr (std::is_same_v<T, Acc>) {
+      // A block that only this task reads does not repay packing, unless it needs the padding.
+      if (!args_.trans_b && cols.size % kVector == 0) {
+        return {args_.b.row<T>(depth.begin) + cols.begin, args_.b.ld};
       }
     }
-    return {packed, rows.size, 1, packed_a_ld()};
+    pack_b(depth, cols, spare);
+    return {spare};
   }
 
   void run_task(Range rows, std::int64_t col_block, std::int64_t part,
@@ -157,13 +167,8 @@ class Product {
     for (std::int64_t step = steps.begin; step < steps.begin + steps.size; ++step) {
       const Range depth = depths_[step];
       const bool is_last = step + 1 == steps.begin + steps.size;
-      const TileRows<T> a = block_of_a(rows, depth, scratch.a.data());
-      const Acc* b = scratch.b.data();
-      if (b != nullptr) {
-        pack_b(depth, cols, scratch.b.data());
-      } else {
-        b = &all_of_b_[(col_block * depths_.count() + step) * b_block_size()];
-      }
+      const TileRows<T> a = block_of_a(rows, depth);
+      const BlockOfB b = block_of_b(col_block, step, scratch.b.data());
       Lookahead lookahead;
       if (args_.trans_a && !is_last) lookahead = toward_block(rows, cols, depths_[step + 1]);
 
@@ -178,7 +183,8 @@ class Product {
               &scratch.c[(parts_.block == 1 ? 0 : i) * cols_.block + panel.begin * kTileRows];
           const TileRows<T> tile{a.first + i * a.row_step, band.rows, a.row_step, a.k_step};
           with_constant<kTileVectors>(vectors, [&]<int kVectors>() {
-            multiply_tile<kVectors>(tile, b + panel.begin * depth.size, depth.size, c,
+            multiply_tile<kVectors>(tile, b.first + panel.begin * (b.ld > 0 ? 1 : depth.size),
+                                    b.ld > 0 ? b.ld : vectors * kVector, depth.size, c,
                                     step > steps.begin, lookahead);
           });
           if (is_last) {

@@ -76,11 +76,12 @@ struct TileRows {
   std::int64_t k_step;
 };
 
-/// c = (or +=) a b. `b` is a packed panel of kVectors vectors a row, and so is the tile `c`.
+/// c = (or +=) a b. Each row of `b` has kVectors whole vectors, and the tile `c` has no gaps.
 template <int kVectors, class T>
 HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_RESTRICT b,
-                                std::int64_t depth, Accumulator<T>* HWY_RESTRICT c,
-                                bool accumulates, Lookahead& lookahead) {
+                                std::int64_t b_ld, std::int64_t depth,
+                                Accumulator<T>* HWY_RESTRICT c, bool accumulates,
+                                Lookahead& lookahead) {
   const Tag<T> d;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const T* row[kTileRows];
@@ -96,10 +97,10 @@ HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_
   std::int64_t at = 0;
   for (; depth > 0; depth -= Lookahead::kStepsPerBurst) {
     lookahead.burst();
-    const auto* const end = b + std::min(depth, Lookahead::kStepsPerBurst) * kVectors * kVector;
-    for (; b != end; b += kVectors * kVector, at += k_step) {
+    const auto* const end = b + std::min(depth, Lookahead::kStepsPerBurst) * b_ld;
+    for (; b != end; b += b_ld, at += k_step) {
       hn::Vec<Tag<T>> column[kVectors];
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = hn::Load(d, b + v * kVector);
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = load(d, b + v * kVector);
       NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
         const auto factor = hn::Set(d, static_cast<Accumulator<T>>(row[i][at]));
         NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {

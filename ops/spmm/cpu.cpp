@@ -29,72 +29,53 @@ std::int64_t packed_ld(std::int64_t cols) {
   return round_up(cols, kCacheLine / sizeof(T));
 }
 
+// The last vector of a row overlaps the one before it in x, and has a place of its own in `packed`.
 template <class T>
-Tile<T> pack(const Tile<T>& tile, std::int64_t rows, T* packed) {
+void pack_rows(const Tile<T> tile, std::int64_t begin, std::int64_t end, T* packed) {
   const hn::ScalableTag<T> d;
   const std::int64_t ld = packed_ld<T>(tile.cols);
-  parallel_for(rows, grain_for(tile.cols), [=](std::int64_t begin, std::int64_t end) {
-    const Tile<T> from = tile;
-    for (std::int64_t row = begin; row < end; ++row) {
-      for (std::int64_t j = 0; j < from.cols; j += kLanes<decltype(d)>) {
-        const std::int64_t col = std::min(j, from.cols - kLanes<decltype(d)>);
-        hn::Store(hn::LoadU(d, from.x + row * from.ld + col), d, packed + row * ld + j);
-      }
+  for (std::int64_t row = begin; row < end; ++row) {
+    for (std::int64_t j = 0; j < tile.cols; j += kLanes<decltype(d)>) {
+      const std::int64_t col = std::min(j, tile.cols - kLanes<decltype(d)>);
+      hn::Store(hn::LoadU(d, tile.x + row * tile.ld + col), d, packed + row * ld + j);
     }
-  });
-  return {packed, ld, true, tile.col, tile.cols};
+  }
 }
 
+// The tasks from `first` up to `last`, through each strip of the tile.
 template <class Reducer, class T>
-void reduce_tile(const Context& context, const SpmmArgs& args, const Traversal& traversal,
-                 const Tile<T>& tile, const RowWriter<T>& writer) {
+void reduce_tasks(const SpmmArgs& args, const Traversal& traversal, std::int64_t first,
+                  std::int64_t last, const Tile<T>& tile, Accumulator<T>* slots,
+                  const RowWriter<T>& writer) {
+  // Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
+  const std::int64_t tile_bytes = args.structure->num_src() * tile.ld * std::int64_t{sizeof(T)};
+  const Walk<T> walk{.begin = traversal.segments.data() + traversal.tasks[first].segment,
+                     .end = traversal.segments.data() + traversal.tasks[last].segment,
+                     .src = traversal.src.data<NodeId>() + traversal.tasks[first].edge,
+                     .weight = static_cast<const T*>(args.weight),
+                     .in_csr_order = traversal.in_csr_order,
+                     .edges_beyond = traversal.tasks.back().edge - traversal.tasks[last].edge,
+                     .lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128};
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const std::int64_t vectors = ceil_div(tile.cols, kVector);
   const std::int64_t num_strips = ceil_div(vectors, kStripVectors<Reducer>);
-  const std::int64_t num_tasks = traversal.num_tasks();
-  const std::int64_t num_edges = traversal.tasks.back().edge;
-  // Long runs keep the prefetches flowing; short ones let threads share a small graph.
-  const std::int64_t cost = (num_edges + 4 * traversal.segments.size()) / num_tasks;
-  const std::int64_t run =
-      std::max(ceil_div(8192, cost * vectors),
-               std::min(ceil_div(65536, cost), num_tasks / (8L * num_threads())));
-  // Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
-  const std::int64_t tile_bytes = args.structure->num_src() * tile.ld * std::int64_t{sizeof(T)};
-  const std::int64_t lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128;
-
-  run_workers(ceil_div(num_tasks, run), [&](TaskQueue& queue) {
-    const auto slots = context.scratch<Accumulator<T>>(
-        traversal.num_slots * std::max(ceil_div(vectors, num_strips), 2L) * kVector);
-    while (const auto index = queue.next()) {
-      const Traversal::Task first = traversal.tasks[*index * run];
-      const Traversal::Task last = traversal.tasks[std::min((*index + 1) * run, num_tasks)];
-      const Walk<T> walk{.begin = traversal.segments.data() + first.segment,
-                         .end = traversal.segments.data() + last.segment,
-                         .src = traversal.src.data<NodeId>() + first.edge,
-                         .weight = static_cast<const T*>(args.weight),
-                         .in_csr_order = traversal.in_csr_order,
-                         .edges_beyond = num_edges - last.edge,
-                         .lines_ahead = lines_ahead};
-      for (std::int64_t strip = 0; strip < num_strips; ++strip) {
-        const std::int64_t begin = vectors * strip / num_strips * kVector;
-        const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
-        reduce_any_strip<Reducer, T>(
-            walk,
-            {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, slots.data()},
-            writer);
-      }
-    }
-    hwy::FlushStream();
-  });
+  for (std::int64_t strip = 0; strip < num_strips; ++strip) {
+    const std::int64_t begin = vectors * strip / num_strips * kVector;
+    const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
+    reduce_any_strip<Reducer, T>(
+        walk, {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, slots},
+        writer);
+  }
 }
 
 template <class T>
-auto tile_reducer(const SpmmArgs& args) {
+auto task_reducer(const SpmmArgs& args) {
   const bool weighted = args.weight != nullptr;
-  if (args.winner.data != nullptr) return &reduce_tile<Max<true, true>, T>;
-  if (args.reduce == Reduce::kMax && !weighted) return &reduce_tile<Max<false>, T>;
-  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return &reduce_tile<Max<true>, T>;
-  return weighted ? &reduce_tile<Sum<true>, T> : &reduce_tile<Sum<false>, T>;
+  if (args.winner.data != nullptr) return &reduce_tasks<Max<true, true>, T>;
+  if (args.reduce == Reduce::kMax && !weighted) return &reduce_tasks<Max<false>, T>;
+  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin)
+    return &reduce_tasks<Max<true>, T>;
+  return weighted ? &reduce_tasks<Sum<true>, T> : &reduce_tasks<Sum<false>, T>;
 }
 
 template <class T>
@@ -102,12 +83,41 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& pl
   const std::int64_t num_src = args.structure->num_src();
   const Traversal& order = traversal(*args.structure, plan.traversal);
   const RowWriter<T> writer(context, args, order);
-  const auto packed = context.scratch<T>(plan.packs ? num_src * packed_ld<T>(plan.tile) : 0);
+  const std::int64_t copy_size =
+      plan.packing == Packing::kNone ? 0 : num_src * packed_ld<T>(plan.tile);
+  const auto copies =
+      context.scratch<T>(copy_size * (plan.packing == Packing::kPerThread ? plan.threads : 1));
+  // Long runs of tasks keep the prefetches flowing, and short ones keep the threads level.
+  const std::int64_t num_tasks = order.num_tasks();
+  const std::int64_t task_edges = order.tasks.back().edge / num_tasks + 1;
+  const std::int64_t run =
+      std::min(ceil_div(65536, task_edges), ceil_div(num_tasks, 8L * plan.threads));
+
   for (std::int64_t col = 0; col < args.width; col += plan.tile) {
-    Tile<T> tile{args.x.row<T>(0) + col, args.x.ld, false, col,
-                 std::min(plan.tile, args.width - col)};
-    if (plan.packs && tile.cols >= kLanes<Tag<T>>) tile = pack(tile, num_src, packed.data());
-    tile_reducer<T>(args)(context, args, order, tile, writer);
+    const Tile<T> in_place{args.x.row<T>(0) + col, args.x.ld, false, col,
+                           std::min(plan.tile, args.width - col)};
+    const Packing packing = in_place.cols < kLanes<Tag<T>> ? Packing::kNone : plan.packing;
+    if (packing == Packing::kShared) {
+      parallel_for(num_src, grain_for(in_place.cols), [&](std::int64_t begin, std::int64_t end) {
+        pack_rows(in_place, begin, end, copies.data());
+      });
+    }
+    const auto worker = [&](TaskQueue& queue) {
+      auto index = queue.next();
+      if (!index) return;
+      T* const copy =
+          copies.data() + (packing == Packing::kPerThread ? queue.worker() * copy_size : 0);
+      if (packing == Packing::kPerThread) pack_rows(in_place, 0, num_src, copy);
+      const Tile<T> packed{copy, packed_ld<T>(in_place.cols), true, col, in_place.cols};
+      const auto slots = context.scratch<Accumulator<T>>(
+          order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
+      for (; index; index = queue.next()) {
+        task_reducer<T>(args)(args, order, *index * run, std::min((*index + 1) * run, num_tasks),
+                              packing == Packing::kNone ? in_place : packed, slots.data(), writer);
+      }
+      hwy::FlushStream();
+    };
+    run_workers(ceil_div(num_tasks, run), worker, plan.threads);
   }
   parallel_each(std::ssize(order.hubs), 8 * args.width,
                 [&](std::int64_t hub) { writer.merge(order.hubs[hub]); });

@@ -1,6 +1,7 @@
 // Picks the cheapest of a few plans under a model of the caches. The model needs only to rank
 // them, so its constants, fitted on one processor, carry over to others.
 #include <nearhop/engine/machine.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/graph/schedule.h>
 #include <nearhop/ops/spmm/cpu_plan.h>
 
@@ -16,7 +17,11 @@ constexpr double kLineCost = 0.2;         // of reading a cache line from L2
 constexpr double kStraddleCost = 0.06;    // more, if loads cross its ends
 constexpr double kSharedLineCost = 0.4;   // more, if it comes from L3
 constexpr double kMemoryLineCost = 1.25;  // more again, if it comes from memory
-constexpr double kPackedLineCost = 8;     // of copying it into a tile
+constexpr double kNearCopyCost = 1.5;     // of packing a line that stays in one core's caches
+constexpr double kFarCopyCost = 10;       // and one that goes to memory or to another core
+
+// Edges times cache lines: about 30 microseconds.
+constexpr std::int64_t kWorkPerThread = 48 << 10;
 
 class CostModel {
  public:
@@ -30,29 +35,34 @@ class CostModel {
         num_edges_(static_cast<double>(args.structure->num_edges())) {}
 
   double operator()(const SpmmPlan& plan) const {
+    const bool packs = plan.packing != Packing::kNone;
+    const double copies = plan.packing == Packing::kPerThread ? plan.threads : 1;
     const double lines =
-        plan.packs ? static_cast<double>(packed_lines(plan.tile)) : lines_in_place(plan.tile);
+        packs ? static_cast<double>(packed_lines(plan.tile)) : lines_in_place(plan.tile);
     // Where it lies, a tile takes as many of the cache's sets as whole rows would.
-    const auto row_bytes = static_cast<double>(plan.packs ? packed_lines(plan.tile) * kCacheLine
-                                                          : args_.width * item_bytes_);
-    const CacheSizes cache = cache_sizes();
-    const double core_rows = 0.8 * static_cast<double>(cache.core) / row_bytes;
+    const double row_bytes =
+        packs ? lines * kCacheLine : static_cast<double>(args_.width * item_bytes_);
+    const double core_rows = 0.8 * static_cast<double>(cache_sizes().core) / row_bytes;
+    const double shared_rows = 0.7 * static_cast<double>(cache_sizes().shared) / row_bytes / copies;
+
     double core_misses = miss_share(core_rows);
     double segments = num_dst_;
     if (const auto block = static_cast<double>(plan.traversal.source_block); block > 0) {
-      const double reads_of_a_source =
-          num_edges_ / num_src_ * std::min(kMaxPanelRows / num_dst_, 1.0 / kMinPanels);
-      const double cold = 1 / (1 + reads_of_a_source);
-      core_misses = std::min(core_misses, cold + (1 - cold) * std::max(1 - core_rows / block, 0.0));
+      const double panel_share = std::min(kMaxPanelRows / num_dst_, 1.0 / kMinPanels);
+      const double first_reads = 1 / (1 + panel_share * num_edges_ / num_src_);
+      core_misses = std::min(
+          core_misses, first_reads + (1 - first_reads) * std::max(1 - core_rows / block, 0.0));
       segments = std::max(std::min(num_dst_ * num_src_ / block, num_edges_), num_dst_);
     }
     const bool straddles =
-        lines * kCacheLine > static_cast<double>(plan.tile * item_bytes_) && !plan.packs;
-    const double line =
-        kLineCost + (straddles ? kStraddleCost : 0) + kSharedLineCost * core_misses +
-        kMemoryLineCost * miss_share(0.7 * static_cast<double>(cache.shared) / row_bytes);
+        !packs && lines * kCacheLine > static_cast<double>(plan.tile * item_bytes_);
+    const double line = kLineCost + (straddles ? kStraddleCost : 0) +
+                        kSharedLineCost * core_misses + kMemoryLineCost * miss_share(shared_rows);
+    const double copied_line = plan.packing == Packing::kPerThread && 3 * num_src_ < shared_rows
+                                   ? kNearCopyCost
+                                   : kFarCopyCost;
     const double pass = num_edges_ * (kEdgeCost + lines * line) + segments * kSegmentCost +
-                        (plan.packs ? num_src_ * lines * kPackedLineCost : 0);
+                        (packs ? copies * num_src_ * lines * copied_line : 0);
     return pass * static_cast<double>(ceil_div(args_.width, plan.tile));
   }
 
@@ -102,33 +112,38 @@ SpmmPlan plan_spmm(const SpmmArgs& args) {
   // A winner's position would have to be put aside too, and that is not worth a loop of its own.
   const bool can_block = args.winner.data == nullptr;
   const std::int64_t given_block = can_block ? tuning.source_block.value_or(0) : 0;
-  SpmmPlan best{{scheduled, given_block < structure.num_src() ? given_block : 0},
-                std::min(tuning.feature_tile.value_or(args.width), args.width),
-                false};
-  if (structure.num_src() * row_bytes <= cache_sizes().core) return best;
+  const std::int64_t work =
+      (structure.num_edges() + 4 * structure.num_dst()) * ceil_div(row_bytes, kCacheLine);
+  const SpmmPlan plain{
+      .traversal = {scheduled, given_block < structure.num_src() ? given_block : 0},
+      .tile = std::min(tuning.feature_tile.value_or(args.width), args.width),
+      .packing = Packing::kNone,
+      .threads =
+          static_cast<int>(std::clamp<std::int64_t>(work / kWorkPerThread, 1, num_threads()))};
+  if (work < kWorkPerThread || structure.num_edges() <= structure.num_src()) return plain;
 
   const CostModel cost(args, scheduled ? &row_schedule(structure).locality : nullptr);
-  const SpmmPlan plain = best;
+  SpmmPlan best = plain;
   // The plain plan needs no scratch memory, so another has to win clearly.
   double lowest = 0.95 * cost(plain);
-  const auto consider = [&](const SpmmPlan& plan) {
-    if (const double candidate = cost(plan); candidate < lowest) {
-      lowest = candidate;
-      best = plan;
+  const auto consider = [&](SpmmPlan plan) {
+    for (const Packing packing : {Packing::kShared, Packing::kPerThread}) {
+      plan.packing = packing;
+      if (const double candidate = cost(plan); candidate < lowest) {
+        lowest = candidate;
+        best = plan;
+      }
     }
   };
   for (const std::int64_t lines : {cost.packed_lines(args.width), 16L, 8L, 4L, 2L}) {
     SpmmPlan plan = plain;
     if (!tuning.feature_tile) plan.tile = cost.even_tile(lines);
-    plan.packs = true;
     consider(plan);
     if (!is_reused || !can_block || tuning.source_block) continue;
     // A power of two, so that many widths share few of the graph's remembered traversals.
-    const auto block = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+    plan.traversal.source_block = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
         cache_sizes().core / (cost.packed_lines(plan.tile) * kCacheLine)));
-    if (block == 0 || block >= structure.num_src()) continue;
-    plan.traversal.source_block = block;
-    consider(plan);
+    if (plan.traversal.source_block < structure.num_src()) consider(plan);
   }
   return best;
 }

@@ -51,15 +51,16 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
   constexpr std::int64_t kLines = ceil_div(kWidth, kPerLine);
   constexpr std::int64_t kSegmentsAhead = 6;
-  const std::int64_t ahead =
-      std::min(walk.edges_beyond, std::min<std::int64_t>(walk.lines_ahead / kLines, 128));
+  constexpr std::int64_t kMostEdgesAhead = 128;
+  const bool straddles = !has_aligned_rows(strip.x, strip.ld);
+  const std::int64_t ahead = std::min(
+      {walk.lines_ahead / (kLines + (straddles ? 1 : 0)), kMostEdgesAhead, walk.edges_beyond});
 
   const std::int64_t last_out = strip.cols - kLanes<D>;
   const std::int64_t last_in = strip.is_packed ? kWidth - kLanes<D> : last_out;
   const auto offset = [](int v, std::int64_t last) {
     return v + 1 < kVectors ? v * kLanes<D> : last;
   };
-  const bool straddles = !has_aligned_rows(strip.x, strip.ld);
   const bool prefetches_weights = walk.weight != nullptr && !walk.in_csr_order;
   const bool is_direct = writer.has_no_epilogue();
   const bool streams = writer.streams(strip.col, strip.cols);

@@ -33,8 +33,9 @@ TEST_P(MatmulMatchesReference, UnderEveryTransposition) {
 // Past each block size on each axis, with a split inner axis, and empty.
 INSTANTIATE_TEST_SUITE_P(All, MatmulMatchesReference,
                          ::testing::Values(Sizes{1, 1, 1}, Sizes{7, 33, 5}, Sizes{13, 7, 257},
-                                           Sizes{277, 20, 81}, Sizes{19, 401, 33},
-                                           Sizes{9, 2100, 18}, Sizes{3, 0, 4}, Sizes{0, 3, 4}),
+                                           Sizes{277, 130, 260}, Sizes{19, 401, 33},
+                                           Sizes{9, 2100, 18}, Sizes{48, 3100, 64}, Sizes{3, 0, 4},
+                                           Sizes{0, 3, 4}),
                          [](const auto& instance) {
                            const Sizes s = instance.param;
                            return std::to_string(s.m) + "x" + std::to_string(s.k) + "x" +
