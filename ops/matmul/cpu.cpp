@@ -55,7 +55,7 @@ class Product {
         finish_(args.epilogue, args.out, args.m, args.n),
         rows_(Axis::even(args.m, kMaxRows, kTileRows)),
         cols_(Axis::even(args.n, kMaxCols, kVector)),
-        depths_(Axis::even(args.k, args.trans_a ? 48 : 384, 1)) {
+        depths_(Axis::even(args.k, args.trans_a ? 128 : 384, 1)) {
     // The parts depend on the shape alone, because they decide the order of additions.
     const std::int64_t parts = std::min(args.k / 512, kMaxParts / (rows_.count() * cols_.count()));
     parts_ = Axis::even(depths_.count(), ceil_div(depths_.count(), std::max(parts, 1L)), 1);

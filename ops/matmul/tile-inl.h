@@ -95,20 +95,25 @@ HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_
   }
   const std::int64_t k_step = a.k_step;
   std::int64_t at = 0;
-  for (; depth > 0; depth -= Lookahead::kStepsPerBurst) {
-    lookahead.burst();
-    const auto* const end = b + std::min(depth, Lookahead::kStepsPerBurst) * b_ld;
-    for (; b != end; b += b_ld, at += k_step) {
-      hn::Vec<Tag<T>> column[kVectors];
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = load(d, b + v * kVector);
-      NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
-        const auto factor = hn::Set(d, static_cast<Accumulator<T>>(row[i][at]));
-        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sum[i][v] = hn::MulAdd(factor, column[v], sum[i][v]);
-        }
+  const auto step = [&]() HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    hn::Vec<Tag<T>> column[kVectors];
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = load(d, b + v * kVector);
+    NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
+      const auto factor = hn::Set(d, static_cast<Accumulator<T>>(row[i][at]));
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sum[i][v] = hn::MulAdd(factor, column[v], sum[i][v]);
       }
     }
+    b += b_ld;
+    at += k_step;
+  };
+  for (; depth >= Lookahead::kStepsPerBurst; depth -= Lookahead::kStepsPerBurst) {
+    lookahead.burst();
+#pragma GCC unroll 4
+    for (int k = 0; k < Lookahead::kStepsPerBurst; ++k) step();
   }
+  if (depth > 0) lookahead.burst();
+  for (; depth > 0; --depth) step();
   NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
       hn::Store(sum[i][v], d, c + (i * kVectors + v) * kVector);

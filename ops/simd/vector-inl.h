@@ -103,7 +103,9 @@ HWY_INLINE void with_constant(std::int64_t count, const Body& body) {
 }  // namespace nearhop::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
+// Arrays of vectors stay in registers only if every loop over them is unrolled, and every lambda
+// that touches them is inlined.
+#define NEARHOP_ALWAYS_INLINE __attribute__((always_inline))
 #define NEARHOP_UNROLL _Pragma("GCC unroll 16")
 
 #endif

@@ -35,6 +35,7 @@ class RowWriter {
     }
 
     MutableMatrixRef out;
+    MatrixRef addend;  // only to prefetch
     const std::int64_t* offsets;
     Acc sign;
     bool is_scaled;
@@ -42,7 +43,8 @@ class RowWriter {
 
   RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal)
       : args_(args),
-        direct_{args.out, CsrView(*args.structure).offsets,
+        direct_{args.out, args.epilogue.beta != 0 ? args.epilogue.addend : MatrixRef{},
+                CsrView(*args.structure).offsets,
                 static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
                 args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
         finish_(args.epilogue, args.out, args.structure->num_dst(), args.width),

@@ -61,12 +61,18 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   const auto offset = [](int v, std::int64_t last) {
     return v + 1 < kVectors ? v * kLanes<D> : last;
   };
-  const bool prefetches_weights = walk.weight != nullptr && !walk.in_csr_order;
   const bool is_direct = writer.has_no_epilogue();
   const bool streams = writer.streams(strip.col, strip.cols);
   const typename RowWriter<T>::Direct direct = writer.direct();
-  const bool rescales = direct.is_scaled;
-  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], auto* to, std::int64_t last) HWY_ATTR {
+  const bool looks_ahead =
+      !walk.in_csr_order && (walk.weight != nullptr || direct.addend.data != nullptr);
+  const auto prefetch_row = [&](const T* row) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    NEARHOP_UNROLL
+    for (int line = 0; line < kLines; ++line) hwy::Prefetch(row + line * kPerLine);
+    if (straddles) hwy::Prefetch(row + strip.cols - 1);
+  };
+  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], auto* to,
+                       std::int64_t last) HWY_ATTR NEARHOP_ALWAYS_INLINE {
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, vectors[v], to + offset(v, last));
   };
 
@@ -82,11 +88,17 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   const NodeId* src = walk.src;
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
-    if (Reducer::kScaled && prefetches_weights && walk.end - next > kSegmentsAhead) {
+    // Out of CSR order, the hardware cannot foresee these reads either.
+    if (looks_ahead && walk.end - next > kSegmentsAhead) {
       const Segment& later = next[kSegmentsAhead];
-      hwy::Prefetch(walk.weight + later.first_edge);
-      hwy::Prefetch(walk.weight + later.first_edge +
-                    std::min<std::int64_t>(later.length, kPerLine));
+      if (walk.weight != nullptr) {
+        const T* const first = walk.weight + later.first_edge;
+        hwy::Prefetch(first);
+        hwy::Prefetch(first + std::min<std::int64_t>(later.length, kPerLine));
+      }
+      if (direct.addend.data != nullptr && later.target >= 0 && later.suspends == 0) {
+        prefetch_row(direct.addend.template row<T>(later.target) + strip.col);
+      }
     }
 
     hn::Vec<D> result[kVectors];
@@ -100,10 +112,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
 
     const T* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
     for (std::int64_t i = 0; i < segment.length; ++i) {
-      const T* const later = strip.x + src[i + ahead] * strip.ld;
-      NEARHOP_UNROLL for (int line = 0; line < kLines; ++line)
-          hwy::Prefetch(later + line * kPerLine);
-      if (straddles) hwy::Prefetch(later + strip.cols - 1);
+      prefetch_row(strip.x + src[i + ahead] * strip.ld);
       const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
       const T* const row = strip.x + src[i] * strip.ld;
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -133,7 +142,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       put(result, writer.piece_of(segment) + strip.col, last_out);
       continue;
     }
-    if (rescales) {
+    if (direct.is_scaled) {
       const auto scale = hn::Set(d, direct.row_scale(segment));
       NEARHOP_UNROLL for (auto& vector : result) vector = hn::Mul(vector, scale);
     }
@@ -143,8 +152,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       batch_rows[batched++] = segment.target;
       if (batched == kBatch) write_batch(std::exchange(batched, 0));
     } else if (streams) {
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v)
-          stream(d, result[v], out + offset(v, last_out));
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) stream(d, result[v], out + v * kLanes<D>);
     } else {
       put(result, out, last_out);
     }
@@ -156,8 +164,9 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
 template <class Reducer, class T, std::int64_t kMaxLanes = kLanes<Tag<T>>>
 void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWriter<T>& writer) {
   if constexpr (kMaxLanes > 1) {
-    if (strip.cols < kMaxLanes)
+    if (strip.cols < kMaxLanes) {
       return reduce_any_strip<Reducer, T, kMaxLanes / 2>(walk, strip, writer);
+    }
   }
   if constexpr (kMaxLanes < kLanes<Tag<T>>) {
     reduce_strip<Reducer, 2>(hn::CappedTag<Accumulator<T>, kMaxLanes>(), walk, strip, writer);
