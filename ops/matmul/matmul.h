@@ -12,6 +12,7 @@ struct MatmulOptions {
 };
 
 /// op(a) op(b), for two matrices of one floating type. An inner size of 0 gives zeros.
+/// It is faster when a large operand is mostly zeros.
 Tensor matmul(const Tensor& a, const Tensor& b, MatmulOptions options = {});
 
 /// x times the transpose of `weight`, which is [out_channels, in_channels] as in PyTorch.

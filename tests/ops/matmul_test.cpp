@@ -59,6 +59,52 @@ TEST(Linear, FusesAnEpilogueAndAddsToAnEarlierGradient) {
                 }});
 }
 
+// Between them, the products of the two passes have their zeros in each operand and orientation.
+TEST(Linear, IsRightWhenActivationsAndGradientsAreMostlyZeros) {
+  for (const Sizes s : {Sizes{301, 133, 150}, Sizes{1100, 130, 129}}) {
+    const auto kept = [](std::int64_t rows, std::int64_t cols) {
+      return dropout(Tensor::full({{rows, cols}, DType::kFloat64}, 1), 0.875);
+    };
+    for (const double output_dropout : {0.0, 0.875}) {
+      check_op({.shapes = {{s.m, s.k}, {s.n, s.k}, {s.m, s.n}},
+                .run =
+                    [&](const auto& in) {
+                      return linear(dropout(in[0], 0.875), in[1],
+                                    {.addend = in[2], .dropout = output_dropout});
+                    },
+                .reference =
+                    [&](const auto& in) {
+                      using namespace reference;
+                      const Values out =
+                          add(linear(mul(in[0], values(kept(s.m, s.k))), in[1], s.k, s.n), in[2]);
+                      return output_dropout > 0 ? mul(out, values(kept(s.m, s.n))) : out;
+                    }});
+    }
+  }
+}
+
+TEST(Matmul, SkippingZerosHidesNoNanOrInfinity) {
+  constexpr std::int64_t kRows = 300;
+  constexpr std::int64_t kCols = 128;
+  Values a(kRows * kCols);
+  Values b(kRows * kCols, 1);
+  a[5 * kCols + 70] = kNan;
+  a[6 * kCols + 3] = 2;
+  b[3 * kCols + 9] = kInf;
+  b[100 * kCols + 10] = kNan;
+  const Values top_of_b(b.begin(), b.begin() + kCols * kCols);
+  const Values expected = reference::matmul(a, top_of_b, kRows, kCols, kCols);
+  const Values expected_ta =
+      reference::matmul(reference::transpose(a, kRows, kCols), b, kCols, kRows, kCols);
+  for_each_target([&] {
+    const Tensor sparse = matrix_of(a, kCols);
+    const Tensor dense = matrix_of(b, kCols);
+    EXPECT_TRUE(close(values(matmul(sparse, matrix_of(top_of_b, kCols))), expected));
+    EXPECT_TRUE(close(values(matmul(sparse, dense, {.trans_a = true})), expected_ta));
+    EXPECT_TRUE(close(values(transpose(matmul(dense, sparse, {.trans_a = true}))), expected_ta));
+  });
+}
+
 TEST(Matmul, IsRightOnRandomSizes) {
   for_each_target([] {
     for (std::uint64_t seed = 0; seed < 30; ++seed) {

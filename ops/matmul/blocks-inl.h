@@ -1,0 +1,227 @@
+// Internal, compiled once per SIMD target: cuts a product into tasks and cache-sized blocks.
+//
+// In a GNN one dimension is the node count, and the other two are small. When it is m (activations
+// times weights), b is packed once. When it is k (the weights' gradient), k is cut into a fixed
+// number of parts, which are added in order.
+#if defined(NEARHOP_OPS_MATMUL_BLOCKS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NEARHOP_OPS_MATMUL_BLOCKS_INL_H
+#undef NEARHOP_OPS_MATMUL_BLOCKS_INL_H
+#else
+#define NEARHOP_OPS_MATMUL_BLOCKS_INL_H
+#endif
+
+#include <nearhop/engine/parallel.h>
+#include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/matmul/kernels.h>
+#include <nearhop/ops/matmul/lookahead.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t size;
+};
+
+/// An axis, cut into equal blocks and a shorter last one.
+struct Axis {
+  static Axis even(std::int64_t size, std::int64_t most, std::int64_t multiple) {
+    const std::int64_t blocks = std::max(ceil_div(size, most), 1L);
+    return {size, round_up(std::max(ceil_div(size, blocks), 1L), multiple)};
+  }
+
+  std::int64_t count() const { return std::max(ceil_div(size, block), 1L); }
+  Range operator[](std::int64_t index) const {
+    return {index * block, std::min(block, size - index * block)};
+  }
+
+  std::int64_t size;
+  std::int64_t block;
+};
+
+/// What an inner loop asks of the blocks.
+struct BlockShape {
+  std::int64_t row_multiple;
+  std::int64_t max_depth;
+  std::int64_t panel_vectors;
+};
+
+/// A block of the result, over one part of k.
+template <class T>
+struct Task {
+  Range rows;
+  Range cols;
+  Range steps;  // of depth blocks
+  std::int64_t col_block;
+  std::int64_t part;
+  Accumulator<T>* spare_b;
+  Accumulator<T>* c;  // room for the running sums of `rows` by `cols`, padded to whole tiles
+};
+
+template <class T>
+class Blocks {
+  using Acc = Accumulator<T>;
+  static constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  static constexpr std::int64_t kMaxCols = 1024 / sizeof(Acc);
+  static constexpr std::int64_t kMaxParts = 64;
+
+ public:
+  static constexpr std::int64_t kMaxRows = 264;
+
+  Blocks(const Context& context, const MatmulArgs& args, BlockShape shape)
+      : context_(context),
+        args_(args),
+        finish_(args.epilogue, args.out, args.m, args.n),
+        panel_cols_(shape.panel_vectors * kVector),
+        rows_(Axis::even(args.m, kMaxRows, shape.row_multiple)),
+        cols_(Axis::even(args.n, kMaxCols, kVector)),
+        depths_(Axis::even(args.k, shape.max_depth, 1)) {
+    // The parts depend on the shape alone, because they decide the order of additions.
+    const std::int64_t parts = std::min(args.k / 512, kMaxParts / (rows_.count() * cols_.count()));
+    parts_ = Axis::even(depths_.count(), ceil_div(depths_.count(), std::max(parts, 1L)), 1);
+    if (parts_.count() > 1) {
+      partial_sums_ = context.scratch<Acc>(parts_.count() * args.m * args.n);
+      return;
+    }
+    constexpr std::int64_t kMaxPackedElements = 1 << 24;
+    if (args.k * args.n > kMaxPackedElements) return;
+    const std::int64_t worth_a_task = ceil_div(1 << 19, cols_.block * std::max(args.k, 1L));
+    const std::int64_t balanced = ceil_div(args.m * cols_.count(), 4L * num_threads());
+    rows_ = Axis::even(args.m, std::min(std::max(worth_a_task, balanced), kMaxRows),
+                       shape.row_multiple);
+    if (rows_.count() > 1) pack_all_of_b();
+  }
+
+  const MatmulArgs& args() const { return args_; }
+  Range depth(std::int64_t step) const { return depths_[step]; }
+  Axis panels_of(Range cols) const { return Axis::even(cols.size, panel_cols_, kVector); }
+  bool has_packed_b() const { return all_of_b_.size() > 0; }
+
+  /// Calls run_step(task, step) for each step of each task. Tasks run in parallel.
+  template <class RunStep>
+  void run(const RunStep& run_step) const {
+    const auto worker = [&](TaskQueue& queue) {
+      const auto spare_b = context_.scratch<Acc>(has_packed_b() ? 0 : b_block_size());
+      const auto c = context_.scratch<Acc>(rows_.block * cols_.block);
+      while (const auto index = queue.next()) {
+        const std::int64_t col_block = *index / rows_.count() % cols_.count();
+        const std::int64_t part = *index / rows_.count() / cols_.count();
+        const Task<T> task{rows_[*index % rows_.count()],
+                           cols_[col_block],
+                           parts_[part],
+                           col_block,
+                           part,
+                           spare_b.data(),
+                           c.data()};
+        for (std::int64_t i = 0; i < task.steps.size; ++i) run_step(task, task.steps.begin + i);
+      }
+      hwy::FlushStream();
+    };
+    // Writing a result takes as long as some tens of multiply-adds.
+    const std::int64_t work = args_.m * round_up(args_.n, kVector) / kVector * (args_.k + 32);
+    run_workers(parts_.count() * cols_.count() * rows_.count(), worker, work / (1 << 18));
+    if (parts_.count() > 1) add_parts();
+  }
+
+  /// Panel after panel, each padded with zeros to whole vectors.
+  const Acc* packed_b(const Task<T>& task, std::int64_t step) const {
+    if (has_packed_b())
+      return &all_of_b_[(task.col_block * depths_.count() + step) * b_block_size()];
+    pack_b(depths_[step], task.cols, task.spare_b);
+    return task.spare_b;
+  }
+
+  /// Toward the operands of the step after this one, if there is one.
+  Lookahead toward_next_step(const Task<T>& task, std::int64_t step) const {
+    Lookahead lookahead;
+    if (step + 1 == task.steps.begin + task.steps.size) return lookahead;
+    const Range next = depths_[step + 1];
+    const auto [rows, cols] =
+        args_.trans_a ? std::pair(next, task.rows) : std::pair(task.rows, next);
+    lookahead.add(args_.a.row<T>(rows.begin) + cols.begin, rows.size, cols.size, args_.a.ld);
+    if (!has_packed_b() && !args_.trans_b) {
+      lookahead.add(args_.b.row<T>(next.begin) + task.cols.begin, next.size, task.cols.size,
+                    args_.b.ld);
+    }
+    return lookahead;
+  }
+
+  void look_toward_addend(Range rows, Range cols, Lookahead& lookahead) const {
+    if (args_.epilogue.beta == 0) return;
+    const MatrixRef addend = args_.epilogue.addend;
+    lookahead.add(addend.row<T>(rows.begin) + cols.begin, rows.size, cols.size, addend.ld);
+  }
+
+  /// Takes the sums over a task's part of k.
+  void write(const Patch& patch, std::int64_t part, const Acc* tile, std::int64_t ld) const {
+    if (parts_.count() == 1) return finish_(patch, tile, ld);
+    for (std::int64_t i = 0; i < patch.rows; ++i) {
+      std::copy_n(tile + i * ld, patch.cols,
+                  &partial_sums_[(part * args_.m + patch.row + i) * args_.n + patch.col]);
+    }
+  }
+
+ private:
+  std::int64_t b_block_size() const { return depths_.block * cols_.block; }
+
+  void pack_b(Range depth, Range cols, Acc* packed) const {
+    const Tag<T> d;
+    const Axis panels = panels_of(cols);
+    for (std::int64_t p = 0; p < panels.count(); ++p) {
+      const Range panel = panels[p];
+      const std::int64_t ld = round_up(panel.size, kVector);
+      const std::int64_t col = cols.begin + panel.begin;
+      Acc* const out = packed + panel.begin * depth.size;
+      for (std::int64_t k = 0; k < depth.size; ++k) {
+        if (args_.trans_b) {
+          hn::Store(hn::Zero(d), d, out + (k + 1) * ld - kVector);
+          const T* const column = args_.b.row<T>(col) + depth.begin + k;
+          for (std::int64_t j = 0; j < panel.size; ++j) out[k * ld + j] = column[j * args_.b.ld];
+          continue;
+        }
+        const T* const row = args_.b.row<T>(depth.begin + k) + col;
+        for (std::int64_t j = 0; j < panel.size; j += kVector) {
+          hn::Store(load(d, row + j, panel.size - j), d, out + k * ld + j);
+        }
+      }
+    }
+  }
+
+  void pack_all_of_b() {
+    const std::int64_t blocks = cols_.count() * depths_.count();
+    all_of_b_ = context_.scratch<Acc>(blocks * b_block_size());
+    parallel_each(blocks, b_block_size(), [&](std::int64_t block) {
+      pack_b(depths_[block % depths_.count()], cols_[block / depths_.count()],
+             &all_of_b_[block * b_block_size()]);
+    });
+  }
+
+  void add_parts() const {
+    const std::int64_t n = args_.n;
+    parallel_for(args_.m, grain_for(n * parts_.count()), [&](std::int64_t begin, std::int64_t end) {
+      Acc* const total = &partial_sums_[begin * n];
+      for (std::int64_t part = 1; part < parts_.count(); ++part) {
+        const Acc* const term = total + part * args_.m * n;
+        for (std::int64_t j = 0; j < (end - begin) * n; ++j) total[j] += term[j];
+      }
+      finish_({begin, 0, end - begin, n}, total, n);
+      hwy::FlushStream();
+    });
+  }
+
+  Context context_;
+  MatmulArgs args_;
+  Finisher<T> finish_;
+  std::int64_t panel_cols_;
+  Axis rows_;
+  Axis cols_;
+  Axis depths_;
+  Axis parts_{};  // runs of depth blocks
+  Buffer<Acc> all_of_b_;
+  Buffer<Acc> partial_sums_;
+};
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,149 @@
+// Internal, compiled once per SIMD target: the product's inner loop for an `a` that is mostly
+// zeros, as activations and their gradients are after ReLU and dropout.
+//
+// A panel of b stays in L1. For each row of a, a bit mask of its nonzeros says which rows of the
+// panel to add. Zero times infinity is NaN, so a panel that is not all finite skips nothing.
+#if defined(NEARHOP_OPS_MATMUL_SPARSE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NEARHOP_OPS_MATMUL_SPARSE_INL_H
+#undef NEARHOP_OPS_MATMUL_SPARSE_INL_H
+#else
+#define NEARHOP_OPS_MATMUL_SPARSE_INL_H
+#endif
+
+#include <nearhop/ops/matmul/blocks-inl.h>
+
+#include <bit>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+
+inline constexpr std::int64_t kMaskBits = 64;
+inline constexpr int kSparseVectors =
+    8;  // enough independent sums to cover a multiply-add's latency
+
+/// Bit k of masks[i] says whether op(a)[rows.begin + i, depth.begin + k] is not zero.
+template <class T>
+HWY_NOINLINE void find_nonzeros(const MatmulArgs& args, Range rows, Range depth,
+                                std::uint64_t* masks) {
+  const Tag<T> d;
+  const hn::RebindToUnsigned<Tag<T>> du;
+  using Lane = hn::TFromD<decltype(du)>;
+  constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  const MatrixRef a = args.a;
+  std::fill_n(masks, rows.size, 0);
+  if (!args.trans_a) {
+    for (std::int64_t i = 0; i < rows.size; ++i) {
+      const T* const row = a.row<T>(rows.begin + i) + depth.begin;
+      for (std::int64_t k = 0; k < depth.size; k += kVector) {
+        std::uint64_t bits = 0;
+        hn::StoreMaskBits(d, hn::Not(hn::Eq(load(d, row + k, depth.size - k), hn::Zero(d))),
+                          reinterpret_cast<std::uint8_t*>(&bits));
+        masks[i] |= bits << k;
+      }
+    }
+    return;
+  }
+  // Each lane follows one row of op(a), and holds 32 bits of its mask at a time.
+  for (std::int64_t first = 0; first < depth.size; first += 32) {
+    for (std::int64_t i = 0; i < rows.size; i += kVector) {
+      auto bits = hn::Zero(du);
+      for (std::int64_t k = std::min(first + 32, depth.size) - 1; k >= first; --k) {
+        const auto values = load(d, a.row<T>(depth.begin + k) + rows.begin + i, rows.size - i);
+        const auto is_zero = hn::RebindMask(du, hn::Eq(values, hn::Zero(d)));
+        bits = hn::Or(hn::ShiftLeft<1>(bits), hn::IfThenZeroElse(is_zero, hn::Set(du, 1)));
+      }
+      HWY_ALIGN Lane lanes[kVector];
+      hn::Store(bits, du, lanes);
+      for (std::int64_t j = 0; j < std::min(kVector, rows.size - i); ++j) {
+        masks[i + j] |= std::uint64_t{lanes[j]} << first;
+      }
+    }
+  }
+}
+
+template <int kVectors, class Acc>
+bool is_finite(const Acc* panel, std::int64_t depth) {
+  const Tag<Acc> d;
+  auto finite = hn::IsFinite(hn::Zero(d));
+  for (std::int64_t v = 0; v < depth * kVectors; ++v) {
+    finite = hn::And(finite, hn::IsFinite(hn::Load(d, panel + v * kLanes<Tag<Acc>>)));
+  }
+  return hn::AllTrue(d, finite);
+}
+
+/// Takes every row of a task through one panel of one step.
+template <int kVectors, class T>
+HWY_NOINLINE void multiply_sparse_panel(const Blocks<T>& blocks, const Task<T>& task,
+                                        std::int64_t step, Range panel, const Accumulator<T>* b,
+                                        const std::uint64_t* masks, Lookahead& lookahead) {
+  const Tag<T> d;
+  constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  constexpr std::int64_t kWidth = kVectors * kVector;
+  constexpr std::int64_t kRowsPerWrite = 4;
+  const MatmulArgs& args = blocks.args();
+  const Range rows = task.rows;
+  const Range depth = blocks.depth(step);
+  const std::int64_t row_step = args.trans_a ? 1 : args.a.ld;
+  const std::int64_t k_step = args.trans_a ? args.a.ld : 1;
+  const T* a = args.a.row<T>(0) + rows.begin * row_step + depth.begin * k_step;
+  const std::uint64_t always =
+      is_finite<kVectors>(b, depth.size) ? 0 : ~std::uint64_t{0} >> (kMaskBits - depth.size);
+  const bool is_first = step == task.steps.begin;
+  const bool is_last = step + 1 == task.steps.begin + task.steps.size;
+
+  Accumulator<T>* c = task.c + panel.begin * rows.size;
+  for (std::int64_t i = 0; i < rows.size; ++i, c += kWidth) {
+    lookahead.burst();
+    hn::Vec<Tag<T>> sum[kVectors];
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+      sum[v] = is_first ? hn::Zero(d) : hn::Load(d, c + v * kVector);
+    }
+    for (std::uint64_t mask = masks[i] | always; mask != 0; mask &= mask - 1) {
+      const std::int64_t k = std::countr_zero(mask);
+      const auto factor = hn::Set(d, static_cast<Accumulator<T>>(a[i * row_step + k * k_step]));
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sum[v] = hn::MulAdd(factor, hn::Load(d, b + k * kWidth + v * kVector), sum[v]);
+      }
+    }
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(sum[v], d, c + v * kVector);
+    if (const std::int64_t before = i % kRowsPerWrite;
+        is_last && (before + 1 == kRowsPerWrite || i + 1 == rows.size)) {
+      blocks.write({rows.begin + i - before, task.cols.begin + panel.begin, before + 1, panel.size},
+                   task.part, c - before * kWidth, kWidth);
+    }
+  }
+}
+
+template <class T>
+void multiply_sparse_step(const Blocks<T>& blocks, const Task<T>& task, std::int64_t step) {
+  const Range depth = blocks.depth(step);
+  const Axis panels = blocks.panels_of(task.cols);
+  std::array<std::uint64_t, Blocks<T>::kMaxRows> masks;
+  find_nonzeros<T>(blocks.args(), task.rows, depth, masks.data());
+  const Accumulator<T>* const b = blocks.packed_b(task, step);
+  Lookahead lookahead = blocks.toward_next_step(task, step);
+  if (!blocks.args().trans_a && step + 2 == task.steps.begin + task.steps.size &&
+      blocks.has_packed_b()) {
+    blocks.look_toward_addend(task.rows, task.cols, lookahead);
+  }
+  lookahead.spread_over(task.rows.size * panels.count());
+  for (std::int64_t p = 0; p < panels.count(); ++p) {
+    const Range panel = panels[p];
+    with_constant<kSparseVectors>(ceil_div(panel.size, kLanes<Tag<T>>), [&]<int kVectors>() {
+      multiply_sparse_panel<kVectors>(blocks, task, step, panel, b + panel.begin * depth.size,
+                                      masks.data(), lookahead);
+    });
+  }
+}
+
+template <class T>
+void multiply_sparse(const Context& context, const MatmulArgs& args) {
+  const Blocks<T> blocks(context, args, {1, kMaskBits, kSparseVectors});
+  blocks.run(
+      [&](const Task<T>& task, std::int64_t step) { multiply_sparse_step(blocks, task, step); });
+}
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
