@@ -62,6 +62,10 @@ nlohmann::ordered_json product_rates() {
     rates[name + ", input's gradient"] = flops / median_seconds([&] { nh::matmul(grad, weight); });
     rates[name + ", weight's gradient"] =
         flops / median_seconds([&] { nh::matmul(grad, x, {.trans_a = true}); });
+    if (in != out) continue;
+    const nh::Tensor hidden = nh::dropout(nh::relu(x), 0.5);
+    rates[name + ", 75% zeros (counted)"] =
+        flops / median_seconds([&] { nh::linear(hidden, weight, fused); });
   }
   return rates;
 }

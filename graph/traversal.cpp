@@ -116,7 +116,7 @@ Tensor sources_in_visiting_order(const CsrView& csr, const Traversal& walk) {
 
 }  // namespace
 
-const Traversal& traversal(const Structure& structure, const TraversalOptions& options) {
+const Traversal& traversal(const Structure& structure, TraversalOptions options) {
   std::span<const NodeId> order;
   if (options.scheduled) order = row_schedule(structure).order;
   const std::int64_t block = options.source_block < structure.num_src() ? options.source_block : 0;

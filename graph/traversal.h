@@ -62,6 +62,6 @@ struct TraversalOptions {
 };
 
 /// Remembered by the structure. Costs 16 bytes a segment and, out of CSR order, 4 bytes an edge.
-const Traversal& traversal(const Structure& structure, const TraversalOptions& options = {});
+const Traversal& traversal(const Structure& structure, TraversalOptions options = {});
 
 }  // namespace nearhop

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import resource
 import shlex
 import subprocess
@@ -95,7 +96,7 @@ def test_a_terminal_gets_a_bar_and_a_log_does_not(cli, graph):
 def test_help_shows_an_example(cli, command):
     result = cli.run(*command, "--help")
     assert result.returncode == 0
-    assert f"  nearhop {command[0] if command else 'generate'} " in result.stdout
+    assert re.search(r"(Example|Start with):\s+nearhop .* graph\.npz", result.stdout)
 
 
 @pytest.mark.parametrize(
