@@ -15,6 +15,8 @@ function(nearhop_configure target)
   target_compile_options(${target} PRIVATE
     -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wnon-virtual-dtor
     $<$<BOOL:${NEARHOP_WERROR}>:-Werror>)
+  # A parent project that sets no build type should not get unoptimised kernels.
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
   if(NEARHOP_SANITIZE)
     set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
     target_compile_options(${target} PRIVATE ${sanitizers} -fno-omit-frame-pointer)

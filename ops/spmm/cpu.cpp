@@ -49,13 +49,15 @@ void reduce_tasks(const SpmmArgs& args, const Traversal& traversal, std::int64_t
                   const RowWriter<T>& writer) {
   // Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
   const std::int64_t tile_bytes = args.structure->num_src() * tile.ld * std::int64_t{sizeof(T)};
+  std::int64_t lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128;
+  if (tile.cols < kLanes<Tag<T>> && tile_bytes <= 2 * cache_sizes().core) lines_ahead = 0;
   const Walk<T> walk{.begin = traversal.segments.data() + traversal.tasks[first].segment,
                      .end = traversal.segments.data() + traversal.tasks[last].segment,
                      .src = traversal.src.data<NodeId>() + traversal.tasks[first].edge,
                      .weight = static_cast<const T*>(args.weight),
                      .in_csr_order = traversal.in_csr_order,
                      .edges_beyond = traversal.tasks.back().edge - traversal.tasks[last].edge,
-                     .lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128};
+                     .lines_ahead = lines_ahead};
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const std::int64_t vectors = ceil_div(tile.cols, kVector);
   const std::int64_t num_strips = ceil_div(vectors, kStripVectors<Reducer>);

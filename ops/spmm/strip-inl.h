@@ -37,13 +37,15 @@ struct Walk {
   const Segment* begin;
   const Segment* end;
   const NodeId* src;
-  const T* weight;  // by CSR position; null for all ones
-  bool in_csr_order;
+  const T* weight;            // by CSR position; null for all ones
+  bool in_csr_order;          // and so without source blocks
   std::int64_t edges_beyond;  // how far past its own end `src` may be read
   std::int64_t lines_ahead;   // how many cache lines of x to keep on their way
 };
 
-template <class Reducer, int kVectors, class D, class T>
+/// kPlain promises whole rows that go straight to the output. With few columns, the tests for all
+/// else that may become of a row would cost more than its edges.
+template <class Reducer, int kVectors, bool kPlain = false, class D, class T>
 HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
                                const RowWriter<T>& writer) {
   using Acc = Accumulator<T>;
@@ -52,7 +54,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   constexpr std::int64_t kLines = ceil_div(kWidth, kPerLine);
   constexpr std::int64_t kSegmentsAhead = 6;
   constexpr std::int64_t kMostEdgesAhead = 128;
-  const bool straddles = !has_aligned_rows(strip.x, strip.ld);
+  const bool straddles = 2 * kWidth > kPerLine && !has_aligned_rows(strip.x, strip.ld);
   const std::int64_t ahead = std::min(
       {walk.lines_ahead / (kLines + (straddles ? 1 : 0)), kMostEdgesAhead, walk.edges_beyond});
 
@@ -61,8 +63,8 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   const auto offset = [](int v, std::int64_t last) {
     return v + 1 < kVectors ? v * kLanes<D> : last;
   };
-  const bool is_direct = writer.has_no_epilogue();
-  const bool streams = writer.streams(strip.col, strip.cols);
+  const bool is_direct = kPlain || writer.has_no_epilogue();
+  const bool streams = kLanes<D> == kLanes<Tag<T>> && writer.streams(strip.col, strip.cols);
   const typename RowWriter<T>::Direct direct = writer.direct();
   const bool looks_ahead =
       !walk.in_csr_order && (walk.weight != nullptr || direct.addend.data != nullptr);
@@ -89,7 +91,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
     // Out of CSR order, the hardware cannot foresee these reads either.
-    if (looks_ahead && walk.end - next > kSegmentsAhead) {
+    if (!kPlain && looks_ahead && walk.end - next > kSegmentsAhead) {
       const Segment& later = next[kSegmentsAhead];
       if (walk.weight != nullptr) {
         const T* const first = walk.weight + later.first_edge;
@@ -106,13 +108,13 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
     Acc* const slot = strip.slots + segment.slot * kWidth;
     const auto initial = segment.length > 0 ? splat(d, Reducer::kIdentity) : hn::Zero(d);
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-      result[v] = segment.resumes != 0 ? load(d, slot + v * kLanes<D>) : initial;
+      result[v] = !kPlain && segment.resumes != 0 ? load(d, slot + v * kLanes<D>) : initial;
       winner[v] = hn::Zero(d);
     }
 
     const T* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
     for (std::int64_t i = 0; i < segment.length; ++i) {
-      prefetch_row(strip.x + src[i + ahead] * strip.ld);
+      if (!kPlain || ahead > 0) prefetch_row(strip.x + src[i + ahead] * strip.ld);
       const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
       const T* const row = strip.x + src[i] * strip.ld;
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -134,7 +136,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       put(winner, positions, last_out);
       writer.write_winners(*next, strip.col, strip.cols, positions);
     }
-    if (segment.suspends != 0) {
+    if (!kPlain && segment.suspends != 0) {
       put(result, slot, kWidth - kLanes<D>);
       continue;
     }
@@ -142,7 +144,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       put(result, writer.piece_of(segment) + strip.col, last_out);
       continue;
     }
-    if (direct.is_scaled) {
+    if (!kPlain && direct.is_scaled) {
       const auto scale = hn::Set(d, direct.row_scale(segment));
       NEARHOP_UNROLL for (auto& vector : result) vector = hn::Mul(vector, scale);
     }
@@ -169,7 +171,13 @@ void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWrite
     }
   }
   if constexpr (kMaxLanes < kLanes<Tag<T>>) {
-    reduce_strip<Reducer, 2>(hn::CappedTag<Accumulator<T>, kMaxLanes>(), walk, strip, writer);
+    constexpr int kVectors = kMaxLanes == 1 ? 1 : 2;
+    const hn::CappedTag<Accumulator<T>, kMaxLanes> d;
+    if (walk.in_csr_order && writer.has_no_epilogue() && !writer.direct().is_scaled) {
+      reduce_strip<Reducer, kVectors, true>(d, walk, strip, writer);
+    } else {
+      reduce_strip<Reducer, kVectors>(d, walk, strip, writer);
+    }
   } else {
     with_constant<kStripVectors<Reducer>>(ceil_div(strip.cols, kMaxLanes), [&]<int kVectors>() {
       reduce_strip<Reducer, kVectors>(Tag<T>(), walk, strip, writer);
