@@ -1,4 +1,5 @@
 #include <nearhop/engine/check.h>
+#include <nearhop/graph/permutation.h>
 #include <nearhop/graph/rewrite.h>
 #include <nearhop/graph/transforms.h>
 #include <nearhop/graph/validation.h>
@@ -13,6 +14,34 @@ struct Edges {
   static Edges of(const Graph& graph) {
     auto [src, dst] = graph.edges();
     return {std::move(src), std::move(dst), graph.weight()};
+  }
+
+  // At least those that enter `nodes`. If they are few, the others are not even read.
+  static Edges entering(const Graph& graph, std::span<const NodeId> nodes) {
+    const CsrView csr(graph.structure());
+    std::int64_t count = 0;
+    for (const NodeId dst : nodes) count += csr.degree(dst);
+    if (count > csr.num_edges / 32) return of(graph);
+
+    Tensor positions = Tensor::empty({{count}, DType::kInt64});
+    Tensor destinations = Tensor::empty({{count}, DType::kInt32});
+    auto* next_position = positions.mutable_data<std::int64_t>();
+    auto* next_dst = destinations.mutable_data<NodeId>();
+    for (const NodeId dst : nodes) {
+      std::iota(next_position, next_position + csr.degree(dst), csr.offsets[dst]);
+      next_position += csr.degree(dst);
+      next_dst = std::fill_n(next_dst, csr.degree(dst), dst);
+    }
+    const Tensor& order = graph.edge_order();
+    const auto ids =
+        (order.defined() ? permute(order, positions) : positions).to_vector<std::int64_t>();
+    std::vector<std::int64_t> ranking(count);
+    std::iota(ranking.begin(), ranking.end(), 0);
+    std::ranges::sort(ranking, {}, [&](std::int64_t i) { return ids[i]; });
+    const Tensor by_id = Tensor::of(ranking);
+    positions = permute(positions, by_id);
+    return {permute(graph.structure().src(), positions), permute(destinations, by_id),
+            graph.is_weighted() ? permute(graph.csr_weight(), positions) : Tensor()};
   }
 
   static Edges empty(std::int64_t count, const Tensor& weight_like) {
@@ -140,8 +169,10 @@ Graph subgraph(const Graph& graph, const Tensor& nodes) {
     require(new_id[old_id[i]] == kLeftOut, kWhere, "nodes[{}] repeats node {}", i, old_id[i]);
     new_id[old_id[i]] = static_cast<NodeId>(i);
   }
-  Edges edges = Edges::of(graph).filter(
-      [&](NodeId src, NodeId dst) { return new_id[src] != kLeftOut && new_id[dst] != kLeftOut; });
+  Edges edges =
+      Edges::entering(graph, {old_id, old_id + chosen.numel()}).filter([&](NodeId src, NodeId dst) {
+        return new_id[src] != kLeftOut && new_id[dst] != kLeftOut;
+      });
   for (Tensor* ends : {&edges.src, &edges.dst}) {
     auto* const node = ends->mutable_data<NodeId>();
     parallel_each(ends->numel(), 1, [&](std::int64_t e) { node[e] = new_id[node[e]]; });

@@ -4,42 +4,79 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/spmm/kernels.h>
 
+#include <array>
+
 namespace nearhop::cpu {
 namespace {
 
 template <class T>
-void scatter(const Context& context, const WinnerGradArgs& args) {
-  constexpr std::int64_t kSlice = kCacheLine / sizeof(Accumulator<T>);
+constexpr std::int64_t kSlice = kCacheLine / sizeof(Accumulator<T>);
+
+// Some columns of some sources.
+struct Share {
+  std::int64_t col;
+  std::int64_t cols;
+  std::int64_t first_src;
+  std::int64_t num_src;
+};
+
+// The additions of a few destinations are listed, and their places prefetched, before any is made.
+template <class T>
+void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* sums) {
+  constexpr std::int64_t kRowsAtOnce = 16;
   const CsrView csr(*args.structure);
   const T* const weight = static_cast<const T*>(args.weight);
-  const std::int64_t num_slices = ceil_div(args.width, kSlice);
-  const bool is_small = (csr.num_src + csr.num_dst) * args.width < grain_for(1);
-  const std::int64_t range =
-      ceil_div(csr.num_src, is_small ? 1 : ceil_div(num_threads(), num_slices));
-
-  run_workers(num_slices * ceil_div(csr.num_src, range), [&](TaskQueue& queue) {
-    const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice, args.width));
-    while (const auto task = queue.next()) {
-      const std::int64_t col = *task % num_slices * kSlice;
-      const std::int64_t cols = std::min(kSlice, args.width - col);
-      const std::int64_t first = *task / num_slices * range;
-      const std::int64_t last = std::min(first + range, csr.num_src);
-      std::ranges::fill(sums, 0);
-      for (std::int64_t dst = 0; dst < csr.num_dst; ++dst) {
-        const std::int32_t* const winner = args.winner.row<std::int32_t>(dst) + col;
-        const T* const grad = args.grad.row<T>(dst) + col;
-        for (std::int64_t j = 0; j < cols && winner[j] != kNoWinner; ++j) {
-          const std::int64_t edge = csr.offsets[dst] + winner[j];
-          const NodeId src = csr.src[edge];
-          if (src < first || src >= last) continue;
-          sums[(src - first) * cols + j] += weight != nullptr ? weight[edge] * grad[j] : grad[j];
-        }
-      }
-      for (std::int64_t src = first; src < last; ++src) {
-        std::copy_n(&sums[(src - first) * cols], cols, args.grad_x.row<T>(src) + col);
+  std::array<Accumulator<T>*, kRowsAtOnce * kSlice<T>> places;
+  std::array<Accumulator<T>, kRowsAtOnce * kSlice<T>> terms;
+  for (std::int64_t begin = 0; begin < csr.num_dst; begin += kRowsAtOnce) {
+    std::size_t count = 0;
+    for (std::int64_t dst = begin; dst < std::min(begin + kRowsAtOnce, csr.num_dst); ++dst) {
+      const std::int64_t later = std::min(dst + kRowsAtOnce, csr.num_dst - 1);
+      __builtin_prefetch(args.winner.row<std::int32_t>(later) + share.col);
+      __builtin_prefetch(args.grad.row<T>(later) + share.col);
+      __builtin_prefetch(csr.src + csr.offsets[later]);
+      const std::int32_t* const winner = args.winner.row<std::int32_t>(dst) + share.col;
+      const T* const grad = args.grad.row<T>(dst) + share.col;
+      if (winner[0] == kNoWinner) continue;
+      const std::int64_t first_edge = csr.offsets[dst];
+      for (std::int64_t j = 0; j < share.cols; ++j) {
+        const std::int64_t edge = first_edge + winner[j];
+        const std::int64_t src = csr.src[edge] - share.first_src;
+        const bool is_ours =
+            static_cast<std::uint64_t>(src) < static_cast<std::uint64_t>(share.num_src);
+        places[count] = sums + (is_ours ? src : 0) * share.cols + j;
+        terms[count] = weight != nullptr ? weight[edge] * grad[j] : grad[j];
+        __builtin_prefetch(places[count], 1);
+        count += is_ours ? 1 : 0;
       }
     }
-  });
+    for (std::size_t i = 0; i < count; ++i) *places[i] += terms[i];
+  }
+}
+
+template <class T>
+void scatter(const Context& context, const WinnerGradArgs& args) {
+  const std::int64_t num_src = args.structure->num_src();
+  const std::int64_t num_slices = ceil_div(args.width, kSlice<T>);
+  const std::int64_t work = (num_src + args.structure->num_dst()) * args.width;
+  const std::int64_t threads = std::min<std::int64_t>(ceil_div(work, grain_for(1)), num_threads());
+  const std::int64_t range = ceil_div(num_src, ceil_div(threads, num_slices));
+  const auto worker = [&](TaskQueue& queue) {
+    const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice<T>, args.width));
+    while (const auto task = queue.next()) {
+      const std::int64_t col = *task % num_slices * kSlice<T>;
+      const std::int64_t first = *task / num_slices * range;
+      const Share share{col, std::min(kSlice<T>, args.width - col), first,
+                        std::min(range, num_src - first)};
+      std::ranges::fill(sums, 0);
+      add_winners<T>(args, share, sums.data());
+      for (std::int64_t i = 0; i < share.num_src; ++i) {
+        __builtin_prefetch(args.grad_x.row<T>(std::min(first + i + 32, num_src - 1)) + col, 1);
+        std::copy_n(&sums[i * share.cols], share.cols, args.grad_x.row<T>(first + i) + col);
+      }
+    }
+  };
+  run_workers(num_slices * ceil_div(num_src, range), worker, threads);
 }
 
 }  // namespace

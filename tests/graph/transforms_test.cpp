@@ -37,6 +37,28 @@ TEST(Transforms, SubgraphRenumbersInTheOrderGiven) {
   EXPECT_THAT([&] { subgraph(graph, Tensor::of(Ints{5})); }, refuses("nodes[0] is 5"));
 }
 
+TEST(Transforms, SubgraphIsRightForFewNodesAndForMany) {
+  const Graph shuffled = Edges::random(400, 60'000, true, 0).graph();
+  for (const Graph& graph : {shuffled, shuffled.sorted()}) {
+    const Edges all = Edges::of(graph);
+    for (const std::int64_t size : {0, 6, 300}) {
+      const Ints nodes = ints(random_permutation(400, RandomKey(size)).narrow(0, 0, size));
+      const auto new_id = [&](std::int64_t node) {
+        return std::ranges::find(nodes, node) - nodes.begin();
+      };
+      Edges expected{.num_src = size, .num_dst = size};
+      for (std::int64_t e = 0; e < all.size(); ++e) {
+        if (new_id(all.dst[e]) == size || new_id(all.src[e]) == size) continue;
+        expected.src.push_back(new_id(all.src[e]));
+        expected.dst.push_back(new_id(all.dst[e]));
+        expected.weight.push_back(all.weight[e]);
+      }
+      EXPECT_EQ(expected.size() > 0, size > 0);
+      EXPECT_EQ(Edges::of(subgraph(graph, Tensor::of(nodes))), expected);
+    }
+  }
+}
+
 TEST(Transforms, ThoseThatNeedASquareGraphSaySo) {
   const Graph graph = graph_of("0>1", {1, 2});
   for (const auto transform : {mirror, to_undirected, remove_self_loops}) {

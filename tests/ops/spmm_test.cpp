@@ -31,6 +31,17 @@ INSTANTIATE_TEST_SUITE_P(All, SpmmMatchesReference,
                                   std::to_string(std::get<2>(param));
                          });
 
+TEST(Spmm, IsRightOnAGraphLargeEnoughForEveryThreadToHaveAShare) {
+  const Edges edges = Edges::with_hubs({9000, 8000}, true, 0);
+  const Graph graph = edges.graph();
+  for (const Reduce reduce : {Reduce::kMean, Reduce::kMin}) {
+    check_op(
+        {.shapes = {{edges.num_src, 19}},
+         .run = [&](const auto& in) { return spmm(graph, in[0], {.reduce = reduce}); },
+         .reference = [&](const auto& in) { return reference::spmm(edges, in[0], 19, reduce); }});
+  }
+}
+
 TEST(Spmm, TakesWeightsPerCallAndHeads) {
   const Edges edges = Edges::random({40, 50}, 400, true, 1);
   const Graph graph = edges.graph().with_weight(Tensor::full({{400}}, 9));
