@@ -14,6 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# One SIMD target is enough, since all compile the same text. .clang-tidy says what is an error.
+EXTRA_FLAGS = ("-DNEARHOP_ONE_SIMD_TARGET", "-Wno-error")
 
 
 def output_of(command: list[str], folder: str | Path = ROOT) -> str:
@@ -44,8 +46,7 @@ def passes(tidy: str, build: Path, cache: Path, entry: dict[str, str]) -> bool:
     stamp = cache / fingerprint(tidy, entry)
     if stamp.exists():
         return True
-    # One SIMD target is enough, since all of them compile the same text.
-    command = [tidy, "-p", str(build), "--quiet", "--extra-arg=-DNEARHOP_ONE_SIMD_TARGET"]
+    command = [tidy, "-p", str(build), "--quiet", *(f"--extra-arg={flag}" for flag in EXTRA_FLAGS)]
     result = subprocess.run([*command, entry["file"]], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)

@@ -83,8 +83,8 @@ class Elements {
       const Buffer<Stored> stored(count);
       fill(stored.data(), count);
       parallel_each(count, 1, [&](std::int64_t i) {
-        out[i] = static_cast<Wide>(widen(stored[i]));
-      });  // NOLINT(*-signed-char-misuse)
+        out[i] = static_cast<Wide>(widen(stored[i]));  // NOLINT(*-signed-char-misuse): a number
+      });
     }
     return result;
   }

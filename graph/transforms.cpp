@@ -32,9 +32,9 @@ struct Edges {
       next_position += csr.degree(dst);
       next_dst = std::fill_n(next_dst, csr.degree(dst), dst);
     }
-    const Tensor& order = graph.edge_order();
+    const Tensor& all_ids = graph.edge_order();
     const auto ids =
-        (order.defined() ? permute(order, positions) : positions).to_vector<std::int64_t>();
+        (all_ids.defined() ? permute(all_ids, positions) : positions).to_vector<std::int64_t>();
     std::vector<std::int64_t> ranking(count);
     std::iota(ranking.begin(), ranking.end(), 0);
     std::ranges::sort(ranking, {}, [&](std::int64_t i) { return ids[i]; });
