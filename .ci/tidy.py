@@ -37,6 +37,7 @@ def fingerprint(tidy: str, entry: dict[str, str]) -> str:
         output_of([tidy, "--version"]),
         output_of([tidy, "--dump-config", entry["file"], "--"]),
         entry["command"].replace(str(ROOT), ""),
+        *EXTRA_FLAGS,
         *(digest_of(Path(entry["directory"], name)) for name in files),
     ]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
