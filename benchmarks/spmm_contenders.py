@@ -40,6 +40,14 @@ class Inputs:
         x -= 0.5
         return x
 
+    def digest(self, result: Any) -> list[float]:
+        """A random projection of each of about 500 rows with edges, spread evenly."""
+        degrees = np.diff(self.offsets)
+        rows = np.flatnonzero(degrees)
+        rows = np.append(rows[:: len(rows) // 500 + 1], degrees.argmax())
+        sample = np.asarray(result)[rows].astype(np.float64)
+        return list(sample @ np.random.default_rng(4).random(sample.shape[1]))
+
 
 def for_nearhop(inputs: Inputs, kind: str) -> Callable[[Any], Methods]:
     import nearhop as nh

@@ -8,9 +8,8 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 import spmm_contenders
 
@@ -48,6 +47,7 @@ class Worker:
     def set_width(self, width: int) -> list[str]:
         self.methods = {}
         self.methods = self.methods_for(self.inputs.features(width))
+        self.digest: Callable[[Any], list[float]] = self.inputs.digest
         return list(self.methods)
 
     def set_epoch(self, method: str, case: dict[str, Any]) -> None:
@@ -57,16 +57,19 @@ class Worker:
             method: epoch_contenders.training_step(epoch_contenders.Case(**case), method)
         }
 
+    def set_case(self, contenders: str, case: dict[str, Any]) -> list[str]:
+        """The module `contenders` has methods(library, **case), and digest(result, **case)."""
+        module = importlib.import_module(contenders)
+        self.methods = {}
+        self.methods = module.methods(self.library, **case)
+        self.digest = partial(module.digest, **case)
+        return list(self.methods)
+
     def first_call(self, method: str) -> tuple[float, list[float]]:
-        """Its time, and a random projection of each of about 500 rows with edges, spread evenly."""
+        """Its time, and some numbers by which its result can be compared with another library's."""
         start = time.perf_counter()
         result = self.methods[method]()
-        seconds = time.perf_counter() - start
-        degrees = np.diff(self.inputs.offsets)
-        rows = np.flatnonzero(degrees)
-        rows = np.append(rows[:: len(rows) // 500 + 1], degrees.argmax())
-        sample = np.asarray(result)[rows].astype(np.float64)
-        return seconds, (sample @ np.random.default_rng(4).random(sample.shape[1])).tolist()
+        return time.perf_counter() - start, self.digest(result)
 
     def time(self, method: str, at_least: float) -> float:
         """The median of as many calls as fit in `at_least` seconds."""

@@ -1,0 +1,73 @@
+"""Times one case in every library by turns, once their results are seen to agree."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from processes import WorkerProcess
+from tables import milliseconds, print_table
+
+ROUNDS = 5
+TURN_SECONDS = 0.04
+# A peer that is this much slower than another at both of its first two calls is not timed further.
+HOPELESS = 1.5
+# Nor is a call longer than this repeated in every round.
+LONG_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Result:
+    ours: float
+    peer: float
+    peer_name: str
+
+    @property
+    def ratio(self) -> float:
+        return self.peer / self.ours
+
+
+def race(workers: Sequence[WorkerProcess], *request: Any) -> Result:
+    """The first worker is ours. `request` makes each set up its methods, and return their names."""
+    owners = {name: worker for worker in workers for name in worker.ask(*request)}
+    expected = workers[0].ask("first_call", "nearhop")[1]
+    best = {}
+    for name, worker in owners.items():
+        first, digest = worker.ask("first_call", name)
+        np.testing.assert_allclose(digest, expected, rtol=1e-3, atol=1e-3, err_msg=name)
+        best[name] = min(first, worker.ask("time", name, TURN_SECONDS))
+    del best["nearhop"]
+    rivals = [name for name in best if best[name] < HOPELESS * min(best.values())]
+
+    times: dict[str, list[float]] = {name: [] for name in ["nearhop", *rivals]}
+    for _ in range(ROUNDS if min(best.values()) < LONG_SECONDS else 3):
+        for name, samples in times.items():
+            samples.append(owners[name].ask("time", name, TURN_SECONDS))
+    medians = {name: statistics.median(samples) for name, samples in times.items()}
+    fastest = min(rivals, key=medians.__getitem__)
+    return Result(medians["nearhop"], medians[fastest], fastest)
+
+
+def print_results(title: str, results: Mapping[str, Mapping[Any, Result]]) -> None:
+    """A row for each graph, and a column for each of its cases."""
+    ratios = [result.ratio for row in results.values() for result in row.values()]
+    columns = list(dict.fromkeys(column for row in results.values() for column in row))
+    rows = [
+        [
+            graph,
+            *(
+                f"{row[c].ratio:.1f}x {milliseconds(row[c].ours)}" if c in row else ""
+                for c in columns
+            ),
+            ", ".join(sorted({result.peer_name for result in row.values()})),
+        ]
+        for graph, row in results.items()
+    ]
+    summary = f"**{statistics.geometric_mean(ratios):.2f}x** (least {min(ratios):.2f}x)"
+    print_table(
+        f"{title}: {summary}. Ratio, and our time in ms.",
+        ["Graph", *map(str, columns), "Fastest peer"],
+        rows,
+    )
