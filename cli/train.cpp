@@ -23,8 +23,10 @@ struct Flags {
   std::uint64_t seed = 0;
   std::optional<int> layers;
   std::optional<std::int64_t> hidden;
+  std::optional<std::int64_t> heads;
   std::optional<double> dropout;
   std::optional<double> input_dropout;
+  std::optional<double> attention_dropout;
   std::optional<std::string> scaling;
   std::optional<std::string> optimizer;
   std::optional<double> lr;
@@ -34,13 +36,16 @@ struct Flags {
 };
 
 Recipe recipe_for(const Flags& flags, const Dataset& data) {
-  const Recipe usual = default_recipe(data);
+  const Recipe usual = default_recipe(data, flags.model);
   const double dropout = flags.dropout.value_or(usual.dropout);
   return {.model = flags.model,
           .layers = flags.layers.value_or(usual.layers),
           .hidden = flags.hidden.value_or(usual.hidden),
+          .heads = flags.heads.value_or(usual.heads),
           .dropout = dropout,
           .input_dropout = flags.input_dropout.value_or(usual.input_dropout > 0 ? dropout : 0),
+          .attention_dropout =
+              flags.attention_dropout.value_or(usual.attention_dropout > 0 ? dropout : 0),
           .scaling = flags.scaling ? parse_scaling(*flags.scaling) : usual.scaling,
           .optimizer = flags.optimizer.value_or(usual.optimizer),
           .lr = flags.lr.value_or(usual.lr),
@@ -51,19 +56,26 @@ Recipe recipe_for(const Flags& flags, const Dataset& data) {
 }
 
 Json settings_of(const Recipe& recipe, std::int64_t split) {
-  return {{"model", recipe.model},
-          {"layers", recipe.layers},
-          {"hidden", recipe.hidden},
-          {"dropout", recipe.dropout},
-          {"input_dropout", recipe.input_dropout},
-          {"scaling", std::string(name_of(recipe.scaling))},
-          {"optimizer", recipe.optimizer},
-          {"lr", recipe.lr},
-          {"weight_decay", recipe.weight_decay},
-          {"epochs", recipe.epochs},
-          {"patience", recipe.patience},
-          {"split", split},
-          {"seed", recipe.seed}};
+  Json settings{{"model", recipe.model},
+                {"layers", recipe.layers},
+                {"hidden", recipe.hidden},
+                {"heads", recipe.heads},
+                {"dropout", recipe.dropout},
+                {"input_dropout", recipe.input_dropout},
+                {"attention_dropout", recipe.attention_dropout},
+                {"scaling", std::string(name_of(recipe.scaling))},
+                {"optimizer", recipe.optimizer},
+                {"lr", recipe.lr},
+                {"weight_decay", recipe.weight_decay},
+                {"epochs", recipe.epochs},
+                {"patience", recipe.patience},
+                {"split", split},
+                {"seed", recipe.seed}};
+  if (!has_attention(recipe.model)) {
+    settings.erase("heads");
+    settings.erase("attention_dropout");
+  }
+  return settings;
 }
 
 // As flags, so that they can be pasted into a command and changed.
@@ -128,6 +140,10 @@ Report train_on(Dataset data, const Flags& flags) {
 }
 
 Report run(const Flags& flags) {
+  require(has_attention(flags.model) ||
+              (flags.heads.value_or(1) == 1 && flags.attention_dropout.value_or(0) == 0),
+          "train", "--heads and --attention-dropout need a model with attention, and --model is {}",
+          flags.model);
   const Device device = Device::parse(flags.device);
   require_available(device);
   try {
@@ -159,11 +175,15 @@ Command add_train(CLI::App& parent) {
       ->check(one_of(kModelNames))
       ->capture_default_str();
   app.add_option("--layers", flags->layers, "Number of layers")->transform(whole_number(1, 10'000));
-  app.add_option("--hidden", flags->hidden, "Width of the hidden layers")
+  app.add_option("--hidden", flags->hidden, "Width of the hidden layers, for each head")
       ->transform(whole_number(1));
+  app.add_option("--heads", flags->heads, "Attention heads of the hidden layers")
+      ->transform(whole_number(1, 4096));
   app.add_option("--dropout", flags->dropout, "Dropout after each hidden layer")
       ->transform(real_number(0, 1));
   app.add_option("--input-dropout", flags->input_dropout, "Dropout on the features")
+      ->transform(real_number(0, 1));
+  app.add_option("--attention-dropout", flags->attention_dropout, "Dropout on attention weights")
       ->transform(real_number(0, 1));
   app.add_option("--scaling", flags->scaling, "Rows to sum 1, or columns to variance 1")
       ->check(one_of(kScalingNames));

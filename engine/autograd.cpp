@@ -8,16 +8,10 @@
 
 namespace nearhop {
 
-/// The gradients that wait for their node's turn.
-struct Backward::Gradients {
-  Tensor& of(const Node& node, int output) { return by_node.at(&node).at(output); }
-
-  std::unordered_map<const Node*, std::vector<Tensor>> by_node;
-};
-
 namespace {
 
 thread_local bool grad_enabled = true;
+thread_local Captures* innermost_captures = nullptr;
 
 void add_to(Tensor& total, Tensor term) {
   Tensor sum = accumulate(std::exchange(total, {}), std::move(term));
@@ -29,35 +23,102 @@ void add_to_leaf(Tensor& total, Tensor term) {
   add_to(total, total.defined() || term.is_sole_owner() ? std::move(term) : term.clone());
 }
 
-// Latest first: a topological order, and the same one at every step.
-std::vector<Node*> nodes_behind(Node& root, Backward::Gradients& gradients) {
-  std::vector<Node*> nodes;
-  const auto visit = [&](Node* node) {
-    if (node != nullptr && gradients.by_node.try_emplace(node, node->outputs.size()).second) {
-      nodes.push_back(node);
-    }
-  };
-  visit(&root);
-  for (std::size_t next = 0; next < nodes.size();) {
-    for (const Node::Slot& input : nodes[next++]->inputs) visit(input.producer.get());
-  }
-  std::ranges::sort(nodes, std::greater{}, &Node::sequence);
-  return nodes;
+std::vector<Origin> origins_of(Inputs tensors) {
+  std::vector<Origin> origins(tensors.size());
+  std::ranges::transform(tensors, origins.begin(), &Origin::of);
+  return origins;
 }
 
 }  // namespace
 
+/// One backward pass, and the gradients that wait for their node's turn.
+struct Backward::Gradients {
+  // Where the gradient for `origin` is summed, unless that is in a leaf or nowhere.
+  Tensor* waiting_for(const Origin& origin) {
+    if (const auto end = std::ranges::find(ends, origin); end != ends.end()) {
+      return &at_ends[end - ends.begin()];
+    }
+    return origin.producer != nullptr ? &of(*origin.producer, origin.output) : nullptr;
+  }
+
+  Tensor& of(const Node& node, int output) { return by_node.at(&node).at(output); }
+
+  void add(const Origin& origin, Tensor grad) {
+    if (Tensor* const total = waiting_for(origin)) {
+      add_to(*total, std::move(grad));
+    } else if (fills_leaves && origin.leaf.defined()) {
+      add_to_leaf(origin.leaf.autograd().grad, std::move(grad));
+    }
+  }
+
+  void run(std::span<const Origin> roots, std::vector<Tensor> grads, bool retain_graph) {
+    const NoGrad no_grad;
+    const std::vector<Node*> nodes = nodes_between(roots, ends);
+    // All checks come first, so that a refusal leaves the leaves' gradients as they were.
+    for (const Node* node : nodes) {
+      node->require_intact();
+      by_node.try_emplace(node, node->outputs.size());
+    }
+    for (std::size_t i = 0; i < roots.size(); ++i) {
+      Tensor grad = std::move(grads[i]);
+      if (grad.defined()) add(roots[i], grad.requires_grad() ? grad.detach() : std::move(grad));
+    }
+    for (Node* node : nodes) {
+      Backward pass(*node, *this, retain_graph);
+      node->op->backward(pass);
+      by_node.erase(node);
+      if (!retain_graph) node->free_saved();
+    }
+  }
+
+  bool fills_leaves = false;
+  std::span<const Origin> ends{};
+  std::vector<Tensor> at_ends = std::vector<Tensor>(ends.size());
+  std::unordered_map<const Node*, std::vector<Tensor>> by_node{};
+};
+
 bool is_grad_enabled() { return grad_enabled; }
 NoGrad::NoGrad() : was_enabled_(std::exchange(grad_enabled, false)) {}
 NoGrad::~NoGrad() { grad_enabled = was_enabled_; }
+EnableGrad::EnableGrad() : was_enabled_(std::exchange(grad_enabled, true)) {}
+EnableGrad::~EnableGrad() { grad_enabled = was_enabled_; }
+
+Captures::Captures() : outer_(std::exchange(innermost_captures, this)) {}
+Captures::~Captures() { innermost_captures = outer_; }
+
+void Captures::note(const Tensor& tensor) {
+  if (innermost_captures == nullptr || !tensor.requires_grad()) return;
+  std::vector<Tensor>& known = innermost_captures->tensors_;
+  const auto is_same = [&](const Tensor& other) { return &other.autograd() == &tensor.autograd(); };
+  if (std::ranges::none_of(known, is_same)) known.push_back(tensor);
+}
+
+std::vector<Tensor> gradients(std::span<const Origin> roots, std::vector<Tensor> grads,
+                              std::span<const Origin> ends, bool retain_graph) {
+  Backward::Gradients pass{.ends = ends};
+  pass.run(roots, std::move(grads), retain_graph);
+  return std::move(pass.at_ends);
+}
+
+std::vector<Tensor> gradients(Inputs outputs, std::vector<Tensor> grads, Inputs inputs,
+                              bool retain_graph) {
+  require(grads.size() == outputs.size(), "gradients", "expected {} grads, found {}",
+          outputs.size(), grads.size());
+  for (std::size_t i = 0; i < grads.size(); ++i) {
+    require_spec("gradients", "a grad", grads[i], outputs[i].spec());
+  }
+  return gradients(origins_of(outputs), std::move(grads), origins_of(inputs), retain_graph);
+}
 
 Backward::Backward(Node& node, Gradients& gradients, bool retain_graph)
     : node_(node), gradients_(gradients), retain_graph_(retain_graph) {}
 
 bool Backward::needs_grad(int input) const {
-  const Node::Slot& slot = node_.inputs.at(input);
-  return slot.producer != nullptr || slot.leaf.defined();
+  const Origin& origin = node_.inputs.at(input).origin;
+  return gradients_.fills_leaves ? origin.exists() : gradients_.waiting_for(origin) != nullptr;
 }
+
+bool Backward::has_grad(int output) const { return gradients_.of(node_, output).defined(); }
 
 const TensorSpec& Backward::input_spec(int input) const { return node_.inputs.at(input).spec; }
 
@@ -75,20 +136,15 @@ Tensor Backward::take_output(int position) {
 }
 
 Tensor Backward::take_partial_grad(int input) {
-  const Node::Slot& slot = node_.inputs.at(input);
-  if (slot.producer == nullptr) return {};
-  return std::exchange(gradients_.of(*slot.producer, slot.producer_output), {});
+  Tensor* const total = gradients_.waiting_for(node_.inputs.at(input).origin);
+  return total != nullptr ? std::exchange(*total, {}) : Tensor();
 }
 
 void Backward::add_grad(int input, Tensor grad) {
   if (!needs_grad(input)) return;
   const Node::Slot& slot = node_.inputs[input];
   require_spec(node_.op->name(), "the gradient of an input", grad, slot.spec);
-  if (slot.leaf.defined()) {
-    add_to_leaf(slot.leaf.autograd().grad, std::move(grad));
-  } else {
-    add_to(gradients_.of(*slot.producer, slot.producer_output), std::move(grad));
-  }
+  gradients_.add(slot.origin, std::move(grad));
 }
 
 bool Tensor::requires_grad() const {
@@ -115,25 +171,10 @@ void Tensor::backward(Tensor grad, bool retain_graph) const {
     grad = full(spec(), 1, device());
   }
   require_spec("backward", "grad", grad, spec());
-  if (grad.requires_grad()) grad = grad.detach();
-
-  const NoGrad no_grad;
-  AutogradState& state = autograd();
-  if (state.is_leaf) {
-    add_to_leaf(state.grad, std::move(grad));
-    return;
-  }
-  Backward::Gradients gradients;
-  const std::vector<Node*> nodes = nodes_behind(*state.producer, gradients);
-  // All checks come first, so that a refusal leaves the leaves' gradients as they were.
-  for (const Node* node : nodes) node->require_intact();
-  gradients.of(*state.producer, state.output) = std::move(grad);
-  for (Node* node : nodes) {
-    Backward pass(*node, gradients, retain_graph);
-    node->op->backward(pass);
-    gradients.by_node.erase(node);
-    if (!retain_graph) node->free_saved();
-  }
+  std::vector<Tensor> grads;
+  grads.push_back(std::move(grad));
+  Backward::Gradients{.fills_leaves = true}.run(origins_of({this, 1}), std::move(grads),
+                                                retain_graph);
 }
 
 }  // namespace nearhop

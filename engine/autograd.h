@@ -4,11 +4,15 @@
 #include <nearhop/engine/tensor.h>
 
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace nearhop {
 
 class Node;
+
+/// An optional input that was left out is an undefined tensor.
+using Inputs = std::span<const Tensor>;
 
 /// Whether this thread records ops for a backward pass.
 bool is_grad_enabled();
@@ -24,6 +28,41 @@ class NoGrad {
  private:
   bool was_enabled_;
 };
+
+/// While it lives, this thread records again, even inside a NoGrad or a backward pass.
+class EnableGrad {
+ public:
+  EnableGrad();
+  EnableGrad(const EnableGrad&) = delete;
+  EnableGrad& operator=(const EnableGrad&) = delete;
+  ~EnableGrad();
+
+ private:
+  bool was_enabled_;
+};
+
+/// While it lives, lists the tensors needing a gradient that this thread gives to ops. Under NoGrad
+/// no result needs one, so these are what a function took from outside itself.
+class Captures {
+ public:
+  Captures();
+  Captures(const Captures&) = delete;
+  Captures& operator=(const Captures&) = delete;
+  ~Captures();
+
+  /// Each once, in the order of first use.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  static void note(const Tensor& tensor);
+
+ private:
+  std::vector<Tensor> tensors_;
+  Captures* outer_;
+};
+
+/// For each of `inputs`, the gradient of the outputs' dot product with `grads`, or an undefined
+/// tensor if no output depends on it. The pass ends at the inputs, and no leaf's grad() changes.
+std::vector<Tensor> gradients(Inputs outputs, std::vector<Tensor> grads, Inputs inputs,
+                              bool retain_graph = false);
 
 /// A tensor's place in the history: the output of a recorded call, a leaf, or neither.
 struct AutogradState {
@@ -46,6 +85,7 @@ class Backward {
 
   /// The gradient of an output: zeros if nothing used it.
   Tensor take_grad(int output = 0);
+  bool has_grad(int output) const;
   /// What Op::saved asked for.
   const Tensor& input(int position) const;
   Tensor take_output(int position = 0);

@@ -69,4 +69,19 @@ inline void require_spec(std::string_view where, std::string_view name, const Te
           tensor.spec());
 }
 
+/// Requires `narrow` to have one value for each row, head or element of `wide`: after the first,
+/// its extents are the leading ones of `wide`, and then all 1.
+inline void require_broadcast(std::string_view where, std::string_view narrow_name,
+                              const Tensor& narrow, std::string_view wide_name,
+                              const Tensor& wide) {
+  require(narrow.dtype() == wide.dtype(), where, "{} and {} must have one type, found {} and {}",
+          wide_name, narrow_name, wide.dtype(), narrow.dtype());
+  int axis = 1;
+  while (axis < Shape::kMaxRank && narrow.shape()[axis] == wide.shape()[axis]) ++axis;
+  while (axis < Shape::kMaxRank && narrow.shape()[axis] == 1) ++axis;
+  require(axis == Shape::kMaxRank, where,
+          "{} must have one value per row, head or element of {} {}, found shape {}", narrow_name,
+          wide_name, wide.shape(), narrow.shape());
+}
+
 }  // namespace nearhop

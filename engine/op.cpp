@@ -42,23 +42,42 @@ Tensor dead_input_like(const TensorSpec& spec, Inputs inputs, Positions candidat
   return {};
 }
 
+Positions differentiated(Inputs inputs) {
+  Positions positions;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (!inputs[i].requires_grad()) continue;
+    Captures::note(inputs[i]);
+    if (is_grad_enabled()) positions.add(i);
+  }
+  return positions;
+}
+
+class GivenDerivative final : public Derivative {
+ public:
+  GivenDerivative(std::string_view name, std::function<void(Backward&)> backward)
+      : name_(name), backward_(std::move(backward)) {}
+
+  std::string_view name() const override { return name_; }
+  void backward(Backward& pass) const override { backward_(pass); }
+
+ private:
+  std::string_view name_;
+  std::function<void(Backward&)> backward_;
+};
+
 }  // namespace
 
 void Op::run_gpu(const Context& context, Inputs /*inputs*/, Outputs /*outputs*/) const {
   fail(name(), "there is no kernel for {}", context.stream().device);
 }
 
-void Op::backward(Backward& /*pass*/) const { fail(name(), "this op has no gradient"); }
+void Derivative::backward(Backward& /*pass*/) const { fail(name(), "this op has no gradient"); }
 
 std::vector<Tensor> apply(std::shared_ptr<const Op> op, std::vector<Tensor> inputs) {
-  require(inputs.size() <= 64, op->name(), "expected at most 64 inputs, found {}", inputs.size());
   const std::vector<TensorSpec> specs = op->infer(inputs);
   const Device device = common_device(*op, inputs);
 
-  Positions needing_grad;
-  for (int i = 0; i < std::ssize(inputs) && is_grad_enabled(); ++i) {
-    if (inputs[i].requires_grad()) needing_grad.add(i);
-  }
+  const Positions needing_grad = differentiated(inputs);
   const Saved saved = needing_grad.empty() ? Saved{} : op->saved(needing_grad);
 
   std::vector<Tensor> outputs(specs.size());
@@ -69,6 +88,16 @@ std::vector<Tensor> apply(std::shared_ptr<const Op> op, std::vector<Tensor> inpu
   run(*op, device, inputs, outputs);
   if (!needing_grad.empty()) Node::record(std::move(op), inputs, outputs, saved);
   return outputs;
+}
+
+Tensor with_backward(std::string_view name, const Tensor& result, Inputs inputs,
+                     std::function<void(Backward&)> backward, Saved saved) {
+  Tensor output = result.detach();
+  if (!differentiated(inputs).empty()) {
+    Node::record(std::make_shared<const GivenDerivative>(name, std::move(backward)), inputs,
+                 {&output, 1}, saved);
+  }
+  return output;
 }
 
 void apply_in_place(const Op& op, Inputs inputs, Outputs outputs) {

@@ -8,8 +8,10 @@
 #include <nearhop/engine/context.h>
 #include <nearhop/engine/tensor.h>
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -18,16 +20,20 @@
 
 namespace nearhop {
 
-/// An optional input that was left out is an undefined tensor.
-using Inputs = std::span<const Tensor>;
 using Outputs = std::span<Tensor>;
 
-/// A set of positions, below 64, among an op's inputs or outputs.
+/// A set of positions among an op's inputs or outputs. Those from 63 on count as one.
 class Positions {
  public:
   constexpr Positions() = default;
   constexpr Positions(std::initializer_list<int> positions) {
     for (const int position : positions) add(position);
+  }
+
+  static constexpr Positions all() {
+    Positions positions;
+    positions.bits_ = ~std::uint64_t{0};
+    return positions;
   }
 
   constexpr void add(int position) { bits_ |= bit(position); }
@@ -36,7 +42,7 @@ class Positions {
 
  private:
   static constexpr std::uint64_t bit(int position) {
-    return std::uint64_t{1} << static_cast<unsigned>(position);
+    return std::uint64_t{1} << static_cast<unsigned>(std::min(position, 63));
   }
 
   std::uint64_t bits_ = 0;
@@ -56,11 +62,18 @@ struct Saved {
   Positions outputs{};
 };
 
-class Op {
+/// What a backward pass needs of a recorded call.
+class Derivative {
  public:
-  virtual ~Op() = default;
+  virtual ~Derivative() = default;
 
   virtual std::string_view name() const = 0;
+  /// Computes the inputs' gradients by calling other ops. Throws unless overridden.
+  virtual void backward(Backward& pass) const;
+};
+
+class Op : public Derivative {
+ public:
   virtual OpTraits traits() const { return {}; }
 
   /// Checks the inputs' shapes and types, without reading their values, and describes the outputs.
@@ -72,8 +85,6 @@ class Op {
   virtual void run_gpu(const Context& context, Inputs inputs, Outputs outputs) const;
 
   virtual Saved saved(Positions /*inputs_needing_grad*/) const { return {}; }
-  /// Computes the inputs' gradients by calling other ops. Throws unless overridden.
-  virtual void backward(Backward& pass) const;
 };
 
 /// Runs `op` on the device of its inputs and, if any of them needs a gradient, records the call.
@@ -82,6 +93,11 @@ std::vector<Tensor> apply(std::shared_ptr<const Op> op, std::vector<Tensor> inpu
 
 /// Runs `op` with existing tensors as its outputs, as optimisers do. Never differentiated.
 void apply_in_place(const Op& op, Inputs inputs, Outputs outputs);
+
+/// Records `result`, which is a view or was computed unrecorded, as a function of `inputs`.
+/// `name` must be a literal, and `backward` must not hold `result`.
+Tensor with_backward(std::string_view name, const Tensor& result, Inputs inputs,
+                     std::function<void(Backward&)> backward, Saved saved = {});
 
 /// apply(), spelt for an op by value and inputs one by one.
 template <std::derived_from<Op> Operator, class... Tensors>

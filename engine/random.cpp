@@ -6,12 +6,14 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 namespace nearhop {
 namespace {
 
 std::atomic<std::uint64_t> current_seed{0};
 std::atomic<std::uint64_t> keys_drawn{0};
+thread_local RandomScope* innermost_scope = nullptr;
 
 template <class Draw>
 Tensor generate(const TensorSpec& spec, const Draw& draw) {
@@ -42,7 +44,13 @@ void set_random_state(RandomState state) {
   keys_drawn = state.keys_drawn;
 }
 
-RandomKey next_random_key() { return RandomKey(current_seed).fork(keys_drawn++); }
+RandomKey next_random_key() {
+  if (innermost_scope != nullptr) return innermost_scope->key_.fork(innermost_scope->keys_drawn_++);
+  return RandomKey(current_seed).fork(keys_drawn++);
+}
+
+RandomScope::RandomScope(RandomKey key) : key_(key), outer_(std::exchange(innermost_scope, this)) {}
+RandomScope::~RandomScope() { innermost_scope = outer_; }
 
 Tensor random_uniform(const TensorSpec& spec, double low, double high, RandomKey key) {
   return generate(spec, [&](std::int64_t i) { return low + (high - low) * key.uniform(i); });

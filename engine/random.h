@@ -51,8 +51,25 @@ void manual_seed(std::uint64_t seed);
 RandomState random_state();
 void set_random_state(RandomState state);
 
-/// A new key, which advances the process's state.
+/// A new key, from this thread's innermost RandomScope or else from the process's state.
 RandomKey next_random_key();
+
+/// While it lives, the keys that this thread draws depend on `key` alone. That lets a computation
+/// be repeated with the same dropout, whatever other threads draw meanwhile.
+class RandomScope {
+ public:
+  explicit RandomScope(RandomKey key);
+  RandomScope(const RandomScope&) = delete;
+  RandomScope& operator=(const RandomScope&) = delete;
+  ~RandomScope();
+
+ private:
+  friend RandomKey next_random_key();
+
+  RandomKey key_;
+  std::uint64_t keys_drawn_ = 0;
+  RandomScope* outer_;
+};
 
 Tensor random_uniform(const TensorSpec& spec, double low, double high,
                       RandomKey key = next_random_key());

@@ -2,6 +2,7 @@
 #include <nearhop/engine/tape.h>
 
 #include <atomic>
+#include <unordered_set>
 
 namespace nearhop {
 namespace {
@@ -21,7 +22,19 @@ std::vector<Node::Slot> slots_for(Inputs tensors, Positions saved) {
 
 }  // namespace
 
-void Node::record(std::shared_ptr<const Op> op, Inputs inputs, Outputs outputs, Saved saved) {
+Origin Origin::of(const Tensor& tensor) {
+  if (!tensor.requires_grad()) return {};
+  const AutogradState& state = tensor.autograd();
+  return {state.producer, state.output, state.is_leaf ? tensor : Tensor()};
+}
+
+bool Origin::operator==(const Origin& other) const {
+  if (leaf.defined() && other.leaf.defined()) return &leaf.autograd() == &other.leaf.autograd();
+  return producer != nullptr && producer == other.producer && output == other.output;
+}
+
+void Node::record(std::shared_ptr<const Derivative> op, Inputs inputs, Outputs outputs,
+                  Saved saved) {
   static std::atomic<std::uint64_t> next_sequence{0};
   const auto node = std::make_shared<Node>();
   node->op = std::move(op);
@@ -29,13 +42,7 @@ void Node::record(std::shared_ptr<const Op> op, Inputs inputs, Outputs outputs, 
   node->sequence = next_sequence++;
   node->inputs = slots_for(inputs, saved.inputs);
   node->outputs = slots_for(outputs, saved.outputs);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].requires_grad()) continue;
-    const AutogradState& state = inputs[i].autograd();
-    node->inputs[i].producer = state.producer;
-    node->inputs[i].producer_output = state.output;
-    if (state.is_leaf) node->inputs[i].leaf = inputs[i];
-  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) node->inputs[i].origin = Origin::of(inputs[i]);
   for (int i = 0; i < std::ssize(outputs); ++i) {
     if (!is_floating(outputs[i].dtype())) continue;
     outputs[i].autograd().producer = node;
@@ -48,7 +55,7 @@ Node::~Node() {
   std::vector<std::shared_ptr<Node>> orphans;
   const auto adopt_producers = [&](Node& node) {
     for (Slot& slot : node.inputs) {
-      if (slot.producer != nullptr) orphans.push_back(std::move(slot.producer));
+      if (slot.origin.producer != nullptr) orphans.push_back(std::move(slot.origin.producer));
     }
   };
   adopt_producers(*this);
@@ -75,6 +82,23 @@ void Node::free_saved() {
   is_freed_ = true;
   for (Slot& slot : inputs) slot.saved = {};
   for (Slot& slot : outputs) slot.saved = {};
+}
+
+std::vector<Node*> nodes_between(std::span<const Origin> roots, std::span<const Origin> ends) {
+  std::vector<Node*> nodes;
+  std::unordered_set<const Node*> seen;
+  const auto visit = [&](const Origin& origin) {
+    Node* const node = origin.producer.get();
+    if (node == nullptr || std::ranges::find(ends, origin) != ends.end()) return;
+    if (seen.insert(node).second) nodes.push_back(node);
+  };
+  for (const Origin& root : roots) visit(root);
+  for (std::size_t next = 0; next < nodes.size();) {
+    for (const Node::Slot& input : nodes[next++]->inputs) visit(input.origin);
+  }
+  // A topological order, and the same one at every step.
+  std::ranges::sort(nodes, std::greater{}, &Node::sequence);
+  return nodes;
 }
 
 }  // namespace nearhop

@@ -9,6 +9,18 @@
 
 namespace nearhop {
 
+/// Where a tensor's gradient goes: to an output of a call, to a leaf, or nowhere.
+struct Origin {
+  static Origin of(const Tensor& tensor);
+
+  bool exists() const { return producer != nullptr || leaf.defined(); }
+  bool operator==(const Origin& other) const;
+
+  std::shared_ptr<Node> producer;
+  int output = 0;
+  Tensor leaf;
+};
+
 class Node {
  public:
   /// An input or output of the call.
@@ -16,14 +28,12 @@ class Node {
     TensorSpec spec;
     Tensor saved;  // detached, or an output would keep its own producer alive
     std::uint64_t saved_version = 0;
-    // Where an input's gradient goes: to an output of another call, to a leaf, or nowhere.
-    std::shared_ptr<Node> producer;
-    int producer_output = 0;
-    Tensor leaf;
+    Origin origin;  // of an input
   };
 
   /// Makes a node the producer of the floating outputs.
-  static void record(std::shared_ptr<const Op> op, Inputs inputs, Outputs outputs, Saved saved);
+  static void record(std::shared_ptr<const Derivative> op, Inputs inputs, Outputs outputs,
+                     Saved saved);
 
   Node() = default;
   Node(const Node&) = delete;
@@ -34,7 +44,7 @@ class Node {
   void require_intact() const;
   void free_saved();
 
-  std::shared_ptr<const Op> op;
+  std::shared_ptr<const Derivative> op;
   Device device;
   std::uint64_t sequence = 0;  // larger than that of every producer
   std::vector<Slot> inputs;
@@ -43,5 +53,12 @@ class Node {
  private:
   bool is_freed_ = false;
 };
+
+/// The calls that lie between `ends` and `roots`, latest first.
+std::vector<Node*> nodes_between(std::span<const Origin> roots, std::span<const Origin> ends);
+
+/// gradients(), for tensors of which only the history is left.
+std::vector<Tensor> gradients(std::span<const Origin> roots, std::vector<Tensor> grads,
+                              std::span<const Origin> ends, bool retain_graph);
 
 }  // namespace nearhop

@@ -2,6 +2,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/context.h>
 #include <nearhop/engine/copy.h>
+#include <nearhop/engine/op.h>
 #include <nearhop/engine/tensor.h>
 
 #include <atomic>
@@ -34,11 +35,6 @@ bool has_contiguous_rows(const TensorSpec& spec, std::span<const std::int64_t> b
   }
   return spec.shape.rows() == 1 ||
          (byte_strides[0] >= expected && byte_strides[0] % item_bytes(spec.dtype) == 0);
-}
-
-void require_untracked(std::string_view where, const Tensor& tensor) {
-  require(!(tensor.requires_grad() && is_grad_enabled()), where,
-          "a view carries no gradient, and this tensor needs one; detach() it first");
 }
 
 }  // namespace
@@ -115,6 +111,12 @@ bool Tensor::is_sole_owner() const {
          !impl_->layout.storage->is_borrowed;
 }
 
+bool Tensor::is_view_of(const Tensor& other) const {
+  return defined() && other.defined() && impl_->layout.storage == other.impl_->layout.storage;
+}
+
+bool Tensor::is_borrowed() const { return impl().layout.storage->is_borrowed; }
+
 bool Tensor::shares_memory_with(const Tensor& other) const {
   const Buffer<std::byte>& mine = impl().layout.storage->owned;
   const std::byte* const theirs = other.impl().layout.data;
@@ -150,18 +152,19 @@ double Tensor::item() const {
 }
 
 Tensor Tensor::view(const Shape& shape) const {
-  require_untracked("view", *this);
   require(shape.numel() == numel(), "view", "cannot see {} as {}", this->shape(), shape);
   require(is_contiguous() || shape.rows() == rows(), "view",
           "the rows of this tensor are not adjacent; call contiguous() first");
   Layout layout = impl().layout;
   if (is_contiguous()) layout.row_stride = shape.cols();
   layout.spec.shape = shape;
-  return Impl::wrap(std::move(layout));
+  if (!requires_grad()) return Impl::wrap(std::move(layout));
+  return with_backward("view", Impl::wrap(std::move(layout)), {this, 1}, [](Backward& pass) {
+    pass.add_grad(0, pass.take_grad().contiguous().view(pass.input_spec(0).shape));
+  });
 }
 
 Tensor Tensor::narrow(int axis, std::int64_t begin, std::int64_t length) const {
-  require_untracked("narrow", *this);
   require(axis >= 0 && axis < std::min(rank(), 2), "narrow",
           "axis must be the first or second of {}, found {}", shape(), axis);
   require(begin >= 0 && length >= 0 && length <= shape()[axis] - begin, "narrow",
@@ -172,7 +175,13 @@ Tensor Tensor::narrow(int axis, std::int64_t begin, std::int64_t length) const {
     const std::int64_t step = axis == 0 ? row_stride() : shape().with(1, 1).cols();
     layout.data += begin * step * item_bytes(dtype());
   }
-  return Impl::wrap(std::move(layout));
+  if (!requires_grad()) return Impl::wrap(std::move(layout));
+  return with_backward("narrow", Impl::wrap(std::move(layout)), {this, 1}, [=](Backward& pass) {
+    const Tensor part = pass.take_grad();
+    Tensor whole = zeros(pass.input_spec(0), part.device());
+    whole.narrow(axis, begin, length).copy_from(part);
+    pass.add_grad(0, std::move(whole));
+  });
 }
 
 Tensor Tensor::detach() const { return Impl::wrap(impl().layout); }

@@ -116,7 +116,7 @@ class Tensor {
   /// A contiguous copy.
   Tensor clone() const;
 
-  /// Views of the same memory. They carry no gradient, so they refuse a tensor that needs one.
+  /// Views of the same memory. Gradients pass through them.
   Tensor view(const Shape& shape) const;
   Tensor narrow(int axis, std::int64_t begin, std::int64_t length) const;
 
@@ -143,6 +143,9 @@ class Tensor {
   std::uint64_t version() const;
   /// Whether nobody else can see this memory, so that an op may write its result over it.
   bool is_sole_owner() const;
+  /// Whether the two come from one allocation, or from one call of borrow().
+  bool is_view_of(const Tensor& other) const;
+  bool is_borrowed() const;
 
  private:
   struct Impl;

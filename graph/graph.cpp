@@ -67,17 +67,13 @@ Graph Graph::from_edges(const Tensor& src, const Tensor& dst, std::optional<Node
 Graph Graph::from_csr(const Tensor& offsets, const Tensor& src, std::int64_t num_src,
                       const Tensor& weight) {
   constexpr std::string_view kWhere = "from_csr";
-  const auto copy_as = [](const Tensor& values, DType dtype) {
-    return values.dtype() == dtype ? values.clone() : values.to(dtype);
-  };
   const Tensor given = index_vector(kWhere, "src", src);
-  const Tensor begin = copy_as(index_vector(kWhere, "offsets", offsets), DType::kInt64);
-  check_offsets(kWhere, begin, given.numel());
+  const Tensor begin = checked_offsets(kWhere, offsets, given.numel(), "edges");
   const NodeCounts counts(num_src, begin.numel() - 1);
   check_node_counts(kWhere, counts);
   check_nodes(kWhere, "src", given, num_src);
   check_constant_weight(kWhere, weight, given.numel());
-  const Tensor sources = copy_as(given, DType::kInt32);
+  const Tensor sources = given.dtype() == DType::kInt32 ? given.clone() : given.to(DType::kInt32);
   const auto [structure, order] =
       has_sorted_rows(begin, sources)
           ? SortedEdges{std::make_shared<const Structure>(num_src, begin, sources), {}}

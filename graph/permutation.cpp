@@ -2,6 +2,7 @@
 #include <nearhop/graph/permutation.h>
 
 #include <cstring>
+#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -32,5 +33,15 @@ Tensor reorder(const Tensor& values, const Tensor& order) {
 
 Tensor permute(const Tensor& values, const Tensor& order) { return reorder<false>(values, order); }
 Tensor unpermute(const Tensor& values, const Tensor& order) { return reorder<true>(values, order); }
+
+Tensor inverse_of(const Tensor& order) {
+  if (!order.defined()) return {};
+  Tensor identity = Tensor::empty(order.spec());
+  dispatch_index(order.dtype(), [&]<class Index>() {
+    auto* const first = identity.mutable_data<Index>();
+    std::iota(first, first + order.numel(), Index{0});
+  });
+  return unpermute(identity, order);
+}
 
 }  // namespace nearhop

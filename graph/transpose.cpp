@@ -1,8 +1,6 @@
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/transpose.h>
 
-#include <numeric>
-
 namespace nearhop {
 namespace {
 
@@ -15,16 +13,6 @@ struct Origin {
 template <class T>
 bool equal(const Tensor& a, const Tensor& b) {
   return a.numel() == b.numel() && std::equal(a.data<T>(), a.data<T>() + a.numel(), b.data<T>());
-}
-
-Tensor inverse_of(const Tensor& order) {
-  if (!order.defined()) return {};
-  Tensor identity = Tensor::empty(order.spec());
-  dispatch_index(order.dtype(), [&]<class Index>() {
-    auto* const first = identity.mutable_data<Index>();
-    std::iota(first, first + order.numel(), Index{0});
-  });
-  return unpermute(identity, order);
 }
 
 // A null structure stands for `forward` itself, which must not remember a hold on itself.

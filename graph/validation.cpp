@@ -20,7 +20,7 @@ void check_node_counts(std::string_view where, NodeCounts counts) {
 }
 
 std::int64_t check_nodes(std::string_view where, std::string_view name, const Tensor& indices,
-                         std::int64_t limit) {
+                         std::int64_t limit, std::string_view noun) {
   if (indices.numel() == 0) return 0;
   return dispatch_index(indices.dtype(), [&]<class Index>() {
     const auto* const index = indices.data<Index>();
@@ -36,14 +36,17 @@ std::int64_t check_nodes(std::string_view where, std::string_view name, const Te
     if (std::cmp_greater_equal(largest, limit)) {
       const Index* const bad = std::find_if(index, index + indices.numel(),
                                             [&](Index node) { return node < 0 || node >= limit; });
-      fail(where, "{}[{}] is {}; expected a node number from 0 and below {}", name, bad - index,
-           *bad, limit);
+      fail(where, "{}[{}] is {}; expected a {} number from 0 and below {}", name, bad - index, *bad,
+           noun, limit);
     }
     return static_cast<std::int64_t>(largest) + 1;
   });
 }
 
-void check_offsets(std::string_view where, const Tensor& offsets, std::int64_t num_edges) {
+Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t count,
+                       std::string_view things) {
+  Tensor offsets = Tensor::empty({index_vector(where, "offsets", given).shape(), DType::kInt64});
+  offsets.copy_from(given);
   require(offsets.numel() > 0, where, "offsets is empty; it needs one more entry than rows");
   const auto* const offset = offsets.data<std::int64_t>();
   const std::int64_t last = offsets.numel() - 1;
@@ -51,8 +54,9 @@ void check_offsets(std::string_view where, const Tensor& offsets, std::int64_t n
   if (const auto i = find_first(last, [=](std::int64_t j) { return offset[j + 1] < offset[j]; })) {
     fail(where, "offsets[{}] is {}, below the {} before it", *i + 1, offset[*i + 1], offset[*i]);
   }
-  require(offset[last] == num_edges, where, "offsets[{}] must be the number of edges, {}, found {}",
-          last, num_edges, offset[last]);
+  require(offset[last] == count, where, "offsets[{}] must be the number of {}, {}, found {}", last,
+          things, count, offset[last]);
+  return offsets;
 }
 
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges) {

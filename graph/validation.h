@@ -12,12 +12,14 @@ Tensor index_vector(std::string_view where, std::string_view name, const Tensor&
 
 void check_node_counts(std::string_view where, NodeCounts counts);
 
-/// Requires every index to be in [0, limit), and returns one more than the largest.
+/// Requires every index to be in [0, limit), and returns one more than the largest. `noun` is what
+/// an index numbers.
 std::int64_t check_nodes(std::string_view where, std::string_view name, const Tensor& indices,
-                         std::int64_t limit);
+                         std::int64_t limit, std::string_view noun = "node");
 
-/// Requires int64 offsets that run from 0 to `num_edges` and never fall.
-void check_offsets(std::string_view where, const Tensor& offsets, std::int64_t num_edges);
+/// An int64 copy of the offsets, if they run from 0 to the number of `things` and never fall.
+Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t count,
+                       std::string_view things);
 
 /// Accepts an undefined weight, or one float per edge that needs no gradient.
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges);

@@ -8,18 +8,18 @@
 namespace nearhop {
 namespace {
 
-enum class ModelKind : std::uint8_t { kGcn, kSage };
+enum class ModelKind : std::uint8_t { kGcn, kSage, kGat, kGatv2 };
 enum class OptimizerKind : std::uint8_t { kAdam, kAdamW, kSgd };
 
 // A lower bound, so that no run that would fit is refused.
 double training_bytes(const Recipe& recipe, ModelKind kind, const Dataset& data) {
   const auto in = static_cast<double>(data.x.cols());
   const auto out = static_cast<double>(data.num_classes);
-  const auto hidden = static_cast<double>(recipe.hidden);
+  const auto hidden = static_cast<double>(recipe.hidden) * static_cast<double>(recipe.heads);
   const double inner_layers = recipe.layers - 2;
   const bool is_deep = recipe.layers > 1;
   const double weights = (is_deep ? hidden * (in + inner_layers * hidden + out) : in * out) *
-                         (kind == ModelKind::kSage ? 2 : 1);
+                         (kind == ModelKind::kSage || kind == ModelKind::kGatv2 ? 2 : 1);
   // Each hidden layer's output is kept, and one gradient of that size; so are the logits and
   // theirs.
   const double per_node = (is_deep ? recipe.layers * hidden : 0) + 2 * out;
@@ -29,14 +29,19 @@ double training_bytes(const Recipe& recipe, ModelKind kind, const Dataset& data)
 }
 
 std::unique_ptr<NodeModel> make_model(const Recipe& recipe, ModelKind kind, const Dataset& data) {
-  const BasicGNNOptions options{.in_channels = data.x.cols(),
-                                .hidden_channels = recipe.hidden,
-                                .num_layers = recipe.layers,
-                                .out_channels = data.num_classes,
-                                .dropout = recipe.dropout,
-                                .input_dropout = recipe.input_dropout};
+  BasicGNNOptions options{.in_channels = data.x.cols(),
+                          .hidden_channels = recipe.layers > 1 ? recipe.hidden * recipe.heads : 0,
+                          .num_layers = recipe.layers,
+                          .out_channels = data.num_classes,
+                          .dropout = recipe.dropout,
+                          .input_dropout = recipe.input_dropout,
+                          .heads = recipe.heads,
+                          .attention_dropout = recipe.attention_dropout};
+  if (kind == ModelKind::kGcn) return std::make_unique<GCN>(options);
   if (kind == ModelKind::kSage) return std::make_unique<GraphSAGE>(options);
-  return std::make_unique<GCN>(options);
+  options.output_heads = 1;
+  if (kind == ModelKind::kGat) return std::make_unique<GAT>(options);
+  return std::make_unique<GATv2>(options);
 }
 
 std::unique_ptr<Optimizer> make_optimizer(const Recipe& recipe,
@@ -54,13 +59,23 @@ std::unique_ptr<Optimizer> make_optimizer(const Recipe& recipe,
 
 }  // namespace
 
-Recipe default_recipe(const Dataset& data) {
+bool has_attention(std::string_view model) {
+  const auto kind = parse_enum<ModelKind>("model", kModelNames, model);
+  return kind == ModelKind::kGat || kind == ModelKind::kGatv2;
+}
+
+Recipe default_recipe(const Dataset& data, std::string_view model) {
   require_trainable(data);
   const FeatureStatistics features = feature_statistics(data.x);
   const bool counts_words =
       features.is_nonnegative && features.density < 0.5 && data.x.cols() >= 100;
   const bool has_few_labels = count_selected(data.train) < 1000;
-  Recipe recipe;
+  Recipe recipe{.model = std::string(model)};
+  if (has_attention(model)) {
+    recipe.hidden = 8;
+    recipe.heads = 8;
+    if (has_few_labels) recipe.attention_dropout = recipe.dropout = 0.6;
+  }
   if (counts_words) {
     recipe.scaling = Scaling::kRows;
     recipe.input_dropout = recipe.dropout;

@@ -10,15 +10,19 @@
 
 namespace nearhop {
 
-inline constexpr std::array<std::string_view, 2> kModelNames{"gcn", "sage"};
+inline constexpr std::array<std::string_view, 4> kModelNames{"gcn", "sage", "gat", "gatv2"};
 inline constexpr std::array<std::string_view, 3> kOptimizerNames{"adam", "adamw", "sgd"};
 
 struct Recipe {
   std::string model = "gcn";
   int layers = 2;
+  /// Of each head.
   std::int64_t hidden = 64;
+  /// Of the hidden layers. The last layer has one.
+  std::int64_t heads = 1;
   double dropout = 0.5;
   double input_dropout = 0;
+  double attention_dropout = 0;
   Scaling scaling = Scaling::kColumns;
   /// "sgd" has momentum 0.9.
   std::string optimizer = "adam";
@@ -29,9 +33,12 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
-/// Depends only on the kind of features and the number of training labels; docs/cli.md has the
-/// rule.
-Recipe default_recipe(const Dataset& data);
+/// Whether the model's layers have heads.
+bool has_attention(std::string_view model);
+
+/// Depends only on the model, the kind of features and the number of training labels; docs/cli.md
+/// has the rule.
+Recipe default_recipe(const Dataset& data, std::string_view model = "gcn");
 
 struct TrainedModel {
   /// Expects features scaled as the recipe says.

@@ -1,3 +1,5 @@
 nearhop_add_library(models
-  SOURCES basic_gnn.cpp gcn_conv.cpp linear.cpp module.cpp optimizer.cpp sage_conv.cpp
+  SOURCES
+    attention_conv.cpp basic_gnn.cpp gat_conv.cpp gatv2_conv.cpp gcn_conv.cpp linear.cpp module.cpp
+    optimizer.cpp sage_conv.cpp transformer_conv.cpp
   PUBLIC nearhop::ops)

@@ -2,6 +2,33 @@
 #include <nearhop/models/basic_gnn.h>
 
 namespace nearhop {
+namespace {
+
+template <class Conv>
+constexpr bool kAttends = std::derived_from<Conv, AttentionConv>;
+
+template <class Conv>
+typename Conv::Options layer_options(const BasicGNNOptions& model, int layer) {
+  const bool is_last = layer + 1 == model.num_layers;
+  typename Conv::Options options{
+      .in_channels = layer == 0 ? model.in_channels : model.hidden_channels,
+      .out_channels = is_last ? model.out_channels : model.hidden_channels};
+  if constexpr (kAttends<Conv>) {
+    require(model.heads > 0 && (is_last || model.hidden_channels % model.heads == 0), "model",
+            "hidden_channels must be a multiple of heads, found {} and {}", model.hidden_channels,
+            model.heads);
+    if (!is_last) options.out_channels /= model.heads;
+    options.heads = is_last ? model.output_heads.value_or(model.heads) : model.heads;
+    options.concat = !is_last;
+    options.dropout = model.attention_dropout;
+  } else {
+    require(model.heads == 1 && !model.output_heads && model.attention_dropout == 0, "model",
+            "heads and attention_dropout are only for attention layers");
+  }
+  return options;
+}
+
+}  // namespace
 
 template <class Conv>
 BasicGNN<Conv>::BasicGNN(const BasicGNNOptions& options) : options_(options) {
@@ -14,11 +41,8 @@ BasicGNN<Conv>::BasicGNN(const BasicGNNOptions& options) : options_(options) {
             probability);
   }
   for (int layer = 0; layer < options.num_layers; ++layer) {
-    const bool is_last = layer + 1 == options.num_layers;
-    const typename Conv::Options sizes{
-        .in_channels = layer == 0 ? options.in_channels : options.hidden_channels,
-        .out_channels = is_last ? options.out_channels : options.hidden_channels};
-    convs_.push_back(&add_module<Conv>(fmt::format("convs.{}", layer), sizes));
+    convs_.push_back(
+        &add_module<Conv>(fmt::format("convs.{}", layer), layer_options<Conv>(options, layer)));
   }
 }
 
@@ -28,12 +52,19 @@ Tensor BasicGNN<Conv>::operator()(const Graph& graph, const Features& x) const {
                          .dropout = is_training() ? options_.dropout : 0};
   Features hidden = x.with_values(dropout(x.values(), is_training() ? options_.input_dropout : 0));
   for (const Conv* conv : convs_) {
-    hidden = (*conv)(graph, hidden, conv == convs_.back() ? Epilogue{} : between);
+    const Epilogue epilogue = conv == convs_.back() ? Epilogue{} : between;
+    if constexpr (kAttends<Conv>) {
+      hidden = (*conv)(graph, hidden, {.epilogue = epilogue});
+    } else {
+      hidden = (*conv)(graph, hidden, epilogue);
+    }
   }
   return hidden.values();
 }
 
 template class BasicGNN<GCNConv>;
 template class BasicGNN<SAGEConv>;
+template class BasicGNN<GATConv>;
+template class BasicGNN<GATv2Conv>;
 
 }  // namespace nearhop

@@ -1,6 +1,8 @@
 // A stack of layers of one kind, with an activation and dropout between them.
 #pragma once
 
+#include <nearhop/models/gat_conv.h>
+#include <nearhop/models/gatv2_conv.h>
 #include <nearhop/models/gcn_conv.h>
 #include <nearhop/models/node_model.h>
 #include <nearhop/models/sage_conv.h>
@@ -19,6 +21,13 @@ struct BasicGNNOptions {
   /// On the input features. Sparse ones stay sparse.
   double input_dropout = 0;
   Activation act = Activation::kRelu;
+
+  // Only for attention layers.
+  /// They share hidden_channels equally, and are joined.
+  std::int64_t heads = 1;
+  /// The last layer's, which are averaged. The default is `heads`, as in PyTorch Geometric.
+  std::optional<std::int64_t> output_heads{};
+  double attention_dropout = 0;
 };
 
 /// Parameters are named "convs.0...", "convs.1..." and so on, as in PyTorch Geometric.
@@ -36,8 +45,12 @@ class BasicGNN : public NodeModel {
 
 extern template class BasicGNN<GCNConv>;
 extern template class BasicGNN<SAGEConv>;
+extern template class BasicGNN<GATConv>;
+extern template class BasicGNN<GATv2Conv>;
 
 using GCN = BasicGNN<GCNConv>;
 using GraphSAGE = BasicGNN<SAGEConv>;
+using GAT = BasicGNN<GATConv>;
+using GATv2 = BasicGNN<GATv2Conv>;
 
 }  // namespace nearhop

@@ -13,14 +13,28 @@ GCNConv::GCNConv(const Options& options)
   if (options.bias) bias_ = add_parameter("bias", Tensor::zeros({{options.out_channels}}));
 }
 
+GcnOptions GCNConv::scaling() const {
+  return {options_.add_self_loops, options_.improved, lin_.weight().dtype()};
+}
+
 Tensor GCNConv::operator()(const Graph& graph, const Features& x, Epilogue epilogue) const {
-  const GcnOptions scaling{.add_self_loops = options_.add_self_loops,
-                           .improved = options_.improved,
-                           .dtype = lin_.weight().dtype()};
-  const Graph adjacency = options_.normalize ? gcn_normalize(graph, scaling) : graph;
+  return convolve({options_.normalize ? gcn_normalize(graph, scaling()) : graph, {}}, x,
+                  std::move(epilogue));
+}
+
+Tensor GCNConv::weighted(const Graph& graph, const Features& x, const Tensor& edge_weight,
+                         Epilogue epilogue) const {
+  return convolve(options_.normalize ? gcn_weights(graph, edge_weight, scaling())
+                                     : WeightedEdges{graph, edge_weight},
+                  x, std::move(epilogue));
+}
+
+Tensor GCNConv::convolve(const WeightedEdges& edges, const Features& x, Epilogue epilogue) const {
   epilogue = with_bias(std::move(epilogue), bias_);
-  if (lin_.widens(x)) return lin_(spmm(adjacency, x.values()), std::move(epilogue));
-  return spmm(adjacency, lin_(x), {.epilogue = std::move(epilogue)});
+  if (lin_.widens(x)) {
+    return lin_(spmm(edges.graph, x.values(), {.weight = edges.weight}), std::move(epilogue));
+  }
+  return spmm(edges.graph, lin_(x), {.weight = edges.weight, .epilogue = std::move(epilogue)});
 }
 
 }  // namespace nearhop

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nearhop/models/linear.h>
+#include <nearhop/ops/normalize/gcn_weights.h>
 
 namespace nearhop {
 
@@ -25,8 +26,14 @@ class GCNConv : public Module {
 
   /// The epilogue is fused into the layer's last kernel.
   Tensor operator()(const Graph& graph, const Features& x, Epilogue epilogue = {}) const;
+  /// With a weight for each edge, which may need a gradient, in place of the graph's own.
+  Tensor weighted(const Graph& graph, const Features& x, const Tensor& edge_weight,
+                  Epilogue epilogue = {}) const;
 
  private:
+  GcnOptions scaling() const;
+  Tensor convolve(const WeightedEdges& edges, const Features& x, Epilogue epilogue) const;
+
   Options options_;
   const Linear& lin_;
   Tensor bias_;

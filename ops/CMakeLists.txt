@@ -1,11 +1,21 @@
 nearhop_add_library(ops
   SOURCES
+    attention/attention.cpp attention/cpu.cpp attention/scores_cpu.cpp
+    concat/concat.cpp
+    edges/dropout_cpu.cpp edges/walk.cpp
     elementwise/cpu.cpp elementwise/elementwise.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/fused.cpp
+    index/cpu.cpp index/gather.cpp index/segment.cpp
     loss/classification.cpp loss/cpu.cpp
-    matmul/cpu.cpp matmul/matmul.cpp
+    matmul/cpu.cpp matmul/matmul.cpp matmul/relation.cpp
+    normalize/gcn_weights.cpp
+    propagate/blocks.cpp propagate/probe.cpp propagate/propagate.cpp
+    rows/combine_cpu.cpp rows/dots_cpu.cpp
+    sddmm/cpu.cpp sddmm/sddmm.cpp
     simd/simd.cpp
-    spmm/cpu.cpp spmm/cpu_plan.cpp spmm/spmm.cpp spmm/winner_grad_cpu.cpp
+    softmax/cpu.cpp softmax/rows_cpu.cpp softmax/softmax.cpp
+    spmm/aggregation.cpp spmm/cpu.cpp spmm/cpu_plan.cpp spmm/message_cpu.cpp spmm/spmm.cpp
+    spmm/winner_grad_cpu.cpp
     update/cpu.cpp update/update.cpp
   PUBLIC nearhop::graph
   PRIVATE hwy::hwy)

@@ -5,10 +5,12 @@ add_executable(nearhop_tests
   engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp
   graph/graph_test.cpp graph/schedule_test.cpp graph/transforms_test.cpp
   jobs/train_test.cpp
-  models/layers_test.cpp models/optimizer_test.cpp
-  ops/elementwise_test.cpp ops/loss_test.cpp ops/matmul_test.cpp ops/spmm_cases_test.cpp
-  ops/spmm_test.cpp
-  support/expect.cpp support/graphs.cpp support/harness.cpp support/reference.cpp)
+  models/attention_layers_test.cpp models/layers_test.cpp models/optimizer_test.cpp
+  ops/attention_test.cpp ops/elementwise_test.cpp ops/gcn_weights_test.cpp ops/index_test.cpp
+  ops/loss_test.cpp ops/matmul_test.cpp ops/message_spmm_test.cpp ops/propagate_test.cpp
+  ops/sddmm_test.cpp ops/softmax_test.cpp ops/spmm_cases_test.cpp ops/spmm_test.cpp
+  support/edge_reference.cpp support/expect.cpp support/graphs.cpp support/harness.cpp
+  support/modules.cpp support/reference.cpp)
 target_include_directories(nearhop_tests PRIVATE .)
 target_link_libraries(nearhop_tests PRIVATE nearhop::nearhop GTest::gmock_main)
 nearhop_configure(nearhop_tests)

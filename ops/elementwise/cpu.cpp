@@ -13,19 +13,6 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-void mul_run(const MulArgs& args, std::int64_t row, std::int64_t col, std::int64_t count) {
-  const Tag<T> d;
-  const T* const a = args.a.row<T>(row) + col;
-  const T* const b = args.b_is_scalar ? nullptr : args.b.row<T>(row) + col;
-  const auto scalar = splat(d, b == nullptr ? *args.b.row<T>(0) : 0);
-  T* const out = args.out.row<T>(row) + col;
-  for (std::int64_t j = 0; j < count; j += kLanes<Tag<T>>) {
-    const auto factor = b == nullptr ? scalar : load(d, b + j, count - j);
-    store(d, hn::Mul(load(d, a + j, count - j), factor), out + j, count - j);
-  }
-}
-
-template <class T>
 double sum_run(const T* x, std::int64_t count) {
   const Tag<T> d;
   // Short runs in the lanes and a double between them keep the rounding error from growing.
@@ -43,17 +30,6 @@ double sum_run(const T* x, std::int64_t count) {
 
 }  // namespace
 
-void mul_kernel(const MulArgs& args) {
-  const bool flat = args.a.ld == args.cols && args.out.ld == args.cols &&
-                    (args.b_is_scalar || args.b.ld == args.cols);
-  dispatch_float(args.dtype, [&]<class T>() {
-    parallel_runs(args.rows, args.cols, flat,
-                  [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-                    mul_run<T>(args, row, col, count);
-                  });
-  });
-}
-
 void sum_kernel(const SumArgs& args) {
   dispatch_float(args.dtype, [&]<class T>() {
     const auto piece = [&](std::int64_t begin, std::int64_t end) {
@@ -70,12 +46,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nearhop::cpu {
 
-HWY_EXPORT(mul_kernel);
 HWY_EXPORT(sum_kernel);
-
-void mul(const Context& /*context*/, const MulArgs& args) {
-  HWY_DYNAMIC_DISPATCH(mul_kernel)(args);
-}
 
 void sum(const Context& /*context*/, const SumArgs& args) {
   HWY_DYNAMIC_DISPATCH(sum_kernel)(args);

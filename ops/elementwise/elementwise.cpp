@@ -3,47 +3,91 @@
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/kernels.h>
 #include <nearhop/ops/epilogue/epilogue.h>
+#include <nearhop/ops/rows/kernels.h>
 
 namespace nearhop {
 namespace {
 
-class Mul final : public Op {
+// Each element of the result is the dot product of the inputs over an equal run of a row.
+class RunProducts final : public Op {
  public:
-  std::string_view name() const override { return "mul"; }
+  explicit RunProducts(const Shape& shape) : shape_(shape) {}
+
+  std::string_view name() const override { return "run_products"; }
+  OpTraits traits() const override { return {.row_wise = true}; }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {{shape_, in[0].dtype()}}; }
+
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    cpu::parallel_dots({.dtype = in[0].dtype(),
+                        .count = shape_.rows(),
+                        .heads = shape_.cols(),
+                        .out = out[0].mutable_matrix().data,
+                        .a = rows_of(in[0]),
+                        .b = rows_of(in[1])});
+  }
+
+ private:
+  Shape shape_;
+};
+
+// The product of two tensors of one shape, summed over all that a `shape` would be broadcast to.
+Tensor summed_product(const Tensor& a, const Tensor& b, const Shape& shape) {
+  if (shape == a.shape()) return mul(a, b);
+  return shape.rank() == 0 ? sum(mul(a, b)) : call(RunProducts(shape), a, b);
+}
+
+class Arithmetic final : public Op {
+ public:
+  Arithmetic(std::string_view name, Combine op) : name_(name), op_(op) {}
+
+  std::string_view name() const override { return name_; }
   OpTraits traits() const override { return {.row_wise = true, .overwritable = {0, 1}}; }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    require_float(name(), "a", in[0]);
-    require_float(name(), "b", in[1]);
-    require_spec(name(), "b", in[1], {in[1].rank() == 0 ? Shape() : in[0].shape(), in[0].dtype()});
-    return {in[0].spec()};
+    const Tensor& a = in[0];
+    const Tensor& b = in[1];
+    require_float(name(), "a", a);
+    require_float(name(), "b", b);
+    if (op_ == Combine::kSub) require_spec(name(), "b", b, a.spec());
+    require(b.rank() == 0 || (a.rank() > 0 && b.rows() == a.rows()), name(),
+            "b must be a scalar or have the rows of a {}, found shape {}", a.shape(), b.shape());
+    require_broadcast(name(), "b", b, "a", a);
+    return {a.spec()};
   }
 
-  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
-    cpu::mul(context, {.dtype = in[0].dtype(),
-                       .rows = in[0].rows(),
-                       .cols = in[0].cols(),
-                       .a = in[0].matrix(),
-                       .b = in[1].matrix(),
-                       .b_is_scalar = in[1].rank() == 0,
-                       .out = out[0].mutable_matrix()});
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    Rows b = rows_of(in[1]);
+    if (in[1].rank() == 0) b.matrix.ld = 0;
+    cpu::parallel_combine(
+        {in[0].dtype(), op_, in[0].rows(), mutable_rows_of(out[0]), rows_of(in[0]), b});
   }
 
   Saved saved(Positions inputs_needing_grad) const override {
     Saved saved;
-    if (inputs_needing_grad.contains(0)) saved.inputs.add(1);
+    if (op_ == Combine::kSub) return saved;
+    if (inputs_needing_grad.contains(0) || op_ == Combine::kDiv) saved.inputs.add(1);
     if (inputs_needing_grad.contains(1)) saved.inputs.add(0);
     return saved;
   }
 
   void backward(Backward& pass) const override {
     Tensor grad = pass.take_grad();
+    const Tensor& b = pass.input(1);
+    if (op_ == Combine::kDiv) grad = div(std::exchange(grad, {}), b);
     if (pass.needs_grad(1)) {
-      const Tensor product = mul(grad, pass.input(0));
-      pass.add_grad(1, pass.input_spec(1).shape.rank() == 0 ? sum(product) : product);
+      Tensor of_b = op_ == Combine::kSub
+                        ? grad
+                        : summed_product(grad, pass.input(0), pass.input_spec(1).shape);
+      if (op_ == Combine::kDiv) of_b = div(std::exchange(of_b, {}), b);
+      pass.add_grad(1, op_ == Combine::kMul ? std::move(of_b) : mul(std::move(of_b), -1));
     }
-    if (pass.needs_grad(0)) pass.add_grad(0, mul(std::move(grad), pass.input(1)));
+    if (!pass.needs_grad(0)) return;
+    pass.add_grad(0, op_ == Combine::kMul ? mul(std::move(grad), b) : std::move(grad));
   }
+
+ private:
+  std::string_view name_;
+  Combine op_;
 };
 
 class Sum final : public Op {
@@ -72,7 +116,17 @@ Tensor add(Tensor a, Tensor b) {
   return apply_epilogue(std::move(a), {.addend = std::move(b)});
 }
 
-Tensor mul(Tensor a, Tensor b) { return call(Mul(), std::move(a), std::move(b)); }
+Tensor sub(Tensor a, Tensor b) {
+  return call(Arithmetic("sub", Combine::kSub), std::move(a), std::move(b));
+}
+
+Tensor mul(Tensor a, Tensor b) {
+  return call(Arithmetic("mul", Combine::kMul), std::move(a), std::move(b));
+}
+
+Tensor div(Tensor a, Tensor b) {
+  return call(Arithmetic("div", Combine::kDiv), std::move(a), std::move(b));
+}
 
 Tensor mul(Tensor a, double b) {
   require_float("mul", "a", a);

@@ -8,10 +8,13 @@ namespace nearhop {
 
 /// For tensors of one shape and type.
 Tensor add(Tensor a, Tensor b);
+Tensor sub(Tensor a, Tensor b);
 
-/// `b` has the shape of `a`, or is a scalar.
+/// `b` is a scalar, or has a value for each row, head or element of `a`: for an `a` of
+/// [rows, heads, width] it is [rows], [rows, heads] or a's shape, and axes of extent 1 may follow.
 Tensor mul(Tensor a, Tensor b);
 Tensor mul(Tensor a, double b);
+Tensor div(Tensor a, Tensor b);
 
 /// The total of all elements, as a scalar.
 Tensor sum(const Tensor& x);

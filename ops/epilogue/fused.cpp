@@ -91,8 +91,8 @@ Tensor FusedEpilogue::backward(Backward& pass) const {
   return grad;
 }
 
-Tensor FusedEpilogue::draw_key() const {
-  if (dropout_ == 0) return {};
+Tensor draw_dropout_key(double probability) {
+  if (probability == 0) return {};
   return Tensor::of<std::int64_t>({static_cast<std::int64_t>(next_random_key().bits(0))});
 }
 

@@ -21,22 +21,29 @@ class FusedEpilogue {
   Saved saved() const;
   /// Gives the addend and bias their gradients, and returns that of the op's own result.
   Tensor backward(Backward& pass) const;
-
-  /// Undefined if there is no dropout.
-  Tensor draw_key() const;
+  double dropout() const { return dropout_; }
 
  private:
   Activation activation_;
   double dropout_;
 };
 
+/// What a dropout mask depends on. Undefined if the probability is 0.
+Tensor draw_dropout_key(double probability);
+
 /// Calls `op`, whose epilogue() is a FusedEpilogue, on the epilogue's tensors and then `operands`.
 template <class Operator, class... Tensors>
-Tensor call_with_epilogue(Operator op, Epilogue epilogue, Tensors&&... operands) {
-  Tensor key = op.epilogue().draw_key();
+std::vector<Tensor> call_all_with_epilogue(Operator op, Epilogue epilogue, Tensors&&... operands) {
+  Tensor key = draw_dropout_key(op.epilogue().dropout());
   if (epilogue.bias.defined()) epilogue.bias = epilogue.bias.contiguous();
-  return call(std::move(op), std::move(epilogue.addend), std::move(epilogue.bias), std::move(key),
-              std::forward<Tensors>(operands)...);
+  return call_all(std::move(op), std::move(epilogue.addend), std::move(epilogue.bias),
+                  std::move(key), std::forward<Tensors>(operands)...);
+}
+
+/// The first output of that.
+template <class... Arguments>
+Tensor call_with_epilogue(Arguments&&... arguments) {
+  return std::move(call_all_with_epilogue(std::forward<Arguments>(arguments)...).front());
 }
 
 }  // namespace nearhop

@@ -100,6 +100,15 @@ HWY_INLINE void with_constant(std::int64_t count, const Body& body) {
   body.template operator()<kMax>();
 }
 
+/// Calls body(d) with the tag of the widest vector that has at most `cols` lanes.
+template <class T, std::int64_t kMaxLanes = kLanes<Tag<T>>, class Body>
+HWY_INLINE void with_lanes(std::int64_t cols, const Body& body) {
+  if constexpr (kMaxLanes > 1) {
+    if (cols < kMaxLanes) return with_lanes<T, kMaxLanes / 2>(cols, body);
+  }
+  body(hn::CappedTag<Accumulator<T>, kMaxLanes>());
+}
+
 }  // namespace nearhop::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -3,6 +3,7 @@
 #include <nearhop/ops/simd/targets.h>
 #include <nearhop/ops/spmm/cpu_plan.h>
 #include <nearhop/ops/spmm/kernels.h>
+#include <nearhop/ops/spmm/row_reducer.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nearhop/ops/spmm/cpu.cpp"
@@ -42,43 +43,73 @@ void pack_rows(const Tile<T> tile, std::int64_t begin, std::int64_t end, T* pack
   }
 }
 
-// The tasks from `first` up to `last`, through each strip of the tile.
-template <class Reducer, class T>
+// Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
+template <class T>
+std::int64_t lines_ahead(std::int64_t rows, std::int64_t ld, std::int64_t cols) {
+  const std::int64_t bytes = rows * ld * std::int64_t{sizeof(T)};
+  if (cols < kLanes<Tag<T>> && bytes <= 2 * cache_sizes().core) return 0;
+  return bytes > cache_sizes().shared / 2 ? 256 : 128;
+}
+
+template <class T>
+auto reducer_for(const SpmmArgs& args) {
+  const bool weighted = args.weight != nullptr;
+  if (args.winner.data != nullptr) return &reduce_strips<Max<true, true>, T>;
+  if (args.reduce == Reduce::kMax && !weighted) return &reduce_strips<Max<false>, T>;
+  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin)
+    return &reduce_strips<Max<true>, T>;
+  return weighted ? &reduce_strips<Sum<true>, T> : &reduce_strips<Sum<false>, T>;
+}
+
+// The tasks from `first` up to `last`.
+template <class T>
 void reduce_tasks(const SpmmArgs& args, const Traversal& traversal, std::int64_t first,
                   std::int64_t last, const Tile<T>& tile, Accumulator<T>* slots,
                   const RowWriter<T>& writer) {
-  // Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
-  const std::int64_t tile_bytes = args.structure->num_src() * tile.ld * std::int64_t{sizeof(T)};
-  std::int64_t lines_ahead = tile_bytes > cache_sizes().shared / 2 ? 256 : 128;
-  if (tile.cols < kLanes<Tag<T>> && tile_bytes <= 2 * cache_sizes().core) lines_ahead = 0;
   const Walk<T> walk{.begin = traversal.segments.data() + traversal.tasks[first].segment,
                      .end = traversal.segments.data() + traversal.tasks[last].segment,
                      .src = traversal.src.data<NodeId>() + traversal.tasks[first].edge,
                      .weight = static_cast<const T*>(args.weight),
                      .in_csr_order = traversal.in_csr_order,
                      .edges_beyond = traversal.tasks.back().edge - traversal.tasks[last].edge,
-                     .lines_ahead = lines_ahead};
-  constexpr std::int64_t kVector = kLanes<Tag<T>>;
-  const std::int64_t vectors = ceil_div(tile.cols, kVector);
-  const std::int64_t num_strips = ceil_div(vectors, kStripVectors<Reducer>);
-  for (std::int64_t strip = 0; strip < num_strips; ++strip) {
-    const std::int64_t begin = vectors * strip / num_strips * kVector;
-    const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
-    reduce_any_strip<Reducer, T>(
-        walk, {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, slots},
-        writer);
-  }
+                     .lines_ahead = lines_ahead<T>(args.structure->num_src(), tile.ld, tile.cols)};
+  reducer_for<T>(args)(walk, {tile.x, tile.ld, tile.is_packed, tile.col, tile.cols, slots}, writer);
 }
 
 template <class T>
-auto task_reducer(const SpmmArgs& args) {
-  const bool weighted = args.weight != nullptr;
-  if (args.winner.data != nullptr) return &reduce_tasks<Max<true, true>, T>;
-  if (args.reduce == Reduce::kMax && !weighted) return &reduce_tasks<Max<false>, T>;
-  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin)
-    return &reduce_tasks<Max<true>, T>;
-  return weighted ? &reduce_tasks<Sum<true>, T> : &reduce_tasks<Sum<false>, T>;
-}
+class TypedRowReducer final : public RowReducer {
+ public:
+  TypedRowReducer(const EdgeWalk& walk, const SpmmArgs& args)
+      : args_(args), traversal_(walk.traversal()), writer_(walk.context(), args, traversal_) {}
+
+  void add(EdgeBatch& batch, const Rows& messages, const Rows& weights) const override {
+    if (args_.width == 0) return;
+    const bool gathers = batch.is_at_src(messages);
+    const MatrixRef x = messages.matrix;
+    const Walk<T> walk{.begin = batch.segments().data(),
+                       .end = batch.segments().data() + batch.segments().size(),
+                       .src = gathers ? batch.sources() : batch.counting(),
+                       .weight = nullptr,
+                       // Without weights to look ahead to, that matters only to an addend.
+                       .in_csr_order = traversal_.in_csr_order || args_.epilogue.beta == 0,
+                       .edges_beyond = gathers ? batch.sources_beyond() : 0,
+                       .lines_ahead = lines_ahead<T>(args_.structure->num_src(), x.ld, args_.width),
+                       .head_weights = weights.matrix,
+                       .head_cols = weights.cols > 0 ? args_.width / weights.cols : 0};
+    const auto reduce = weights.cols > 0 ? &reduce_strips<HeadSum, T> : reducer_for<T>(args_);
+    reduce(walk, {x.row<T>(0), x.ld, false, 0, args_.width, nullptr}, writer_);
+    hwy::FlushStream();
+  }
+
+  void finish() const override {
+    if (args_.width > 0) writer_.merge_hubs(traversal_);
+  }
+
+ private:
+  SpmmArgs args_;
+  const Traversal& traversal_;
+  RowWriter<T> writer_;
+};
 
 template <class T>
 void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& plan) {
@@ -114,21 +145,26 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& pl
       const auto slots = context.scratch<Accumulator<T>>(
           order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
       for (; index; index = queue.next()) {
-        task_reducer<T>(args)(args, order, *index * run, std::min((*index + 1) * run, num_tasks),
-                              packing == Packing::kNone ? in_place : packed, slots.data(), writer);
+        reduce_tasks(args, order, *index * run, std::min((*index + 1) * run, num_tasks),
+                     packing == Packing::kNone ? in_place : packed, slots.data(), writer);
       }
       hwy::FlushStream();
     };
     run_workers(ceil_div(num_tasks, run), worker, plan.threads);
   }
-  parallel_each(std::ssize(order.hubs), 8 * args.width,
-                [&](std::int64_t hub) { writer.merge(order.hubs[hub]); });
+  writer.merge_hubs(order);
 }
 
 }  // namespace
 
 void spmm_kernel(const Context& context, const SpmmArgs& args, const SpmmPlan& plan) {
   dispatch_float(args.dtype, [&]<class T>() { spmm_typed<T>(context, args, plan); });
+}
+
+std::unique_ptr<RowReducer> make_reducer(const EdgeWalk& walk, const SpmmArgs& args) {
+  return dispatch_float(args.dtype, [&]<class T>() -> std::unique_ptr<RowReducer> {
+    return std::make_unique<TypedRowReducer<T>>(walk, args);
+  });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE
@@ -138,6 +174,20 @@ HWY_AFTER_NAMESPACE();
 namespace nearhop::cpu {
 
 HWY_EXPORT(spmm_kernel);
+HWY_EXPORT(make_reducer);
+
+std::unique_ptr<RowReducer> RowReducer::create(const EdgeWalk& walk, const RowReducerArgs& args) {
+  return HWY_DYNAMIC_DISPATCH(make_reducer)(walk, {.dtype = walk.dtype(),
+                                                   .structure = &walk.graph().structure(),
+                                                   .weight = nullptr,
+                                                   .reduce = args.reduce,
+                                                   .width = args.out.cols,
+                                                   .x = {},
+                                                   .epilogue = args.epilogue,
+                                                   .out = args.out.matrix,
+                                                   .winner = args.winner,
+                                                   .tuning = {}});
+}
 
 void spmm(const Context& context, const SpmmArgs& args) {
   if (args.width == 0 || args.structure->num_dst() == 0) return;

@@ -2,6 +2,7 @@
 
 #include <nearhop/engine/context.h>
 #include <nearhop/ops/epilogue/kernels.h>
+#include <nearhop/ops/rows/kernels.h>
 #include <nearhop/ops/spmm/spmm.h>
 
 namespace nearhop {
@@ -24,20 +25,35 @@ struct SpmmArgs {
   SpmmTuning tuning;
 };
 
-/// The gradient of max and min: sends each element of `grad` back along its winning edge.
+/// The general case: any message, and any number of values per edge.
+struct MessageSpmmArgs {
+  DType dtype;
+  const Graph* graph;
+  Message message;
+  Reduce reduce;
+  Rows x;
+  Rows weight;  // in the graph's edge order
+  EpilogueArgs epilogue;
+  MutableRows out;
+  MutableMatrixRef winner;
+};
+
+/// The gradients of max and min, which send each element of `grad` back along its winning edge.
 struct WinnerGradArgs {
   DType dtype;
-  const Structure* structure;
-  const void* weight;
-  std::int64_t width;
-  MatrixRef grad;
+  const Graph* graph;
+  Rows grad;
   MatrixRef winner;
-  MutableMatrixRef grad_x;
+  /// For a product, its other factor: the weights for the gradient of x, and x for theirs.
+  Rows factor;
+  MutableRows out;
 };
 
 namespace cpu {
 void spmm(const Context& context, const SpmmArgs& args);
-void winner_grad(const Context& context, const WinnerGradArgs& args);
+void message_spmm(const Context& context, const MessageSpmmArgs& args);
+void winner_grad_of_x(const Context& context, const WinnerGradArgs& args);
+void winner_grad_of_weight(const Context& context, const WinnerGradArgs& args);
 }  // namespace cpu
 
 }  // namespace nearhop

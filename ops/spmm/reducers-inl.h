@@ -17,9 +17,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
-template <bool kScale>
+template <bool kScale, bool kHeads = false>
 struct Sum {
-  static constexpr bool kScaled = kScale;  // messages are multiplied by a factor per edge
+  static constexpr bool kScaled = kScale;   // messages are multiplied by a factor per edge
+  static constexpr bool kPerHead = kHeads;  // or by one per edge and head
   static constexpr bool kKeepsWinner = false;
   static constexpr double kIdentity = 0;
 
@@ -34,9 +35,47 @@ struct Sum {
   }
 };
 
+using HeadSum = Sum<false, true>;
+
+/// Spreads an edge's weights over kVectors vectors of columns, each lane getting that of its head.
+template <int kVectors, class D>
+class HeadLanes {
+ public:
+  /// Up to this many vectors read the weights each for itself. More share one read, and so must not
+  /// span more heads than a vector has lanes.
+  static constexpr int kMaxSeparate = 2;
+
+  template <class Column>
+  HWY_INLINE void set(std::int64_t head_cols, const Column& first_col) {
+    for (int v = 0; v < kVectors; ++v) {
+      first_head_[v] = first_col(kVectors <= kMaxSeparate ? v : 0) / head_cols;
+      std::array<hwy::MakeSigned<hn::TFromD<D>>, kLanes<D>> heads;
+      std::int64_t head = first_col(v) / head_cols;
+      for (std::int64_t lane = 0; lane < kLanes<D>; ++lane) {
+        if (first_col(v) + lane == (head + 1) * head_cols) ++head;
+        heads[lane] = head - first_head_[v];
+      }
+      lanes_[v] = hn::SetTableIndices(D(), heads.data());
+    }
+  }
+
+  template <class T>
+  HWY_INLINE hn::Vec<D> operator()(const T* weights, int v) const {
+    const T* const first = weights + first_head_[kVectors <= kMaxSeparate ? v : 0];
+    return hn::TableLookupLanes(load(D(), first), lanes_[v]);
+  }
+
+ private:
+  using Lanes = decltype(hn::IndicesFromVec(D(), hn::Zero(hn::RebindToSigned<D>())));
+
+  std::int64_t first_head_[kVectors];
+  Lanes lanes_[kVectors];
+};
+
 template <bool kScale, bool kWinner = false>
 struct Max {
   static constexpr bool kScaled = kScale;
+  static constexpr bool kPerHead = false;
   static constexpr bool kKeepsWinner = kWinner;
   static constexpr double kIdentity = -std::numeric_limits<double>::infinity();
 

@@ -8,6 +8,7 @@
 #endif
 
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/graph/traversal.h>
 #include <nearhop/ops/epilogue/finish-inl.h>
 #include <nearhop/ops/spmm/kernels.h>
@@ -71,6 +72,12 @@ class RowWriter {
     }
   }
 
+  void merge_hubs(const Traversal& traversal) const {
+    parallel_each(std::ssize(traversal.hubs), 8 * args_.width,
+                  [&](std::int64_t hub) { merge(traversal.hubs[hub]); });
+  }
+
+ private:
   void merge(const Hub& hub) const {
     const std::int64_t width = args_.width;
     const std::int64_t degree = direct_.offsets[hub.dst + 1] - direct_.offsets[hub.dst];
@@ -88,7 +95,6 @@ class RowWriter {
     hwy::FlushStream();
   }
 
- private:
   bool keeps_winners() const { return args_.winner.data != nullptr; }
 
   void merge_extremes(const Hub& hub, std::int64_t degree, Acc* best) const {

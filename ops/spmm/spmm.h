@@ -1,4 +1,4 @@
-// Aggregation over a graph: out[d] = reduce of weight[e] * x[s], over the edges e = s -> d.
+// Aggregation over a graph: out[d] = reduce of message(x[s], weight[e]), over the edges e = s -> d.
 #pragma once
 
 #include <nearhop/graph/graph.h>
@@ -15,8 +15,15 @@ enum class Reduce : std::uint8_t { kSum, kMean, kMax, kMin };
 /// Reads "sum", "mean", "max" or "min".
 Reduce parse_reduce(std::string_view name);
 
+/// What an edge sends: x times its weight, their sum, x alone, or its weight alone.
+enum class Message : std::uint8_t { kMul, kAdd, kSrc, kEdge };
+
+/// Reads "mul", "add", "src" or "edge".
+Message parse_message(std::string_view name);
+
 /// Overrides of choices that spmm() makes from the degree, the width and the size of the caches.
-/// They change its speed, and never a bit of its result.
+/// They change its speed, and never a bit of its result. Only x times one weight per edge uses
+/// them.
 struct SpmmTuning {
   /// Columns per pass over the graph. The width or more makes one pass.
   std::optional<std::int64_t> feature_tile{};
@@ -27,18 +34,22 @@ struct SpmmTuning {
 };
 
 struct SpmmOptions {
-  /// One value per edge, in the graph's edge order and of x's type, in place of the graph's own.
+  /// In the graph's edge order and of x's type, in place of the graph's own. For an x of
+  /// [num_src, heads, width] it is [edges], [edges, heads] or [edges, heads, width]; axes of extent
+  /// 1 may follow.
   Tensor weight{};
+  Message message = Message::kMul;
   Reduce reduce = Reduce::kSum;
   Epilogue epilogue{};
   SpmmTuning tuning{};
 };
 
-/// `x` is [num_src, ...], and the result is [num_dst, ...].
+/// `x` is [num_src, ...], and the result is [num_dst, ...]. With Message::kEdge `x` is left
+/// undefined, and the result has the other axes of the weight.
 ///
 /// A node with no edges gets 0 under every reducer. A mean divides by the number of edges. NaN
 /// propagates. Among tied extremes, the edge from the lowest-numbered source gets the gradient.
-/// Differentiable in x and the epilogue's tensors; a weight that needs a gradient is refused.
+/// Differentiable in x, the weight and the epilogue's tensors.
 ///
 /// Time is proportional to edges x width. Nothing of that size is ever stored.
 Tensor spmm(const Graph& graph, const Tensor& x, SpmmOptions options = {});

@@ -19,7 +19,8 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 
 /// The most vectors in a strip.
 template <class Reducer>
-inline constexpr int kStripVectors = Reducer::kKeepsWinner ? 4 : kVectorRegisters / 2;
+inline constexpr int kStripVectors =
+    Reducer::kKeepsWinner ? 4 : kVectorRegisters / (Reducer::kPerHead ? 4 : 2);
 
 template <class T>
 struct Strip {
@@ -41,6 +42,8 @@ struct Walk {
   bool in_csr_order;          // and so without source blocks
   std::int64_t edges_beyond;  // how far past its own end `src` may be read
   std::int64_t lines_ahead;   // how many cache lines of x to keep on their way
+  MatrixRef head_weights{};   // a row for each edge of the walk, and a vector's room after them
+  std::int64_t head_cols = 0;
 };
 
 /// kPlain promises whole rows that go straight to the output. With few columns, the tests for all
@@ -87,6 +90,11 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
     if (rows > 0) writer.write({0, strip.col, rows, strip.cols, batch_rows}, batch, kWidth);
   };
 
+  HeadLanes<Reducer::kPerHead ? kVectors : 1, D> head_lanes;
+  if constexpr (Reducer::kPerHead) {
+    head_lanes.set(walk.head_cols, [&](int v) { return strip.col + offset(v, last_out); });
+  }
+
   const NodeId* src = walk.src;
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
@@ -120,6 +128,10 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
         auto message = load(d, row + offset(v, last_in));
         if constexpr (Reducer::kScaled) message = hn::Mul(message, factor);
+        if constexpr (Reducer::kPerHead) {
+          message = hn::Mul(message,
+                            head_lanes(walk.head_weights.template row<T>(src - walk.src + i), v));
+        }
         if constexpr (Reducer::kKeepsWinner) {
           const auto wins = Reducer::beats(message, result[v]);
           result[v] = hn::IfThenElse(wins, message, result[v]);
@@ -182,6 +194,27 @@ void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWrite
     with_constant<kStripVectors<Reducer>>(ceil_div(strip.cols, kMaxLanes), [&]<int kVectors>() {
       reduce_strip<Reducer, kVectors>(Tag<T>(), walk, strip, writer);
     });
+  }
+}
+
+/// Takes the walk through `tile`, which may have any width, in strips of about equal widths.
+template <class Reducer, class T>
+void reduce_strips(const Walk<T>& walk, const Strip<T>& tile, const RowWriter<T>& writer) {
+  constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  std::int64_t most = kStripVectors<Reducer>;
+  if (Reducer::kPerHead && tile.cols > kVector * walk.head_cols) {
+    // So that a strip, wherever it starts, spans no more heads than one read of weights covers.
+    most = std::clamp<std::int64_t>((kVector - 1) * walk.head_cols / kVector,
+                                    HeadLanes<1, Tag<T>>::kMaxSeparate, most);
+  }
+  const std::int64_t vectors = ceil_div(tile.cols, kVector);
+  const std::int64_t num_strips = ceil_div(vectors, most);
+  for (std::int64_t strip = 0; strip < num_strips; ++strip) {
+    const std::int64_t begin = vectors * strip / num_strips * kVector;
+    const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
+    reduce_any_strip<Reducer, T>(
+        walk, {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, tile.slots},
+        writer);
   }
 }
 

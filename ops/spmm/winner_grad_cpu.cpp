@@ -2,6 +2,7 @@
 // edges x width. Each task owns a cache line of columns for a range of sources, and adds to them in
 // the order of the destinations, so neither atomics nor the thread count come into the result.
 #include <nearhop/engine/parallel.h>
+#include <nearhop/graph/permutation.h>
 #include <nearhop/ops/spmm/kernels.h>
 
 #include <array>
@@ -24,8 +25,13 @@ struct Share {
 template <class T>
 void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* sums) {
   constexpr std::int64_t kRowsAtOnce = 16;
-  const CsrView csr(*args.structure);
-  const T* const weight = static_cast<const T*>(args.weight);
+  const CsrView csr(args.graph->structure());
+  const EdgeNumbers number(*args.graph);
+  const MatrixRef weight = args.factor.matrix;
+  std::array<std::int64_t, kSlice<T>> head{};
+  for (std::int64_t j = 0; j < share.cols; ++j) {
+    head[j] = (share.col + j) * args.factor.cols / args.grad.cols;
+  }
   std::array<Accumulator<T>*, kRowsAtOnce * kSlice<T>> places;
   std::array<Accumulator<T>, kRowsAtOnce * kSlice<T>> terms;
   for (std::int64_t begin = 0; begin < csr.num_dst; begin += kRowsAtOnce) {
@@ -33,10 +39,10 @@ void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* s
     for (std::int64_t dst = begin; dst < std::min(begin + kRowsAtOnce, csr.num_dst); ++dst) {
       const std::int64_t later = std::min(dst + kRowsAtOnce, csr.num_dst - 1);
       __builtin_prefetch(args.winner.row<std::int32_t>(later) + share.col);
-      __builtin_prefetch(args.grad.row<T>(later) + share.col);
+      __builtin_prefetch(args.grad.matrix.row<T>(later) + share.col);
       __builtin_prefetch(csr.src + csr.offsets[later]);
       const std::int32_t* const winner = args.winner.row<std::int32_t>(dst) + share.col;
-      const T* const grad = args.grad.row<T>(dst) + share.col;
+      const T* const grad = args.grad.matrix.row<T>(dst) + share.col;
       if (winner[0] == kNoWinner) continue;
       const std::int64_t first_edge = csr.offsets[dst];
       for (std::int64_t j = 0; j < share.cols; ++j) {
@@ -45,7 +51,8 @@ void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* s
         const bool is_ours =
             static_cast<std::uint64_t>(src) < static_cast<std::uint64_t>(share.num_src);
         places[count] = sums + (is_ours ? src : 0) * share.cols + j;
-        terms[count] = weight != nullptr ? weight[edge] * grad[j] : grad[j];
+        terms[count] =
+            weight.data != nullptr ? weight.row<T>(number[edge])[head[j]] * grad[j] : grad[j];
         __builtin_prefetch(places[count], 1);
         count += is_ours ? 1 : 0;
       }
@@ -56,23 +63,23 @@ void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* s
 
 template <class T>
 void scatter(const Context& context, const WinnerGradArgs& args) {
-  const std::int64_t num_src = args.structure->num_src();
-  const std::int64_t num_slices = ceil_div(args.width, kSlice<T>);
-  const std::int64_t work = (num_src + args.structure->num_dst()) * args.width;
+  const std::int64_t num_src = args.graph->num_src();
+  const std::int64_t num_slices = ceil_div(args.grad.cols, kSlice<T>);
+  const std::int64_t work = (num_src + args.graph->num_dst()) * args.grad.cols;
   const std::int64_t threads = std::min<std::int64_t>(ceil_div(work, grain_for(1)), num_threads());
   const std::int64_t range = ceil_div(num_src, ceil_div(threads, num_slices));
   const auto worker = [&](TaskQueue& queue) {
-    const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice<T>, args.width));
+    const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice<T>, args.grad.cols));
     while (const auto task = queue.next()) {
       const std::int64_t col = *task % num_slices * kSlice<T>;
       const std::int64_t first = *task / num_slices * range;
-      const Share share{col, std::min(kSlice<T>, args.width - col), first,
+      const Share share{col, std::min(kSlice<T>, args.grad.cols - col), first,
                         std::min(range, num_src - first)};
       std::ranges::fill(sums, 0);
       add_winners<T>(args, share, sums.data());
       for (std::int64_t i = 0; i < share.num_src; ++i) {
-        __builtin_prefetch(args.grad_x.row<T>(std::min(first + i + 32, num_src - 1)) + col, 1);
-        std::copy_n(&sums[i * share.cols], share.cols, args.grad_x.row<T>(first + i) + col);
+        __builtin_prefetch(args.out.matrix.row<T>(std::min(first + i + 32, num_src - 1)) + col, 1);
+        std::copy_n(&sums[i * share.cols], share.cols, args.out.matrix.row<T>(first + i) + col);
       }
     }
   };
@@ -81,9 +88,34 @@ void scatter(const Context& context, const WinnerGradArgs& args) {
 
 }  // namespace
 
-void winner_grad(const Context& context, const WinnerGradArgs& args) {
-  if (args.width == 0 || args.structure->num_src() == 0) return;
+void winner_grad_of_x(const Context& context, const WinnerGradArgs& args) {
+  if (args.grad.cols == 0 || args.graph->num_src() == 0) return;
   dispatch_float(args.dtype, [&]<class T>() { scatter<T>(context, args); });
+}
+
+// An edge belongs to one destination, so threads that share those out never meet.
+void winner_grad_of_weight(const Context& /*context*/, const WinnerGradArgs& args) {
+  if (args.grad.cols == 0) return;
+  const CsrView csr(args.graph->structure());
+  const EdgeNumbers number(*args.graph);
+  const std::int64_t head_cols = args.grad.cols / args.out.cols;
+  dispatch_float(args.dtype, [&]<class T>() {
+    parallel_each(csr.num_dst, 4 * args.grad.cols, [=](std::int64_t dst) {
+      if (csr.degree(dst) == 0) return;
+      for (std::int64_t edge = csr.offsets[dst]; edge < csr.offsets[dst + 1]; ++edge) {
+        std::fill_n(args.out.row<T>(number[edge]), args.out.cols, 0);
+      }
+      const std::int32_t* const winner = args.winner.row<std::int32_t>(dst);
+      const T* const grad = args.grad.row<T>(dst);
+      for (std::int64_t head = 0, j = 0; head < args.out.cols; ++head) {
+        for (; j < (head + 1) * head_cols; ++j) {
+          const std::int64_t edge = csr.offsets[dst] + winner[j];
+          const T factor = args.factor.cols > 0 ? args.factor.row<T>(csr.src[edge])[j] : 1;
+          args.out.row<T>(number[edge])[head] += factor * grad[j];
+        }
+      }
+    });
+  });
 }
 
 }  // namespace nearhop::cpu

@@ -1,3 +1,5 @@
+#include <nearhop/engine/recording.h>
+
 #include "support/expect.h"
 
 namespace nearhop::test {
@@ -104,6 +106,39 @@ TEST(Autograd, FreesEverythingAndSurvivesALongHistory) {
     EXPECT_EQ(x.grad().item(), 1);
   }
   EXPECT_EQ(memory_use().used_bytes, before);
+}
+
+TEST(Gradients, EndAtTheirInputsAndLeaveLeavesAlone) {
+  const Tensor x = leaf(vector_of({3}));
+  const Tensor square = mul(x, x);
+  const Tensor cube = mul(square, x);
+  const std::vector<Tensor> grads =
+      gradients({&cube, 1}, {vector_of({1})}, std::array{x, square, leaf(vector_of({1}))});
+  EXPECT_EQ(grads[0].item(), 9);
+  EXPECT_EQ(grads[1].item(), 3);
+  EXPECT_FALSE(grads[2].defined());
+  EXPECT_FALSE(x.grad().defined());
+  square.backward();
+  EXPECT_EQ(x.grad().item(), 6);
+}
+
+TEST(Recording, HoldsNoTensorAndUsesThoseItIsHandedBack) {
+  Recording recording;
+  const auto product = [](Inputs in) { return std::vector{mul(in[0], in[1])}; };
+  const std::int64_t before = memory_use().used_bytes;
+  const TensorSpec spec{{1000}};
+  const std::size_t num_saved =
+      recording
+          .forward(product, std::array{Tensor::zeros(spec), Tensor::zeros(spec)}, {true, false})
+          .saved.size();
+  EXPECT_LT(memory_use().used_bytes - before, 1000);
+  ASSERT_EQ(num_saved, 1);
+  for (const double saved : {2.0, 3.0}) {
+    const auto grads =
+        recording.backward(std::array{Tensor::full(spec, saved)}, {Tensor::full(spec, 5)});
+    EXPECT_EQ(values(grads[0]), Values(1000, 5 * saved));
+    EXPECT_FALSE(grads[1].defined());
+  }
 }
 
 }  // namespace

@@ -40,10 +40,10 @@ TEST(Tensor, CopiesBetweenOverlappingViews) {
   EXPECT_EQ(ints(x.narrow(0, 1, 99'999)), expected);
 }
 
-TEST(Tensor, AViewNeverDropsAGradientSilently) {
-  const Tensor x = leaf(vector_of({1, 2}));
-  EXPECT_THAT([&] { x.view({2, 1}); }, refuses("carries no gradient"));
-  EXPECT_THAT([&] { x.narrow(0, 0, 1); }, refuses("carries no gradient"));
+TEST(Tensor, AViewPassesItsGradientOn) {
+  const Tensor x = leaf(vector_of({1, 2, 3, 4}));
+  x.view({2, 2}).narrow(1, 1, 1).backward(matrix_of({5, 6}));
+  EXPECT_EQ(values(x.grad()), (Values{0, 5, 0, 6}));
 }
 
 TEST(Tensor, BorrowsRowsInPlaceAndNeverWritesThem) {

@@ -1,66 +1,10 @@
 #include <cmath>
-#include <map>
 
-#include "support/harness.h"
+#include "support/modules.h"
 #include "support/reference.h"
 
 namespace nearhop::test {
 namespace {
-
-using Parameters = std::map<std::string, Values>;
-using Formula = std::function<Values(const Values& x, const Parameters&)>;
-
-// Runs a module through the op harness, with x and each of its parameters as inputs.
-class ModuleOp final : public Op {
- public:
-  using Forward = std::function<Tensor(const Tensor&)>;
-
-  ModuleOp(Module& module, Forward forward) : module_(&module), forward_(std::move(forward)) {}
-
-  std::string_view name() const override { return "module"; }
-  std::vector<TensorSpec> infer(Inputs in) const override {
-    std::vector<Tensor> parameters = module_->parameters();
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      parameters[i].set_data(in[i + 1].detach().contiguous());
-    *x_ = leaf(in[0].detach());
-    *out_ = forward_(*x_);
-    return {out_->spec()};
-  }
-  void run_cpu(const Context& /*context*/, Inputs /*in*/, Outputs out) const override {
-    out[0].copy_from(*out_);
-  }
-  void backward(Backward& pass) const override {
-    out_->backward(pass.take_grad());
-    pass.add_grad(0, x_->grad());
-    int input = 1;
-    for (const Tensor& parameter : module_->parameters()) pass.add_grad(input++, parameter.grad());
-  }
-
- private:
-  Module* module_;
-  Forward forward_;
-  std::shared_ptr<Tensor> x_ = std::make_shared<Tensor>();
-  std::shared_ptr<Tensor> out_ = std::make_shared<Tensor>();
-};
-
-void check_module(Module& module, const Shape& x, const ModuleOp::Forward& forward,
-                  const Formula& formula) {
-  const std::vector<NamedTensor> named = module.named_parameters();
-  std::vector<Shape> shapes{x};
-  for (const NamedTensor& parameter : named) shapes.push_back(parameter.tensor.shape());
-  check_op({.shapes = shapes,
-            .run =
-                [&](const auto& in) {
-                  return nearhop::apply(std::make_shared<ModuleOp>(module, forward), in)[0];
-                },
-            .reference =
-                [&](const auto& in) {
-                  Parameters parameters;
-                  for (std::size_t i = 0; i < named.size(); ++i)
-                    parameters[named[i].name] = in[i + 1];
-                  return formula(in[0], parameters);
-                }});
-}
 
 Edges positively_weighted(std::int64_t nodes) {
   Edges edges = Edges::random(nodes, 6 * nodes, true, 0);
@@ -70,6 +14,19 @@ Edges positively_weighted(std::int64_t nodes) {
 
 // A layer that widens aggregates first, and one that narrows multiplies first.
 constexpr std::array<std::pair<std::int64_t, std::int64_t>, 2> kWidths{{{5, 19}, {19, 5}}};
+
+TEST(GCNConv, GivesLearnedEdgeWeightsTheResultOfConstantOnesAndAGradient) {
+  const Graph graph = positively_weighted(40).graph();
+  for (const auto& [in, out] : kWidths) {
+    const GCNConv layer({.in_channels = in, .out_channels = out});
+    const Tensor x = random_input({40, in}, 0);
+    const Tensor weight = leaf(graph.weight());
+    const Tensor result = layer.weighted(graph.unweighted(), x, weight);
+    EXPECT_TRUE(close(values(result), values(layer(graph, x))));
+    sum(result).backward();
+    EXPECT_GT(sum(mul(weight.grad(), weight.grad())).item(), 0);
+  }
+}
 
 TEST(GCNConv, FollowsItsFormulaInEitherOrder) {
   const Edges edges = positively_weighted(40);

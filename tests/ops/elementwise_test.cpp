@@ -1,7 +1,7 @@
 #include <numeric>
 
+#include "support/edge_reference.h"
 #include "support/harness.h"
-#include "support/reference.h"
 
 namespace nearhop::test {
 namespace {
@@ -108,8 +108,40 @@ TEST(Elementwise, MatchesReference) {
 TEST(Elementwise, NamesWhatIsWrong) {
   EXPECT_THAT([] { add(vector_of({1}), vector_of({1, 2})); },
               refuses("add: b must be float32[1], found float32[2]"));
-  EXPECT_THAT([] { mul(vector_of({1, 2}), vector_of({1})); }, refuses("mul: b must be float32[2]"));
+  EXPECT_THAT([] { mul(vector_of({1, 2}), vector_of({1})); },
+              refuses("mul: b must be a scalar or have the rows of a [2]"));
   EXPECT_THAT([] { sum({}); }, refuses("undefined"));
+}
+
+TEST(Arithmetic, BroadcastsOverRowsAndHeads) {
+  const Shape a{900, 3, 14};
+  for (const Shape& b : {Shape{}, Shape{900}, Shape{900, 3, 1}, a}) {
+    check_op({.shapes = {a, b, a},
+              .run =
+                  [](const auto& in) {
+                    const Tensor divisor = add(mul(in[1], in[1]), Tensor::full(in[1].spec(), 1));
+                    return sub(mul(in[2], in[1]), div(in[0], divisor));
+                  },
+              .reference =
+                  [&](const auto& in) {
+                    Values out = reference::repeat_each(in[1], a.numel() / b.numel());
+                    for (std::size_t i = 0; i < out.size(); ++i) {
+                      out[i] = in[2][i] * out[i] - in[0][i] / (out[i] * out[i] + 1);
+                    }
+                    return out;
+                  }});
+  }
+}
+
+TEST(Concat, JoinsAlongEitherAxis) {
+  const Tensor a = leaf(matrix_of({1, 2}));
+  const Tensor b = leaf(matrix_of({3, 4, 5, 6}, 2));
+  const Tensor joined = concat({concat({a, b}), matrix_of({7, 8, 9}, 3)}, 0);
+  EXPECT_EQ(values(joined), (Values{1, 3, 4, 2, 5, 6, 7, 8, 9}));
+  joined.backward(joined);
+  EXPECT_TRUE(same_bits(a.grad(), a));
+  EXPECT_TRUE(same_bits(b.grad(), b));
+  EXPECT_THAT([&] { concat({a, b}, 0); }, refuses("each part must be float32[2, 1]"));
 }
 
 }  // namespace

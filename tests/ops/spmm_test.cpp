@@ -174,9 +174,7 @@ TEST(Spmm, NamesWhatIsWrong) {
   EXPECT_THAT([&] { spmm(graph, x.to(DType::kInt32)); }, refuses("found int32"));
   EXPECT_THAT([&] { spmm(graph, Tensor::empty({{3}, DType::kBFloat16})); },
               refuses("found bfloat16"));
-  EXPECT_THAT([&] { spmm(graph, x, {.weight = x}); }, refuses("weight must be float32[1]"));
-  EXPECT_THAT([&] { spmm(graph, x, {.weight = leaf(vector_of({1}))}); },
-              refuses("no gradient for weight"));
+  EXPECT_THAT([&] { spmm(graph, x, {.weight = x}); }, refuses("the graph's 1 edges"));
   EXPECT_THAT([&] { spmm(graph, x, {.epilogue = {.bias = x}}); }, refuses("bias must be"));
   EXPECT_THAT([&] { spmm(graph, x, {.tuning = {.feature_tile = 0}}); }, refuses("feature_tile"));
   EXPECT_THAT([] { parse_reduce("add"); }, refuses("sum, mean, max, min"));

@@ -41,6 +41,21 @@ auto refuses(const std::string& text) {
   return ::testing::ThrowsMessage<Exception>(::testing::HasSubstr(text));
 }
 
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kIsSanitized = true;
+#else
+inline constexpr bool kIsSanitized = false;
+#endif
+
+/// The most bytes that the engine held during `work`, beyond what it held before.
+template <class Work>
+std::int64_t peak_growth(const Work& work) {
+  release_cached_memory();
+  const std::int64_t before = memory_use().used_bytes;
+  work();
+  return memory_use().peak_bytes - before;
+}
+
 /// Sets the thread count until the end of the scope.
 class Threads {
  public:

@@ -1,0 +1,93 @@
+#include <nearhop/graph/builder.h>
+#include <nearhop/graph/loops.h>
+#include <nearhop/graph/permutation.h>
+#include <nearhop/graph/rewrite.h>
+
+namespace nearhop {
+namespace {
+
+constexpr std::int64_t kNewLoop = -1;
+
+// Calls visit(src, edge) for each edge of the looped row, with its old position in CSR order.
+template <class Visit>
+void visit_looped_row(const CsrView& csr, std::int64_t dst, const Visit& visit) {
+  std::int64_t e = csr.offsets[dst];
+  const std::int64_t end = csr.offsets[dst + 1];
+  std::int64_t loop = kNewLoop;
+  for (; e < end && csr.src[e] < dst; ++e) visit(csr.src[e], e);
+  for (; e < end && csr.src[e] == dst; ++e) loop = e;
+  if (dst < csr.num_src) visit(dst, loop);
+  for (; e < end; ++e) visit(csr.src[e], e);
+}
+
+const Graph& looped_pattern(const Structure& structure) {
+  return structure.memo().get("one_loop_each", [&] {
+    const CsrView csr(structure);
+    const auto row = [&](std::int64_t dst, const auto& emit) {
+      visit_looped_row(csr, dst, [&](std::int64_t src, std::int64_t /*edge*/) { emit(src, 1); });
+    };
+    return build_by_rows({csr.num_src, csr.num_dst}, std::nullopt, csr.typical_degree(), row);
+  });
+}
+
+// Calls visit(position, src, dst, old position) for each looped edge, on all threads.
+template <class Visit>
+void visit_looped_edges(const Structure& structure, const Visit& visit) {
+  const CsrView csr(structure);
+  const std::int64_t* const offsets = CsrView(looped_pattern(structure).structure()).offsets;
+  parallel_each(csr.num_dst, csr.typical_degree(), [&](std::int64_t dst) {
+    std::int64_t position = offsets[dst];
+    visit_looped_row(
+        csr, dst, [&](std::int64_t src, std::int64_t edge) { visit(position++, src, dst, edge); });
+  });
+}
+
+}  // namespace
+
+Graph with_one_loop_each(const Graph& graph, double new_loop_weight) {
+  const Graph& pattern = looped_pattern(graph.structure());
+  if (!graph.is_weighted()) return pattern;
+  const WeightReader weight(graph);
+  Tensor weights = Tensor::empty({{pattern.num_edges()}, graph.csr_weight().dtype()});
+  dispatch_float(weights.dtype(), [&]<class T>() {
+    T* const out = weights.mutable_data<T>();
+    visit_looped_edges(
+        graph.structure(), [&](std::int64_t position, auto, auto, std::int64_t edge) {
+          out[position] = static_cast<T>(edge == kNewLoop ? new_loop_weight : weight[edge]);
+        });
+  });
+  return Graph(pattern.shared_structure(), weights);
+}
+
+LoopedGraph replace_self_loops(const Graph& graph) {
+  const Graph& pattern = looped_pattern(graph.structure());
+  const CsrView csr(graph.structure());
+  const EdgeNumbers old_number(graph);
+  const std::int64_t num_loops = std::min(csr.num_src, csr.num_dst);
+  const std::int64_t num_kept = pattern.num_edges() - num_loops;
+
+  // An edge's new number is the count of the edges before it that are not loops.
+  const Buffer<std::int64_t> new_number(csr.num_edges);
+  std::ranges::fill(new_number, 1);
+  parallel_each(num_loops, 8, [&](std::int64_t dst) {
+    for (const NodeId& loop : std::ranges::equal_range(csr.row(dst), dst)) {
+      new_number[old_number[&loop - csr.src]] = 0;
+    }
+  });
+  std::exclusive_scan(new_number.begin(), new_number.end(), new_number.begin(), std::int64_t{0});
+
+  Tensor order = Tensor::empty({{pattern.num_edges()}, DType::kInt64});
+  Tensor origins = Tensor::empty(order.spec());
+  auto* const number_at = order.mutable_data<std::int64_t>();
+  auto* const origin = origins.mutable_data<std::int64_t>();
+  visit_looped_edges(graph.structure(), [&](std::int64_t position, std::int64_t src,
+                                            std::int64_t dst, std::int64_t edge) {
+    const std::int64_t old = edge == kNewLoop ? csr.num_edges : old_number[edge];
+    number_at[position] = src == dst ? num_kept + dst : new_number[old];
+    origin[number_at[position]] = old;
+  });
+  return {Graph(pattern.shared_structure(), {}, order.to(index_type_for(order.numel()))),
+          origins.narrow(0, 0, num_kept), origins.narrow(0, num_kept, num_loops)};
+}
+
+}  // namespace nearhop

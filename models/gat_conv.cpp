@@ -1,0 +1,72 @@
+#include <nearhop/models/gat_conv.h>
+#include <nearhop/ops/concat/concat.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/matmul/matmul.h>
+
+namespace nearhop {
+
+GATConv::GATConv(const Options& options)
+    : AttentionConv({"GATConv", options.heads, options.out_channels, options.concat,
+                     options.dropout, options.add_self_loops, options.fill_value,
+                     options.edge_dim}),
+      options_(options),
+      att_src_(add_attention_vector("att_src")),
+      att_dst_(add_attention_vector("att_dst")) {
+  const auto projection = [&](std::string name, std::int64_t in, std::int64_t out) {
+    return &add_module<Linear>(std::move(name),
+                               LinearOptions{in, out, false, Initializer::kGlorot});
+  };
+  const std::int64_t dst_channels = options.dst_channels.value_or(options.in_channels);
+  lin_src_ = projection(options.dst_channels ? "lin_src" : "lin", options.in_channels,
+                        all_heads_channels());
+  lin_dst_ =
+      options.dst_channels ? projection("lin_dst", dst_channels, all_heads_channels()) : lin_src_;
+  if (options.edge_dim) {
+    att_edge_ = add_attention_vector("att_edge");
+    lin_edge_ = projection("lin_edge", *options.edge_dim, all_heads_channels());
+  }
+  if (options.residual) res_ = projection("res", dst_channels, result_channels());
+  if (options.bias) bias_ = add_parameter("bias", Tensor::zeros({{result_channels()}}));
+}
+
+// [heads, heads * out_channels], with each head's vector under its own columns and zeros elsewhere.
+Tensor GATConv::as_matrix(const Tensor& att) const {
+  const std::int64_t heads = options_.heads;
+  std::vector<std::int64_t> diagonal(heads);
+  for (std::int64_t head = 0; head < heads; ++head) diagonal[head] = head * (heads + 1);
+  Tensor blocks =
+      Tensor::zeros({{heads * heads, options_.out_channels}, att.dtype()}, att.device());
+  return scatter_add(std::move(blocks), Tensor::of(diagonal),
+                     att.view({heads, options_.out_channels}))
+      .view({heads, all_heads_channels()});
+}
+
+Tensor GATConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
+                          AttentionCall call) const {
+  const Tensor h_src = (*lin_src_)(x_src);
+  Tensor score_src;
+  Tensor score_dst;
+  if (lin_dst_ == lin_src_ && are_same(x_src, x_dst)) {
+    const Tensor both = linear(h_src, concat({as_matrix(att_src_), as_matrix(att_dst_)}, 0));
+    score_src = both.narrow(1, 0, options_.heads);
+    score_dst = both.narrow(1, options_.heads, options_.heads);
+  } else {
+    score_src = linear(h_src, as_matrix(att_src_));
+    score_dst = linear((*lin_dst_)(x_dst), as_matrix(att_dst_));
+  }
+
+  call.epilogue = with_bias(std::move(call.epilogue), bias_);
+  if (res_ != nullptr) {
+    call.epilogue.addend = (*res_)(x_dst, {.addend = std::exchange(call.epilogue.addend, {})});
+  }
+  return attend(graph, std::move(call), [&](const Graph& edges, AttentionOptions options) {
+    options.negative_slope = options_.negative_slope;
+    if (options.edge.defined()) {
+      // The two weights are multiplied first, so that edges x channels never exists.
+      options.edge = linear(options.edge, matmul(as_matrix(att_edge_), lin_edge_->weight()));
+    }
+    return gat_attention(edges, score_src, score_dst, split_heads(h_src), std::move(options));
+  });
+}
+
+}  // namespace nearhop

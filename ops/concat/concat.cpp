@@ -1,0 +1,58 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/ops/concat/concat.h>
+
+namespace nearhop {
+namespace {
+
+class Concat final : public Op {
+ public:
+  Concat(int axis, int count) : axis_(axis), count_(count) {}
+
+  std::string_view name() const override { return "concat"; }
+  OpTraits traits() const override { return {.row_wise = axis_ == 1}; }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    require(!in.empty(), name(), "there is nothing to join");
+    require(axis_ >= 0 && axis_ < std::min(in[0].rank(), 2), name(),
+            "axis must be the first or second of {}, found {}", in[0].shape(), axis_);
+    std::int64_t total = 0;
+    for (const Tensor& part : in) {
+      const std::int64_t extent = part.shape()[axis_];
+      require_spec(name(), "each part", part, {in[0].shape().with(axis_, extent), in[0].dtype()});
+      total += extent;
+    }
+    return {{in[0].shape().with(axis_, total), in[0].dtype()}};
+  }
+
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    std::int64_t begin = 0;
+    for (const Tensor& part : in) {
+      out[0].narrow(axis_, begin, part.shape()[axis_]).copy_from(part);
+      begin += part.shape()[axis_];
+    }
+  }
+
+  void backward(Backward& pass) const override {
+    const Tensor grad = pass.take_grad();
+    std::int64_t begin = 0;
+    for (int part = 0; part < count_; ++part) {
+      const std::int64_t extent = pass.input_spec(part).shape[axis_];
+      pass.add_grad(part, grad.narrow(axis_, begin, extent));
+      begin += extent;
+    }
+  }
+
+ private:
+  int axis_;
+  int count_;
+};
+
+}  // namespace
+
+Tensor concat(std::vector<Tensor> parts, int axis) {
+  auto op = std::make_shared<const Concat>(axis, static_cast<int>(parts.size()));
+  return nearhop::apply(std::move(op), std::move(parts)).front();
+}
+
+}  // namespace nearhop

@@ -1,0 +1,17 @@
+// Rows picked by number, and its reverse. An index is a vector of int32 or int64.
+#pragma once
+
+#include <nearhop/engine/tensor.h>
+
+#include <cstdint>
+
+namespace nearhop {
+
+/// out[i] = x[index[i]]. Differentiable.
+Tensor gather(const Tensor& x, const Tensor& index);
+
+/// `total`, with each x[i] added to row index[i], in the order of i. It is updated in place if it
+/// is moved in and has no other owner. Differentiable.
+Tensor scatter_add(Tensor total, const Tensor& index, const Tensor& x);
+
+}  // namespace nearhop

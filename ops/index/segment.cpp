@@ -1,0 +1,71 @@
+// Groups are the destinations of a graph with one source, and the rows are its edge values.
+#include <nearhop/engine/check.h>
+#include <nearhop/graph/builder.h>
+#include <nearhop/graph/validation.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/segment.h>
+#include <nearhop/ops/softmax/softmax.h>
+
+namespace nearhop {
+namespace {
+
+Tensor only_source(std::string_view op, const Tensor& x) {
+  require_float(op, "x", x);
+  require(x.rank() > 0, op, "x must have rows, found a scalar");
+  return Tensor::zeros({{x.rows()}, DType::kInt32}, x.device());
+}
+
+Graph segments(std::string_view op, const Tensor& x, const Tensor& offsets) {
+  Tensor src = only_source(op, x);
+  Tensor begins = checked_offsets(op, offsets, x.rows(), "rows of x");
+  check_node_counts(op, begins.numel() - 1);
+  return Graph(std::make_shared<const Structure>(1, std::move(begins), std::move(src)));
+}
+
+// Checks the index, and returns the number of groups.
+std::int64_t count_groups(std::string_view op, const Tensor& x, const Tensor& index,
+                          std::optional<std::int64_t> size) {
+  require_float(op, "x", x);
+  const Tensor vector = index_vector(op, "index", index);
+  require(x.rank() > 0 && x.rows() == vector.numel(), op,
+          "x must have a row for each of the {} indices, found shape {}", vector.numel(),
+          x.shape());
+  require(size.value_or(0) >= 0 && size.value_or(0) <= kMaxNodes, op,
+          "size must be 0 to {}, found {}", kMaxNodes, size.value_or(0));
+  return size.value_or(check_nodes(op, "index", vector, size.value_or(kMaxNodes), "group"));
+}
+
+Graph groups(std::string_view op, const Tensor& x, const Tensor& index, std::int64_t size) {
+  const auto [structure, order] =
+      sort_edges(only_source(op, x), index.contiguous().to(DType::kInt32), {1, size});
+  return Graph(structure, {}, order);
+}
+
+Tensor reduce_groups(const Graph& graph, const Tensor& x, Reduce reduce) {
+  return spmm(graph, {}, {.weight = x, .message = Message::kEdge, .reduce = reduce});
+}
+
+}  // namespace
+
+Tensor segment_reduce(const Tensor& x, const Tensor& offsets, Reduce reduce) {
+  return reduce_groups(segments("segment_reduce", x, offsets), x, reduce);
+}
+
+Tensor segment_softmax(const Tensor& x, const Tensor& offsets) {
+  return edge_softmax(segments("segment_softmax", x, offsets), x);
+}
+
+Tensor scatter(const Tensor& x, const Tensor& index, std::optional<std::int64_t> size,
+               Reduce reduce) {
+  constexpr std::string_view kOp = "scatter";
+  const std::int64_t count = count_groups(kOp, x, index, size);
+  if (reduce != Reduce::kSum) return reduce_groups(groups(kOp, x, index, count), x, reduce);
+  return scatter_add(Tensor::zeros({x.shape().with(0, count), x.dtype()}, x.device()), index, x);
+}
+
+Tensor scatter_softmax(const Tensor& x, const Tensor& index) {
+  constexpr std::string_view kOp = "scatter_softmax";
+  return edge_softmax(groups(kOp, x, index, count_groups(kOp, x, index, {})), x);
+}
+
+}  // namespace nearhop

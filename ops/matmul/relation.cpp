@@ -1,0 +1,123 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/engine/parallel.h>
+#include <nearhop/graph/builder.h>
+#include <nearhop/graph/permutation.h>
+#include <nearhop/graph/validation.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/matmul/kernels.h>
+#include <nearhop/ops/matmul/relation.h>
+#include <nearhop/ops/rows/kernels.h>
+
+namespace nearhop {
+namespace {
+
+// For each segment, with x and y its rows: x W, or x W^T, or x^T y.
+enum class Product : std::uint8_t { kPlain, kTransposedWeight, kOuter };
+
+class SegmentMatmul final : public Op {
+ public:
+  SegmentMatmul(Tensor offsets, Product product)
+      : offsets_(std::move(offsets)), product_(product) {}
+
+  std::string_view name() const override { return "segment_matmul"; }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    const Shape shape =
+        product_ == Product::kOuter
+            ? Shape{offsets_.numel() - 1, in[0].cols(), in[1].cols()}
+            : Shape{in[0].rows(), in[1].shape()[product_ == Product::kPlain ? 2 : 1]};
+    return {{shape, in[0].dtype()}};
+  }
+
+  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
+    const Rows a = rows_of(in[0]);
+    const Rows b = rows_of(in[1]);
+    const MutableRows c = mutable_rows_of(out[0]);
+    const DType dtype = in[0].dtype();
+    const bool is_outer = product_ == Product::kOuter;
+    const Shape& weights = (is_outer ? out[0] : in[1]).shape();
+    const auto multiply = [&](std::int64_t segment) {
+      const std::int64_t* const offset = offsets_.data<std::int64_t>() + segment;
+      const std::int64_t rows = offset[1] - offset[0];
+      const auto part = [&](const auto& whole, bool has_weights) {
+        auto matrix = whole.from(has_weights ? segment : offset[0], dtype).matrix;
+        if (has_weights) matrix.ld = weights[2];
+        return matrix;
+      };
+      cpu::matmul(context, {.dtype = dtype,
+                            .m = is_outer ? a.cols : rows,
+                            .n = is_outer ? b.cols : c.cols,
+                            .k = is_outer ? rows : a.cols,
+                            .a = part(a, false),
+                            .trans_a = is_outer,
+                            .b = part(b, !is_outer),
+                            .trans_b = product_ == Product::kTransposedWeight,
+                            .epilogue = {},
+                            .out = part(c, is_outer)});
+    };
+    // Large products also spread over the threads themselves.
+    const std::int64_t work = (in[0].rows() / (weights[0] + 1) + 8) * weights.cols() / 16;
+    parallel_each(weights[0], work, multiply);
+  }
+
+  Saved saved(Positions inputs_needing_grad) const override {
+    Saved saved;
+    if (inputs_needing_grad.contains(0)) saved.inputs.add(1);
+    if (inputs_needing_grad.contains(1)) saved.inputs.add(0);
+    return saved;
+  }
+
+  void backward(Backward& pass) const override {
+    const Tensor grad = pass.take_grad();
+    if (pass.needs_grad(1)) {
+      pass.add_grad(1, call(SegmentMatmul(offsets_, Product::kOuter), pass.input(0), grad));
+    }
+    if (pass.needs_grad(0)) {
+      pass.add_grad(0,
+                    call(SegmentMatmul(offsets_, Product::kTransposedWeight), grad, pass.input(1)));
+    }
+  }
+
+ private:
+  Tensor offsets_;
+  Product product_;
+};
+
+void require_operands(std::string_view op, const Tensor& x, const Tensor& weight) {
+  require_float(op, "x", x);
+  require_float(op, "weight", weight);
+  require(x.rank() == 2 && weight.rank() == 3, op,
+          "expected x of [rows, in] and weight of [relations, in, out], found {} and {}", x.shape(),
+          weight.shape());
+  require_spec(op, "weight", weight, {weight.shape().with(1, x.cols()), x.dtype()});
+}
+
+}  // namespace
+
+Tensor segment_matmul(const Tensor& x, const Tensor& weight, const Tensor& offsets) {
+  constexpr std::string_view kOp = "segment_matmul";
+  require_operands(kOp, x, weight);
+  Tensor begins = checked_offsets(kOp, offsets, x.rows(), "rows of x");
+  require(begins.numel() == weight.rows() + 1, kOp,
+          "offsets must have one more entry than the {} relations, found {}", weight.rows(),
+          begins.numel());
+  return call(SegmentMatmul(std::move(begins), Product::kPlain), x, weight);
+}
+
+Tensor relation_matmul(const Tensor& x, const Tensor& weight, const Tensor& relation) {
+  constexpr std::string_view kOp = "relation_matmul";
+  require_operands(kOp, x, weight);
+  const Tensor index = index_vector(kOp, "relation", relation);
+  require(index.numel() == x.rows(), kOp,
+          "relation must have an entry for each of the {} rows of x, found {}", x.rows(),
+          index.numel());
+  check_node_counts(kOp, weight.rows());
+  check_nodes(kOp, "relation", index, weight.rows(), "relation");
+  const auto [sorted, order] = sort_edges(Tensor::zeros(index.spec()), index, {1, weight.rows()});
+  const SegmentMatmul op(sorted->offsets(), Product::kPlain);
+  if (!order.defined()) return call(op, x, weight);
+  return gather(call(op, gather(x, order), weight), inverse_of(order));
+}
+
+}  // namespace nearhop

@@ -1,0 +1,60 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/graph/loops.h>
+#include <nearhop/graph/validation.h>
+#include <nearhop/ops/concat/concat.h>
+#include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/normalize/gcn_weights.h>
+#include <nearhop/ops/sddmm/sddmm.h>
+#include <nearhop/ops/spmm/spmm.h>
+
+namespace nearhop {
+namespace {
+
+constexpr std::string_view kOp = "gcn_weights";
+
+class InverseRoot final : public Op {
+ public:
+  std::string_view name() const override { return "inverse_root"; }
+  OpTraits traits() const override { return {.row_wise = true}; }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {in[0].spec()}; }
+
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    Tensor degrees = Tensor::empty({in[0].shape(), DType::kFloat64});
+    degrees.copy_from(in[0]);
+    invert_roots_of_degrees(
+        kOp, {degrees.mutable_data<double>(), static_cast<std::size_t>(degrees.numel())});
+    out[0].copy_from(degrees);
+  }
+
+  Saved saved(Positions /*inputs_needing_grad*/) const override { return {.outputs = {0}}; }
+
+  void backward(Backward& pass) const override {
+    const Tensor y = pass.take_output();
+    pass.add_grad(0, mul(mul(mul(mul(pass.take_grad(), y), y), y), -0.5));
+  }
+};
+
+WeightedEdges with_loops(const Graph& graph, const Tensor& weight, double new_loop_weight) {
+  const LoopedGraph looped = replace_self_loops(graph);
+  const Tensor choices =
+      concat({weight, Tensor::full({{1}, weight.dtype()}, new_loop_weight, weight.device())}, 0);
+  return {looped.graph, gather(choices, concat({looped.kept, looped.replaced}, 0))};
+}
+
+}  // namespace
+
+WeightedEdges gcn_weights(const Graph& graph, const Tensor& weight, const GcnOptions& options) {
+  check_square(kOp, graph.structure());
+  require_float(kOp, "weight", weight);
+  require_spec(kOp, "weight", weight, {{graph.num_edges()}, weight.dtype()});
+  WeightedEdges edges = options.add_self_loops ? with_loops(graph, weight, options.improved ? 2 : 1)
+                                               : WeightedEdges{graph.unweighted(), weight};
+  const Tensor scale = call(
+      InverseRoot(), spmm(edges.graph, {}, {.weight = edges.weight, .message = Message::kEdge}));
+  edges.weight = mul(edges.weight, sddmm(edges.graph, scale, scale, EdgeOp::kMul));
+  return edges;
+}
+
+}  // namespace nearhop

@@ -1,0 +1,167 @@
+#include <nearhop/engine/copy.h>
+#include <nearhop/engine/machine.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/engine/random.h>
+#include <nearhop/ops/edges/check.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/segment.h>
+#include <nearhop/ops/propagate/probe.h>
+#include <nearhop/ops/propagate/propagate.h>
+
+namespace nearhop {
+namespace {
+
+constexpr std::string_view kOp = "propagate";
+constexpr int kNumOperands = std::tuple_size_v<PerArgument>;
+
+// A function's intermediate results are a few times the size of its arguments. Blocks are as large
+// as keeps them all in the shared cache, since each call of an op has a fixed cost.
+std::int64_t default_block_edges(const PerArgument& operands) {
+  std::int64_t bytes = 1;
+  for (const Tensor& x : operands) {
+    if (x.defined()) bytes += x.cols() * static_cast<std::int64_t>(size_of(x.dtype()));
+  }
+  return std::clamp<std::int64_t>(cache_sizes().shared / 8 / bytes, 256, 16384);
+}
+
+Tensor first_rows(const Tensor& x) {
+  return x.detach().narrow(0, 0, std::min<std::int64_t>(x.rows(), 32));
+}
+
+// One call of propagate(). It holds none of the operands: the backward pass brings them back.
+class Propagation {
+ public:
+  Propagation(const Graph& graph, MessageFunction message, Reduce reduce, std::int64_t block_edges)
+      : graph_(graph), message_(std::move(message)), reduce_(reduce), cut_(graph, block_edges) {}
+
+  const std::vector<Tensor>& captured() const { return captured_; }
+
+  Tensor forward(const PerArgument& operands) {
+    const NoGrad no_grad;
+    const Captures captures;
+    require_edge_wise(graph_, [&](const PerArgument& rows) {
+      return messages(gather_each(operands, rows), rows[0].numel(), key_);
+    });
+    Tensor out;
+    for (const EdgeBlock& block : cut_.blocks) {
+      const Tensor sent = messages(block, gather_each(operands, block.rows(graph_)));
+      if (!out.defined()) {
+        sample_ = first_rows(sent).clone();
+        out = Tensor::zeros(with_rows(graph_.num_dst()), sent.device());
+        pieces_ = Tensor::empty(with_rows(cut_.pieces_to_hubs.num_src()), sent.device());
+      }
+      require_spec(kOp, "each block's messages", sent, with_rows(block.num_edges));
+      (block.is_piece ? pieces_ : out)
+          .narrow(0, block.first_row, block.num_rows)
+          .copy_from(segment_reduce(sent, block.offsets(graph_), reduce_));
+    }
+    captured_ = captures.tensors();
+    return scatter_add(std::move(out), cut_.hubs, merged(pieces_));
+  }
+
+  void backward(Backward& pass) const {
+    const Tensor grad = pass.take_grad();
+    const Tensor grad_of_pieces = differentiate_merge(grad);
+    const PerArgument operands{pass.input(0), pass.input(1), pass.input(2)};
+    std::vector<Tensor> totals(kNumOperands + captured_.size());
+    for (int i = 0; i < kNumOperands; ++i) {
+      if (pass.needs_grad(i)) totals[i] = Tensor::zeros(operands[i].spec(), grad.device());
+    }
+    for (const EdgeBlock& block : cut_.blocks) {
+      const PerArgument rows = block.rows(graph_);
+      PerArgument arguments = gather_each(operands, rows);
+      for (int i = 0; i < kNumOperands; ++i) {
+        if (pass.needs_grad(i)) arguments[i].set_requires_grad();
+      }
+      std::vector<Tensor> grads =
+          differentiate(block, arguments, block.is_piece ? grad_of_pieces : grad);
+      for (std::size_t i = 0; i < totals.size(); ++i) {
+        if (!grads[i].defined()) continue;
+        Tensor total = std::exchange(totals[i], {});
+        totals[i] = i < kNumOperands ? scatter_add(std::move(total), rows[i], grads[i])
+                                     : accumulate(std::move(total), std::move(grads[i]));
+      }
+    }
+    for (int i = 0; i < std::ssize(totals); ++i) {
+      if (totals[i].defined()) pass.add_grad(i, std::move(totals[i]));
+    }
+  }
+
+ private:
+  TensorSpec with_rows(std::int64_t rows) const {
+    return {sample_.shape().with(0, rows), sample_.dtype()};
+  }
+
+  Tensor messages(const PerArgument& arguments, std::int64_t count, RandomKey key) const {
+    const RandomScope scope(key);
+    Tensor sent = message_(arguments[0], arguments[1], arguments[2]);
+    require_float(kOp, "the result of message", sent);
+    require(sent.rank() > 0 && sent.rows() == count, kOp,
+            "message must return a row for each of the {} edges that it is given, found shape {}",
+            count, sent.shape());
+    return sent;
+  }
+
+  Tensor messages(const EdgeBlock& block, const PerArgument& arguments) const {
+    return messages(arguments, block.num_edges, key_.fork(block.first_edge));
+  }
+
+  Tensor merged(const Tensor& pieces) const {
+    if (reduce_ == Reduce::kMean) return spmm(cut_.pieces_to_hubs, pieces);
+    return spmm(cut_.pieces_to_hubs, pieces, {.message = Message::kSrc, .reduce = reduce_});
+  }
+
+  Tensor differentiate_merge(const Tensor& grad) const {
+    const EnableGrad enable_grad;
+    const Tensor pieces = pieces_.detach().set_requires_grad();
+    const Tensor hubs = merged(pieces);
+    return gradients({&hubs, 1}, {gather(grad, cut_.hubs)}, {&pieces, 1}).front();
+  }
+
+  // The gradients of the arguments, and then of the captured tensors.
+  std::vector<Tensor> differentiate(const EdgeBlock& block, const PerArgument& arguments,
+                                    const Tensor& grad) const {
+    const EnableGrad enable_grad;
+    const Tensor sent = messages(block, arguments);
+    require(
+        &block != cut_.blocks.data() || messages_agree(sample_, first_rows(sent)), kOp,
+        "message gives other results now than in the forward pass, so its gradient would be "
+        "wrong; it must not have randomness of its own, or use anything that has since changed");
+    const Tensor reduced = segment_reduce(sent, block.offsets(graph_), reduce_);
+    std::vector<Tensor> inputs(arguments.begin(), arguments.end());
+    inputs.insert(inputs.end(), captured_.begin(), captured_.end());
+    return gradients({&reduced, 1}, {grad.narrow(0, block.first_row, block.num_rows)}, inputs);
+  }
+
+  Graph graph_;
+  MessageFunction message_;
+  Reduce reduce_;
+  EdgeBlocks cut_;
+  RandomKey key_ = next_random_key();
+  std::vector<Tensor> captured_;
+  Tensor sample_;  // the first messages
+  Tensor pieces_;
+};
+
+}  // namespace
+
+Tensor propagate(const Graph& graph, MessageFunction message, const Tensor& x_src,
+                 const PropagateOptions& options) {
+  require(message != nullptr, kOp, "message is empty");
+  if (x_src.defined()) require_src_rows(kOp, "x_src", x_src, graph);
+  if (options.x_dst.defined()) require_dst_rows(kOp, "x_dst", options.x_dst, graph);
+  if (options.edge.defined()) require_edge_rows(kOp, "edge", options.edge, graph);
+  const PerArgument operands{x_src, options.x_dst, options.edge};
+  const std::int64_t block_edges = options.block_edges.value_or(default_block_edges(operands));
+  require(block_edges > 0, kOp, "block_edges must be positive, found {}", block_edges);
+
+  const auto call = std::make_shared<Propagation>(graph.unweighted(), std::move(message),
+                                                  options.reduce, block_edges);
+  const Tensor out = call->forward(operands);
+  std::vector<Tensor> inputs(operands.begin(), operands.end());
+  inputs.insert(inputs.end(), call->captured().begin(), call->captured().end());
+  return with_backward(kOp, out, inputs, [call](Backward& pass) { call->backward(pass); },
+                       {.inputs = Positions::all()});
+}
+
+}  // namespace nearhop

@@ -1,0 +1,144 @@
+// A row is covered by the widest vectors that fit in it. The last one overlaps the one before, so
+// nothing is masked; it is computed first, so that a row can be overwritten in place.
+#include <nearhop/engine/parallel.h>
+#include <nearhop/ops/rows/prefetch.h>
+#include <nearhop/ops/simd/targets.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nearhop/ops/rows/combine_cpu.cpp"
+#include <hwy/foreach_target.h>
+
+#include <nearhop/ops/simd/vector-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+namespace {
+
+template <Combine kOp, class V>
+HWY_INLINE V evaluate(V a, V b, V negative_slope) {
+  const auto zero = hn::Zero(hn::DFromV<V>());
+  if constexpr (kOp == Combine::kAdd) return hn::Add(a, b);
+  if constexpr (kOp == Combine::kSub) return hn::Sub(a, b);
+  if constexpr (kOp == Combine::kMul) return hn::Mul(a, b);
+  if constexpr (kOp == Combine::kDiv) return hn::Div(a, b);
+  if constexpr (kOp == Combine::kLeakySum) {
+    const V sum = hn::Add(a, b);
+    return hn::IfThenElse(hn::Gt(sum, zero), sum, hn::Mul(sum, negative_slope));
+  }
+  if constexpr (kOp == Combine::kLeakyGrad) {
+    return hn::IfThenElse(hn::Gt(a, zero), b, hn::Mul(b, negative_slope));
+  }
+  return a;
+}
+
+template <Combine kOp, bool kRepeatsB, class T, class D>
+HWY_NOINLINE void combine_rows(D d, const CombineArgs& given) {
+  const CombineArgs args = given;  // vector stores may alias anything but a local
+  const std::int64_t runs = kRepeatsB ? args.b.cols : 1;
+  const std::int64_t last = args.out.cols / runs - kLanes<D>;
+  const auto slope = splat(d, args.negative_slope);
+  const bool streams = args.bypasses_cache && last % kLanes<D> == 0 &&
+                       has_aligned_rows(args.out.matrix.row<T>(0), args.out.matrix.ld);
+  Rows written = args.out;
+  written.is_scattered = written.is_scattered && !streams;
+  const RowsAhead<T> a_ahead(args.a, args.count);
+  const RowsAhead<T> b_ahead(args.b, args.count);
+  const RowsAhead<T> out_ahead(written, args.count);
+
+  for (std::int64_t i = 0; i < args.count; ++i) {
+    a_ahead.fetch(i);
+    if (kOp != Combine::kCopy) b_ahead.fetch(i);
+    out_ahead.fetch(i);
+    const T* a = args.a.row<T>(i);
+    const T* const b = kOp == Combine::kCopy ? a : args.b.row<T>(i);
+    T* out = args.out.row<T>(i);
+    for (std::int64_t run = 0; run < runs; ++run, a += last + kLanes<D>, out += last + kLanes<D>) {
+      const auto repeated = kRepeatsB ? hn::Set(d, b[run]) : slope;
+      const auto at = [&](std::int64_t j) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        return evaluate<kOp>(load(d, a + j), kRepeatsB ? repeated : load(d, b + j), slope);
+      };
+      if (streams) {
+        for (std::int64_t j = 0; j <= last; j += kLanes<D>) stream(d, at(j), out + j);
+        continue;
+      }
+      const auto tail = at(last);
+      for (std::int64_t j = 0; j < last; j += kLanes<D>) store(d, at(j), out + j);
+      store(d, tail, out + last);
+    }
+  }
+  if (streams) hwy::FlushStream();
+}
+
+template <Combine kOp, class T>
+void combine_as(const CombineArgs& args) {
+  if constexpr (kOp >= Combine::kAdd && kOp <= Combine::kDiv) {
+    if (args.b.cols < args.out.cols) {
+      return with_lanes<T>(args.out.cols / args.b.cols,
+                           [&](auto d) { combine_rows<kOp, true, T>(d, args); });
+    }
+  }
+  with_lanes<T>(args.out.cols, [&](auto d) { combine_rows<kOp, false, T>(d, args); });
+}
+
+}  // namespace
+
+void combine_kernel(const CombineArgs& args) {
+  dispatch_float(args.dtype, [&]<class T>() {
+    with_constant<static_cast<int>(Combine::kLeakyGrad) + 1>(
+        static_cast<int>(args.op) + 1,
+        [&]<int kNumber>() { combine_as<static_cast<Combine>(kNumber - 1), T>(args); });
+  });
+}
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nearhop::cpu {
+namespace {
+
+HWY_EXPORT(combine_kernel);
+
+bool is_scalar(const Rows& rows) { return rows.matrix.ld == 0 && rows.cols == 1; }
+
+// Sees the same elements as `count` rows, if no operand has gaps that would prevent it.
+void reshape_if_dense(CombineArgs& args, std::int64_t count) {
+  const bool keeps_b = args.op == Combine::kCopy || (is_scalar(args.b) && args.op <= Combine::kDiv);
+  if (!args.out.is_dense() || !args.a.is_dense() ||
+      !(keeps_b || (args.b.is_dense() && args.b.cols == args.out.cols))) {
+    return;
+  }
+  const std::int64_t cols = args.count * args.out.cols / count;
+  args.count = count;
+  args.out.cols = args.out.matrix.ld = args.a.cols = args.a.matrix.ld = cols;
+  if (!keeps_b) args.b.cols = args.b.matrix.ld = cols;
+}
+
+}  // namespace
+
+void combine(const CombineArgs& args) {
+  if (args.count == 0 || args.out.cols == 0) return;
+  CombineArgs long_rows = args;
+  reshape_if_dense(long_rows, 1);
+  HWY_DYNAMIC_DISPATCH(combine_kernel)(long_rows);
+}
+
+void parallel_combine(CombineArgs args) {
+  if (args.count == 0 || args.out.cols == 0) return;
+  reshape_if_dense(args, args.count * args.out.cols);
+  parallel_for(args.count, grain_for(args.out.cols), [&](std::int64_t begin, std::int64_t end) {
+    CombineArgs part = args;
+    part.count = end - begin;
+    part.out = args.out.from(begin, args.dtype);
+    part.a = args.a.from(begin, args.dtype);
+    part.b = args.b.from(begin, args.dtype);
+    combine(part);
+  });
+}
+
+bool outgrows_cache(DType dtype, std::int64_t elements) {
+  return elements * static_cast<std::int64_t>(size_of(dtype)) > cache_sizes().shared / 2;
+}
+
+}  // namespace nearhop::cpu
+#endif

@@ -1,0 +1,114 @@
+// Internal: arithmetic on lists of rows, which the kernels that work edge by edge are made of.
+#pragma once
+
+#include <nearhop/engine/tensor.h>
+
+namespace nearhop {
+
+/// Some rows of a matrix: those from its first on, or those that `index` lists.
+template <class Void>
+struct BasicRows {
+  operator BasicRows<const void>() const  // NOLINT(*explicit*)
+    requires(!std::is_const_v<Void>)
+  {
+    return {{matrix.data, matrix.ld}, cols, index, is_scattered, index_beyond};
+  }
+
+  template <class T>
+  auto* row(std::int64_t i) const {
+    return matrix.template row<T>(index != nullptr ? index[i] : i);
+  }
+
+  bool exists() const { return matrix.data != nullptr; }
+  bool is_dense() const { return index == nullptr && matrix.ld == cols; }
+
+  /// From row `begin` on.
+  BasicRows from(std::int64_t begin, DType dtype) const {
+    BasicRows rest = *this;
+    if (index != nullptr) {
+      rest.index += begin;
+    } else {
+      rest.matrix.data = at(begin * matrix.ld, dtype);
+    }
+    return rest;
+  }
+
+  BasicRows columns(std::int64_t begin, std::int64_t count, DType dtype) const {
+    return {{at(begin, dtype), matrix.ld}, count, index, is_scattered, index_beyond};
+  }
+
+  BasicMatrixRef<Void> matrix{};  // an ld of 0 repeats one row
+  std::int64_t cols = 0;
+  const std::int64_t* index = nullptr;
+  /// Whether the rows are likely to be out of cache, and so worth prefetching.
+  bool is_scattered = false;
+  /// How far `index` goes on past the rows in use, listing those that the next call will want.
+  std::int64_t index_beyond = 0;
+
+ private:
+  Void* at(std::int64_t element, DType dtype) const {
+    using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+    if (matrix.data == nullptr) return nullptr;
+    return static_cast<Byte*>(matrix.data) + element * static_cast<std::int64_t>(size_of(dtype));
+  }
+};
+using Rows = BasicRows<const void>;
+using MutableRows = BasicRows<void>;
+
+/// An undefined tensor has no data and no columns.
+inline Rows rows_of(const Tensor& x) { return {x.matrix(), x.defined() ? x.cols() : 0}; }
+inline MutableRows mutable_rows_of(Tensor& x) {
+  return {x.mutable_matrix(), x.defined() ? x.cols() : 0};
+}
+
+enum class Combine : std::uint8_t {
+  kCopy,  // a
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kLeakySum,   // leaky_relu(a + b)
+  kLeakyGrad,  // b times the slope of leaky_relu where it gives a
+};
+
+/// out[i] = op(a[i], b[i]), in the order of i. `out` may be the same rows as an operand. For the
+/// four arithmetic operations `b` may be narrower, with one value for each equal run of columns.
+struct CombineArgs {
+  DType dtype;
+  Combine op;
+  std::int64_t count;
+  MutableRows out;
+  Rows a;
+  Rows b{};
+  double negative_slope = 0;
+  /// Whether `out` is too large to stay in cache.
+  bool bypasses_cache = false;
+};
+
+/// out[i, h] = scale times the dot product of a[i] and b[i] over the columns of head h. `out` has
+/// no gaps. Only `b` is prefetched.
+struct DotsArgs {
+  DType dtype;
+  std::int64_t count;
+  std::int64_t heads;
+  void* out;
+  Rows a;
+  Rows b;
+  double scale = 1;
+};
+
+namespace cpu {
+
+/// On the calling thread.
+void combine(const CombineArgs& args);
+void dots(const DotsArgs& args);
+
+/// On all threads. No row of `out` may be listed twice.
+void parallel_combine(CombineArgs args);
+void parallel_dots(const DotsArgs& args);
+
+/// Whether a result of this size should bypass the cache.
+bool outgrows_cache(DType dtype, std::int64_t elements);
+
+}  // namespace cpu
+}  // namespace nearhop

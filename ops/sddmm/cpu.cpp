@@ -1,0 +1,56 @@
+#include <nearhop/ops/edges/walk.h>
+#include <nearhop/ops/sddmm/kernels.h>
+
+namespace nearhop::cpu {
+namespace {
+
+Combine combine_for(EdgeOp op) {
+  switch (op) {
+    case EdgeOp::kAdd:
+      return Combine::kAdd;
+    case EdgeOp::kSub:
+      return Combine::kSub;
+    case EdgeOp::kMul:
+      return Combine::kMul;
+    case EdgeOp::kDiv:
+      return Combine::kDiv;
+    default:
+      return Combine::kCopy;
+  }
+}
+
+void dot_products(const SddmmArgs& args, EdgeBatch& batch) {
+  const MutableRows scratch = batch.scratch(args.out.cols);
+  while (batch.next()) {
+    const MutableRows out = batch.at_edge(args.out);
+    batch.dots(out.is_dense() ? out : scratch, batch.at_dst(args.x_dst), batch.at_src(args.x_src));
+    if (!out.is_dense()) batch.copy(out, scratch);
+  }
+}
+
+void element_wise(const SddmmArgs& args, EdgeBatch& batch) {
+  const bool is_large = outgrows_cache(args.dtype, args.graph->num_edges() * args.out.cols);
+  while (batch.next()) {
+    const Rows at_dst = args.x_dst.exists() ? batch.at_dst(args.x_dst) : Rows{};
+    combine({.dtype = args.dtype,
+             .op = combine_for(args.op),
+             .count = batch.size(),
+             .out = batch.at_edge(args.out),
+             .a = args.x_src.exists() ? batch.at_src(args.x_src) : at_dst,
+             .b = at_dst,
+             .bypasses_cache = is_large});
+  }
+}
+
+}  // namespace
+
+void sddmm(const Context& context, const SddmmArgs& args) {
+  const std::int64_t width = std::max(args.x_src.cols, args.x_dst.cols);
+  const EdgeWalk walk(context, *args.graph, {args.dtype, width, args.x_src.exists()});
+  walk.run([&](EdgeBatch& batch) {
+    if (args.op == EdgeOp::kDot) return dot_products(args, batch);
+    element_wise(args, batch);
+  });
+}
+
+}  // namespace nearhop::cpu

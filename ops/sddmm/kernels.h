@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nearhop/engine/context.h>
+#include <nearhop/ops/rows/kernels.h>
+#include <nearhop/ops/sddmm/sddmm.h>
+
+namespace nearhop {
+
+struct SddmmArgs {
+  DType dtype;
+  const Graph* graph;
+  EdgeOp op;
+  Rows x_src;
+  Rows x_dst;
+  MutableRows out;  // in the graph's edge order, without gaps; for a dot product, a column per head
+};
+
+namespace cpu {
+void sddmm(const Context& context, const SddmmArgs& args);
+}  // namespace cpu
+
+}  // namespace nearhop

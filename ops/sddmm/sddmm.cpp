@@ -1,0 +1,102 @@
+#include <nearhop/engine/op.h>
+#include <nearhop/graph/rewrite.h>
+#include <nearhop/ops/edges/check.h>
+#include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/sddmm/kernels.h>
+#include <nearhop/ops/spmm/spmm.h>
+
+#include <array>
+
+namespace nearhop {
+namespace {
+
+// Zeros the rows of destinations that no edge enters, whatever they hold.
+Tensor where_entered(const Graph& graph, const Tensor& x) {
+  const CsrView csr(graph.structure());
+  const auto keep = [&](std::int64_t dst, const auto& emit) {
+    if (csr.degree(dst) > 0) emit(dst, 1);
+  };
+  return spmm(build_by_rows(csr.num_dst, std::nullopt, 1, keep), x);
+}
+
+class Sddmm final : public Op {
+ public:
+  enum : std::uint8_t { kSrc, kDst };
+
+  Sddmm(Graph graph, EdgeOp op) : graph_(std::move(graph)), op_(op) {}
+
+  std::string_view name() const override { return "sddmm"; }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    require(op_ != EdgeOp::kSrc || !in[kDst].defined(), name(), "the op 'src' takes no x_dst");
+    require(op_ != EdgeOp::kDst || !in[kSrc].defined(), name(), "the op 'dst' takes no x_src");
+    if (op_ != EdgeOp::kDst) require_src_rows(name(), "x_src", in[kSrc], graph_);
+    if (op_ != EdgeOp::kSrc) require_dst_rows(name(), "x_dst", in[kDst], graph_);
+    const Tensor& x = in[op_ == EdgeOp::kDst ? kDst : kSrc];
+    if (op_ != EdgeOp::kSrc) {
+      require_spec(name(), "x_dst", in[kDst], {x.shape().with(0, graph_.num_dst()), x.dtype()});
+    }
+    const Shape shape = x.shape().with(0, graph_.num_edges());
+    const int axes = op_ == EdgeOp::kDot ? std::max(shape.rank() - 1, 1) : shape.rank();
+    return {{Shape(shape.extents().first(axes)), x.dtype()}};
+  }
+
+  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
+    cpu::sddmm(context, {.dtype = out[0].dtype(),
+                         .graph = &graph_,
+                         .op = op_,
+                         .x_src = rows_of(in[kSrc]),
+                         .x_dst = rows_of(in[kDst]),
+                         .out = mutable_rows_of(out[0])});
+  }
+
+  Saved saved(Positions inputs_needing_grad) const override {
+    Saved saved;
+    if (!multiplies()) return saved;
+    if (inputs_needing_grad.contains(kSrc) || op_ == EdgeOp::kDiv) saved.inputs.add(kDst);
+    if (inputs_needing_grad.contains(kDst)) saved.inputs.add(kSrc);
+    return saved;
+  }
+
+  void backward(Backward& pass) const override {
+    const Tensor grad = pass.take_grad();
+    // Each end sums the gradient over its edges, times the other end where they were multiplied.
+    const auto total = [&](const Graph& graph, const Tensor& other_end) {
+      return spmm(graph, other_end,
+                  {.weight = grad, .message = multiplies() ? Message::kMul : Message::kEdge});
+    };
+    const Tensor& x_dst = pass.input(kDst);
+    const bool divides = op_ == EdgeOp::kDiv;
+    if (pass.needs_grad(kSrc)) {
+      pass.add_grad(
+          kSrc, total(graph_.transposed(),
+                      divides ? div(Tensor::full(x_dst.spec(), 1, x_dst.device()), x_dst) : x_dst));
+    }
+    if (!pass.needs_grad(kDst)) return;
+    Tensor of_dst = total(graph_, pass.input(kSrc));
+    if (divides) of_dst = where_entered(graph_, div(div(of_dst, x_dst), x_dst));
+    pass.add_grad(kDst, divides || op_ == EdgeOp::kSub ? mul(std::move(of_dst), -1) : of_dst);
+  }
+
+ private:
+  bool multiplies() const {
+    return op_ == EdgeOp::kDot || op_ == EdgeOp::kMul || op_ == EdgeOp::kDiv;
+  }
+
+  Graph graph_;
+  EdgeOp op_;
+};
+
+}  // namespace
+
+EdgeOp parse_edge_op(std::string_view name) {
+  static constexpr std::array<std::string_view, 7> kNames{"dot", "add", "sub", "mul",
+                                                          "div", "src", "dst"};
+  return parse_enum<EdgeOp>("op", kNames, name);
+}
+
+Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst, EdgeOp op) {
+  return call(Sddmm(graph.unweighted(), op), x_src, x_dst);
+}
+
+}  // namespace nearhop

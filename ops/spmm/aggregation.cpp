@@ -1,0 +1,97 @@
+#include <nearhop/engine/copy.h>
+#include <nearhop/engine/op.h>
+#include <nearhop/graph/normalize.h>
+#include <nearhop/graph/permutation.h>
+#include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/matmul/matmul.h>
+#include <nearhop/ops/sddmm/sddmm.h>
+#include <nearhop/ops/spmm/aggregation.h>
+#include <nearhop/ops/spmm/kernels.h>
+
+namespace nearhop {
+namespace {
+
+class WinnerGrad final : public Op {
+ public:
+  enum : std::uint8_t { kGrad, kWinner, kFactor };
+  enum class Of : std::uint8_t { kX, kWeight };
+
+  WinnerGrad(Graph graph, Of of, const Shape& shape)
+      : graph_(std::move(graph)), of_(of), shape_(shape) {}
+
+  std::string_view name() const override { return "winner_grad"; }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {{shape_, in[kGrad].dtype()}}; }
+
+  void run_cpu(const Context& context, Inputs in, Outputs out) const override {
+    const auto kernel = of_ == Of::kX ? cpu::winner_grad_of_x : cpu::winner_grad_of_weight;
+    kernel(context, {.dtype = in[kGrad].dtype(),
+                     .graph = &graph_,
+                     .grad = rows_of(in[kGrad]),
+                     .winner = in[kWinner].matrix(),
+                     .factor = rows_of(in[kFactor]),
+                     .out = mutable_rows_of(out[0])});
+  }
+
+ private:
+  Graph graph_;
+  Of of_;
+  Shape shape_;
+};
+
+// The gradient of the sum that a mean divides. No edge reads the row of a node with degree 0.
+Tensor before_mean(const Aggregation& how, const Tensor& grad) {
+  return how.reduce == Reduce::kMean ? div(grad, how.graph.in_degrees().to(grad.dtype())) : grad;
+}
+
+// [rows, heads, width] to [rows, heads].
+Tensor sum_each_head(const Tensor& x) {
+  const std::int64_t width = x.shape()[2];
+  const Shape result{x.rows(), x.shape()[1]};
+  if (width == 1) return x.view(result);
+  const Tensor ones = Tensor::full({{width, 1}, x.dtype()}, 1, x.device());
+  return matmul(x.contiguous().view({result.numel(), width}), ones).view(result);
+}
+
+}  // namespace
+
+Graph Aggregation::matrix(const Tensor& weight, DType dtype) const {
+  if (message != Message::kMul) return graph.sorted().unweighted();
+  if (!weight.defined()) return graph.sorted().to(dtype);
+  return Graph(graph.shared_structure(),
+               permute(weight.detach().view({weight.rows()}), graph.edge_order()));
+}
+
+Tensor Aggregation::grad_of_x(const Tensor& grad, const Tensor& weight, const Tensor& winner,
+                              Tensor addend) const {
+  const bool has_heads = weight.defined() && weight.cols() != 1;
+  const Graph edges = has_heads ? graph : matrix(weight, grad.dtype());
+  if (winner.defined()) {
+    const WinnerGrad op(edges, WinnerGrad::Of::kX, grad.shape().with(0, graph.num_src()));
+    return accumulate(std::move(addend),
+                      call(op, grad, winner, has_heads ? weight : edges.csr_weight()));
+  }
+  if (has_heads) {
+    return spmm(edges.unweighted().transposed(), before_mean(*this, grad),
+                {.weight = weight, .epilogue = {.addend = std::move(addend)}});
+  }
+  return spmm((reduce == Reduce::kMean ? mean_normalize(edges, grad.dtype()) : edges).transposed(),
+              grad, {.epilogue = {.addend = std::move(addend)}, .tuning = tuning});
+}
+
+Tensor Aggregation::grad_of_weight(const Tensor& grad, const Tensor& x, const Tensor& winner,
+                                   const TensorSpec& spec) const {
+  if (grad.cols() == 0) return Tensor::zeros(spec, grad.device());
+  if (winner.defined()) {
+    return call(WinnerGrad(graph, WinnerGrad::Of::kWeight, spec.shape), grad, winner, x);
+  }
+  const std::int64_t heads = spec.shape.cols();
+  const auto by_head = [&](const Tensor& rows) {
+    return rows.view({rows.rows(), heads, rows.cols() / heads});
+  };
+  const Tensor at_dst = by_head(before_mean(*this, grad));
+  return (message == Message::kMul ? sddmm(graph, by_head(x), at_dst)
+                                   : sddmm(graph, {}, sum_each_head(at_dst), EdgeOp::kDst))
+      .view(spec.shape);
+}
+
+}  // namespace nearhop

@@ -1,0 +1,127 @@
+#include "support/edge_reference.h"
+#include "support/harness.h"
+
+namespace nearhop::test {
+namespace {
+
+constexpr std::array kReducers{Reduce::kSum, Reduce::kMean, Reduce::kMax, Reduce::kMin};
+
+// Skewed, with some of the 31 groups empty, and long enough to be shared between threads.
+Ints random_index() { return Edges::with_hubs({43, 31}, false, 0).dst; }
+
+Ints offsets_of(const Ints& sorted, std::int64_t size) {
+  Ints offsets;
+  for (std::int64_t group = 0; group <= size; ++group) {
+    offsets.push_back(std::ranges::lower_bound(sorted, group) - sorted.begin());
+  }
+  return offsets;
+}
+
+TEST(Gather, PicksRowsAndAddsTheirGradientsBack) {
+  const Ints index = random_index();
+  for (const Shape& x : {Shape{31}, Shape{31, 3, 11}}) {
+    const Tensor rows = Tensor::of(index).to(x.rank() == 1 ? DType::kInt32 : DType::kInt64);
+    check_op(
+        {.shapes = {x},
+         .run = [&](const auto& in) { return gather(in[0], rows); },
+         .reference = [&](const auto& in) { return reference::gather(in[0], index, x.cols()); }});
+  }
+}
+
+TEST(ScatterAdd, AddsToACopyOfATotalThatOthersHold) {
+  const Ints index = random_index();
+  check_op({.shapes = {{31, 5}, {std::ssize(index), 5}},
+            .run = [&](const auto& in) { return scatter_add(in[0], Tensor::of(index), in[1]); },
+            .reference =
+                [&](const auto& in) {
+                  return reference::add(in[0], reference::scatter(in[1], index, 31, 5));
+                }});
+}
+
+TEST(Groups, ReduceByIndexAndByOffsets) {
+  const Ints index = random_index();
+  Ints sorted = index;
+  std::ranges::sort(sorted);
+  const std::vector<Shape> shapes{{std::ssize(index), 7}};
+  for (const Reduce reduce : kReducers) {
+    check_op({shapes, [&](const auto& in) { return scatter(in[0], Tensor::of(index), 33, reduce); },
+              [&](const auto& in) { return reference::scatter(in[0], index, 33, 7, reduce); }});
+    check_op({shapes,
+              [&](const auto& in) {
+                return segment_reduce(in[0], Tensor::of(offsets_of(sorted, 33)), reduce);
+              },
+              [&](const auto& in) { return reference::scatter(in[0], sorted, 33, 7, reduce); }});
+  }
+  check_op({shapes, [&](const auto& in) { return scatter_softmax(in[0], Tensor::of(index)); },
+            [&](const auto& in) { return reference::scatter_softmax(in[0], index, 31, 7); }});
+  check_op(
+      {shapes,
+       [&](const auto& in) { return segment_softmax(in[0], Tensor::of(offsets_of(sorted, 33))); },
+       [&](const auto& in) { return reference::scatter_softmax(in[0], sorted, 31, 7); }});
+}
+
+TEST(Groups, TheFirstOfTiedRowsGetsTheGradient) {
+  const Tensor x = leaf(vector_of({5, 1, 5}));
+  const Tensor out = scatter(x, Tensor::of(Ints{2, 0, 2}), {}, Reduce::kMax);
+  sum(out).backward();
+  EXPECT_EQ(values(out), (Values{1, 0, 5}));
+  EXPECT_EQ(values(x.grad()), (Values{1, 1, 0}));
+}
+
+TEST(Groups, MayHaveNoRows) {
+  const Tensor none = Tensor::empty({{0, 2}});
+  for (const Reduce reduce : kReducers) {
+    EXPECT_EQ(values(scatter(none, Tensor::of(Ints{}), 2, reduce)), Values(4));
+    EXPECT_EQ(scatter(none, Tensor::of(Ints{}), {}, reduce).shape(), Shape({0, 2}));
+    EXPECT_EQ(values(segment_reduce(none, Tensor::of(Ints{0, 0}), reduce)), Values(2));
+  }
+}
+
+TEST(Groups, NameTheBadPosition) {
+  const Tensor x = vector_of({1, 2, 3});
+  EXPECT_THAT([&] { gather(x, Tensor::of(Ints{0, 3})); }, refuses("gather: index[1] is 3"));
+  EXPECT_THAT([&] { gather(x, Tensor::of(Ints{-1})); }, refuses("index[0] is -1"));
+  EXPECT_THAT([&] { gather(x, x); }, refuses("int32 or int64"));
+  EXPECT_THAT([&] { scatter(x, Tensor::of(Ints{0, 1, 2}), 2); }, refuses("scatter: index[2] is 2"));
+  EXPECT_THAT([&] { scatter(x, Tensor::of(Ints{0})); }, refuses("a row for each of the 1 indices"));
+  EXPECT_THAT([&] { segment_reduce(x, Tensor::of(Ints{0, 2, 1, 3})); }, refuses("offsets[2] is 1"));
+  EXPECT_THAT([&] { segment_softmax(x, Tensor::of(Ints{0, 2})); },
+              refuses("number of rows of x, 3"));
+}
+
+TEST(RelationMatmul, UsesEachRowsOwnWeights) {
+  const Ints relation = Edges::random(9, 400, false, 1).dst;
+  Ints sorted = relation;
+  std::ranges::sort(sorted);
+  const auto by_rows = [](const std::vector<Values>& in, const Ints& relations) {
+    Values out;
+    for (std::int64_t i = 0; i < std::ssize(relations); ++i) {
+      using namespace reference;
+      out = joined(std::move(out),
+                   matmul(gather(in[0], {i}, 5), gather(in[1], {relations[i]}, 5 * 19), 1, 5, 19));
+    }
+    return out;
+  };
+  const std::vector<Shape> shapes{{400, 5}, {9, 5, 19}};
+  check_op({shapes,
+            [&](const auto& in) { return relation_matmul(in[0], in[1], Tensor::of(relation)); },
+            [&](const auto& in) { return by_rows(in, relation); }});
+  check_op({shapes,
+            [&](const auto& in) {
+              return segment_matmul(in[0], in[1], Tensor::of(offsets_of(sorted, 9)));
+            },
+            [&](const auto& in) { return by_rows(in, sorted); }});
+}
+
+TEST(RelationMatmul, NamesWhatIsWrong) {
+  const Tensor x = Tensor::zeros({{2, 3}});
+  const Tensor weight = Tensor::zeros({{2, 3, 4}});
+  EXPECT_THAT([&] { relation_matmul(x, weight, Tensor::of(Ints{0, 2})); },
+              refuses("relation[1] is 2"));
+  EXPECT_THAT([&] { relation_matmul(x, x, Tensor::of(Ints{0, 1})); },
+              refuses("[relations, in, out]"));
+  EXPECT_THAT([&] { segment_matmul(x, weight, Tensor::of(Ints{0, 2})); }, refuses("2 relations"));
+}
+
+}  // namespace
+}  // namespace nearhop::test
