@@ -22,23 +22,47 @@ DType tensor_dtype(const py::dtype& given) {
 
 }  // namespace
 
+std::shared_ptr<const py::object> share(py::object object) {
+  return {new py::object(std::move(object)), [](const py::object* held) {
+            const py::gil_scoped_acquire acquire;
+            delete held;
+          }};
+}
+
 Tensor borrow(const py::array& array) {
   const auto rank = static_cast<std::size_t>(array.ndim());
   return Tensor::borrow(array.data(),
                         {Shape(std::span(array.shape(), rank)), tensor_dtype(array.dtype())},
-                        {array.strides(), rank});
+                        {array.strides(), rank}, share(array));
 }
 
-Tensor borrow(const std::optional<py::array>& array) { return array ? borrow(*array) : Tensor(); }
+Tensor borrow(const OptionalArray& array) { return array ? borrow(*array) : Tensor(); }
+
+std::vector<Tensor> borrow(const std::vector<OptionalArray>& arrays) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const OptionalArray& array : arrays) tensors.push_back(borrow(array));
+  return tensors;
+}
 
 py::object to_numpy(const Tensor& tensor) {
   if (!tensor.defined()) return py::none();
-  auto held = std::make_unique<Tensor>(tensor.contiguous());
-  const void* const data = held->matrix().data;
+  const auto extents = tensor.shape().extents();
+  std::vector<std::int64_t> strides(extents.size());
+  auto stride = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  if (!strides.empty()) strides[0] = stride * tensor.row_stride();
+  for (int axis = tensor.rank() - 1; axis > 0; stride *= extents[axis--]) strides[axis] = stride;
+
+  auto held = std::make_unique<Tensor>(tensor.detach());
   const py::capsule owner(held.get(), [](void* pointer) { delete static_cast<Tensor*>(pointer); });
-  const auto extents = held.release()->shape().extents();
-  return py::array(numpy_dtype(tensor.dtype()), std::vector(extents.begin(), extents.end()), data,
-                   owner);
+  return py::array(numpy_dtype(tensor.dtype()), std::vector(extents.begin(), extents.end()),
+                   strides, held.release()->matrix().data, owner);
+}
+
+py::list to_numpy(Inputs tensors) {
+  py::list arrays;
+  for (const Tensor& tensor : tensors) arrays.append(to_numpy(tensor));
+  return arrays;
 }
 
 }  // namespace nearhop::python

@@ -1,20 +1,29 @@
 // NumPy arrays to tensors and back, without copying where the layout allows.
 #pragma once
 
-#include <nearhop/engine/tensor.h>
+#include <nearhop/engine/autograd.h>
 #include <pybind11/numpy.h>
 
+#include <memory>
 #include <optional>
+#include <vector>
 
 namespace nearhop::python {
 
-/// Valid for as long as the caller holds `array`, which is never written.
+using OptionalArray = std::optional<pybind11::array>;
+
+/// A hold on a Python object that any thread may copy or drop, with or without the GIL.
+std::shared_ptr<const pybind11::object> share(pybind11::object object);
+
+/// Keeps `array` alive, and never writes it.
 Tensor borrow(const pybind11::array& array);
 /// None becomes an undefined tensor.
-Tensor borrow(const std::optional<pybind11::array>& array);
+Tensor borrow(const OptionalArray& array);
+std::vector<Tensor> borrow(const std::vector<OptionalArray>& arrays);
 
 /// An array that keeps the tensor's memory alive. An undefined tensor becomes None.
 pybind11::object to_numpy(const Tensor& tensor);
+pybind11::list to_numpy(Inputs tensors);
 
 /// Runs `work` while other Python threads run too.
 template <class Work>

@@ -4,12 +4,13 @@
 #include <pybind11/stl.h>
 
 #include "arrays.h"
+#include "call.h"
+#include "operators.h"
 
 namespace nearhop::python {
 namespace {
 
 namespace py = pybind11;
-using OptionalArray = std::optional<py::array>;
 
 void translate_errors(std::exception_ptr thrown) {
   try {
@@ -52,17 +53,6 @@ py::tuple csr_of(const Graph& graph) {
                         to_numpy(graph.sorted().weight()));
 }
 
-py::object run_spmm(const Graph& graph, const py::array& x, const OptionalArray& weight,
-                    std::string_view reduce, std::optional<std::int64_t> feature_tile,
-                    std::optional<std::int64_t> source_block, std::optional<bool> schedule) {
-  return to_numpy(without_gil([&, features = borrow(x), w = borrow(weight)] {
-    return spmm(graph, features,
-                {.weight = w,
-                 .reduce = parse_reduce(reduce),
-                 .tuning = {feature_tile, source_block, schedule}});
-  }));
-}
-
 void bind_graph(py::module_& module) {
   const py::call_guard<py::gil_scoped_release> released;
   py::class_<Graph>(module, "Graph")
@@ -96,7 +86,9 @@ PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(nh::python::translate_errors);
   module.attr("version") = NEARHOP_VERSION;
   nh::python::bind_graph(module);
-  module.def("spmm", &nh::python::run_spmm);
+  nh::python::bind_call(module);
+  nh::python::bind_operators(module);
+  module.def("manual_seed", &nh::manual_seed);
   module.def("devices", &nh::python::device_names);
   module.def("num_threads", &nh::num_threads);
   module.def("set_num_threads", &nh::set_num_threads);

@@ -1,7 +1,9 @@
-"""Fast message passing on graphs, over NumPy arrays."""
+"""Fast message passing on graphs, over NumPy arrays and torch tensors."""
 
+from ._attention import attention, gat_attention, gatv2_attention
 from ._core import (
     devices,
+    manual_seed,
     num_threads,
     release_cached_memory,
     set_num_threads,
@@ -11,14 +13,38 @@ from ._core import (
 )
 from ._core import version as __version__
 from ._graph import Graph
-from ._ops import spmm
+from ._index import (
+    gather,
+    relation_matmul,
+    scatter,
+    scatter_softmax,
+    segment_matmul,
+    segment_reduce,
+    segment_softmax,
+)
+from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
 
 __all__ = [
     "Graph",
     "__version__",
+    "attention",
     "devices",
+    "edge_softmax",
+    "gat_attention",
+    "gather",
+    "gatv2_attention",
+    "gcn_weights",
+    "manual_seed",
     "num_threads",
+    "propagate",
+    "relation_matmul",
     "release_cached_memory",
+    "scatter",
+    "scatter_softmax",
+    "sddmm",
+    "segment_matmul",
+    "segment_reduce",
+    "segment_softmax",
     "set_num_threads",
     "set_simd_target",
     "simd_target",

@@ -21,7 +21,13 @@ def as_count(where: str, name: str, value: SupportsIndex) -> int:
     return count
 
 
+def as_optional_count(where: str, name: str, value: SupportsIndex | None) -> int | None:
+    return None if value is None else as_count(where, name, value)
+
+
 def as_array(where: str, name: str, values: ArrayLike) -> Array:
+    if getattr(values, "requires_grad", False):
+        raise ValueError(f"{where}: {name} would get no gradient here; detach() it first")
     array = np.asarray(values)
     if array.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {array.shape}")

@@ -175,7 +175,7 @@ G = nh.Graph.from_edges([0], [1])
         (lambda: nh.spmm(G, np.ones(3)), ValueError, "2 sources, found shape"),
         (lambda: nh.spmm(G, 1.0), ValueError, "2 sources"),
         (lambda: nh.spmm(G, np.ones(2, int)), TypeError, "float32 or float64, found int64"),
-        (lambda: nh.spmm(G, np.ones(2), [1, 2]), ValueError, "weight must be"),
+        (lambda: nh.spmm(G, np.ones(2), [1, 2]), ValueError, "weight must have"),
         (lambda: nh.spmm(G, np.ones(2), [1j]), TypeError, "real numbers"),
         (lambda: nh.spmm(G, np.ones(2), reduce="add"), ValueError, "sum, mean, max, min"),
         (lambda: nh.spmm(G, np.ones(2), reduce=None), ValueError, "found 'None'"),

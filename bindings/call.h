@@ -1,0 +1,16 @@
+// The one form in which Python sees an operator: its options bound, waiting for its arrays.
+#pragma once
+
+#include <nearhop/engine/recording.h>
+#include <pybind11/pybind11.h>
+
+namespace nearhop::python {
+
+struct Call {
+  TensorFunction function;
+};
+
+/// Call.run for plain results; Call.record and Tape.backward for another framework's autograd.
+void bind_call(pybind11::module_& module);
+
+}  // namespace nearhop::python

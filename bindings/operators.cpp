@@ -1,0 +1,131 @@
+#include "operators.h"
+
+#include <nearhop/nearhop.h>
+#include <pybind11/stl.h>
+
+#include "arrays.h"
+#include "call.h"
+
+namespace nearhop::python {
+namespace {
+
+namespace py = pybind11;
+using Count = std::optional<std::int64_t>;
+
+// For an operator with one result.
+template <class Function>
+Call call_of(Function function) {
+  return {[function = std::move(function)](Inputs in) { return std::vector{function(in)}; }};
+}
+
+Call spmm_call(const Graph& graph, std::string_view message, std::string_view reduce,
+               Count feature_tile, Count source_block, std::optional<bool> schedule) {
+  return call_of([graph, message = parse_message(message), reduce = parse_reduce(reduce),
+                  tuning = SpmmTuning{feature_tile, source_block, schedule}](Inputs in) {
+    return spmm(graph, in[0],
+                {.weight = in[1], .message = message, .reduce = reduce, .tuning = tuning});
+  });
+}
+
+// The inputs are the operator's three tensors, and the edge features.
+Call attention_call(const Graph& graph, std::string_view score, std::optional<double> scale,
+                    double negative_slope, double dropout, bool return_weights) {
+  auto* const op = score == "gat_attention"     ? &gat_attention
+                   : score == "gatv2_attention" ? &gatv2_attention
+                                                : &attention;
+  return {[=](Inputs in) {
+    std::vector<Tensor> outputs(return_weights ? 2 : 1);
+    outputs[0] = op(graph, in[0], in[1], in[2],
+                    {.edge = in[3],
+                     .scale = scale,
+                     .negative_slope = negative_slope,
+                     .dropout = dropout,
+                     .weights = return_weights ? &outputs[1] : nullptr});
+    return outputs;
+  }};
+}
+
+// function(arguments, seed, needs_grad) returns the messages and, unless needs_grad is None, a
+// function from their gradient to those of the arguments. `captured` stands for whatever else
+// `function` differentiates by itself.
+Tensor call_message(const py::object& function, Inputs arguments, const Tensor& captured) {
+  std::optional<std::vector<bool>> needs_grad;
+  if (is_grad_enabled()) {
+    needs_grad.emplace();
+    for (const Tensor& argument : arguments) needs_grad->push_back(argument.requires_grad());
+  }
+  const py::gil_scoped_acquire acquire;
+  const auto [messages, pullback] =
+      function(to_numpy(arguments), next_random_key().bits(0), needs_grad)
+          .cast<std::pair<py::array, py::object>>();
+  std::vector<Tensor> inputs(arguments.begin(), arguments.end());
+  inputs.push_back(captured);
+  return with_backward(
+      "message", borrow(messages), inputs, [held = share(pullback)](Backward& pass) {
+        const Tensor grad = pass.take_grad();
+        const py::gil_scoped_acquire again;
+        const auto grads = borrow((*held)(to_numpy(grad)).cast<std::vector<OptionalArray>>());
+        for (int i = 0; i < std::ssize(grads); ++i) {
+          if (grads[i].defined()) pass.add_grad(i, grads[i]);
+        }
+      });
+}
+
+// The inputs are x_src, x_dst, edge, and the stand-in for captured tensors.
+Call propagate_call(const Graph& graph, py::object function, std::string_view reduce,
+                    Count block_edges) {
+  return call_of([graph, held = share(std::move(function)), reduce = parse_reduce(reduce),
+                  block_edges](Inputs in) {
+    const auto message = [held, captured = in[3]](const auto&... arguments) {
+      return call_message(*held, std::array{arguments...}, captured);
+    };
+    return propagate(graph, message, in[0], {in[1], in[2], reduce, block_edges});
+  });
+}
+
+std::pair<Graph, Call> gcn_weights_call(const Graph& graph, bool add_self_loops, bool improved) {
+  const GcnOptions options{.add_self_loops = add_self_loops, .improved = improved};
+  return {add_self_loops ? replace_self_loops(graph).graph : graph.unweighted(),
+          call_of([=](Inputs in) { return gcn_weights(graph, in[0], options).weight; })};
+}
+
+void bind_indexing(py::module_& module) {
+  module.def("gather", [] { return call_of([](Inputs in) { return gather(in[0], in[1]); }); });
+  module.def("scatter", [](Count size, std::string_view name) {
+    return call_of([size, reduce = parse_reduce(name)](Inputs in) {
+      return scatter(in[0], in[1], size, reduce);
+    });
+  });
+  module.def("scatter_softmax",
+             [] { return call_of([](Inputs in) { return scatter_softmax(in[0], in[1]); }); });
+  module.def("segment_reduce", [](std::string_view name) {
+    return call_of(
+        [reduce = parse_reduce(name)](Inputs in) { return segment_reduce(in[0], in[1], reduce); });
+  });
+  module.def("segment_softmax",
+             [] { return call_of([](Inputs in) { return segment_softmax(in[0], in[1]); }); });
+  module.def("segment_matmul",
+             [] { return call_of([](Inputs in) { return segment_matmul(in[0], in[1], in[2]); }); });
+  module.def("relation_matmul", [] {
+    return call_of([](Inputs in) { return relation_matmul(in[0], in[1], in[2]); });
+  });
+}
+
+}  // namespace
+
+void bind_operators(py::module_& module) {
+  module.def("spmm", &spmm_call);
+  module.def("sddmm", [](const Graph& graph, std::string_view name) {
+    return call_of(
+        [graph, op = parse_edge_op(name)](Inputs in) { return sddmm(graph, in[0], in[1], op); });
+  });
+  module.def("edge_softmax", [](const Graph& graph) {
+    return call_of([graph](Inputs in) { return edge_softmax(graph, in[0]); });
+  });
+  module.def("attention", &attention_call);
+  module.def("propagate", &propagate_call);
+  module.def("gcn_weights", &gcn_weights_call);
+  bind_indexing(module);
+}
+
+}  // namespace nearhop::python
