@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-# Keeps freed memory, on huge pages. It nearly doubles the speed of the peers.
+# Keeps freed memory, on huge pages. It nearly doubles the speed of the peers. nearhop has a pool
+# of its own, but its torch inputs should lie on the same kind of pages as theirs.
 WARM_ALLOCATOR = (
     "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=20000000000"
 )
@@ -28,7 +29,7 @@ class WorkerProcess:
     def __init__(self, python: str, library: str, threads: int, warm: bool = True) -> None:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
         environment |= {"OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"}
-        if warm and library != "nearhop":
+        if warm:
             environment["GLIBC_TUNABLES"] = WARM_ALLOCATOR
         self.library = library
         self.process = subprocess.Popen(

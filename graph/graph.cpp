@@ -16,6 +16,19 @@ struct Graph::Matrix {
   Memo memo;
 };
 
+// What the handles with one structure and one edge order share, whatever their weights.
+struct Graph::Order {
+  static std::shared_ptr<const Order> of(Tensor numbers) {
+    if (!numbers.defined()) return nullptr;
+    auto order = std::make_shared<Order>();
+    order->numbers = std::move(numbers);
+    return order;
+  }
+
+  Tensor numbers;
+  Memo memo;
+};
+
 namespace {
 
 // A copy that later edits by the caller cannot reach, in either direction.
@@ -40,7 +53,7 @@ Graph::Graph()
                                               Tensor::empty({{0}, DType::kInt32}))) {}
 
 Graph::Graph(std::shared_ptr<const Structure> structure, Tensor csr_weight, Tensor edge_order)
-    : edge_order_(std::move(edge_order)) {
+    : order_(Order::of(std::move(edge_order))) {
   auto matrix = std::make_shared<Matrix>();
   matrix->structure = std::move(structure);
   matrix->weight = std::move(csr_weight);
@@ -92,11 +105,11 @@ bool Graph::is_symmetric() const {
 }
 
 EdgeList Graph::edges() const {
-  return {private_copy(structure().src(), edge_order_, unpermute),
-          unpermute(expand_offsets(structure().offsets()), edge_order_)};
+  return {private_copy(structure().src(), edge_order(), unpermute),
+          unpermute(expand_offsets(structure().offsets()), edge_order())};
 }
 
-Tensor Graph::weight() const { return private_copy(csr_weight(), edge_order_, unpermute); }
+Tensor Graph::weight() const { return private_copy(csr_weight(), edge_order(), unpermute); }
 
 Tensor Graph::in_degrees() const {
   const CsrView csr(structure());
@@ -106,9 +119,19 @@ Tensor Graph::in_degrees() const {
   return degrees;
 }
 
-Graph Graph::in_order(Tensor edge_order) const {
+const Tensor& Graph::edge_order() const {
+  static const Tensor identity;
+  return order_ != nullptr ? order_->numbers : identity;
+}
+
+const Tensor& Graph::edge_positions() const {
+  if (order_ == nullptr) return edge_order();
+  return order_->memo.get("inverse", [&] { return inverse_of(order_->numbers); });
+}
+
+Graph Graph::in_order(std::shared_ptr<const Order> order) const {
   Graph result = *this;
-  result.edge_order_ = std::move(edge_order);
+  result.order_ = std::move(order);
   return result;
 }
 
@@ -116,19 +139,19 @@ Graph Graph::sorted() const { return in_order({}); }
 
 Graph Graph::with_weight(const Tensor& weight) const {
   check_constant_weight("with_weight", weight, num_edges());
-  return Graph(shared_structure(), private_copy(weight, edge_order_, permute), edge_order_);
+  return Graph(shared_structure(), private_copy(weight, edge_order(), permute)).in_order(order_);
 }
 
 Graph Graph::unweighted() const {
   if (!is_weighted()) return *this;
-  return memo().get("unweighted", [&] { return Graph(shared_structure()); }).in_order(edge_order_);
+  return memo().get("unweighted", [&] { return Graph(shared_structure()); }).in_order(order_);
 }
 
 Graph Graph::to(DType dtype) const {
   if (!is_weighted() || csr_weight().dtype() == dtype) return *this;
   require(is_floating(dtype), "to", "a graph's weights must stay floating, found {}", dtype);
   const auto convert = [&] { return Graph(shared_structure(), csr_weight().to(dtype)); };
-  return memo().get("converted", static_cast<int>(dtype), convert).in_order(edge_order_);
+  return memo().get("converted", static_cast<int>(dtype), convert).in_order(order_);
 }
 
 Graph Graph::to(Device device) const {
@@ -145,8 +168,9 @@ Graph Graph::transposed() const {
     matrix->transposed_from = matrix_;
     return matrix;
   };
-  Graph result =
-      in_order(edge_order_.defined() ? permute(edge_order_, reverse.order) : reverse.order);
+  const auto renumber = [&] { return Order::of(permute(order_->numbers, reverse.order)); };
+  Graph result = in_order(order_ != nullptr ? order_->memo.get("transposed", renumber)
+                                            : Order::of(reverse.order));
   result.matrix_ = matrix_->transposed_from.lock();
   if (result.matrix_ == nullptr) result.matrix_ = memo().get("transposed", transpose_weights);
   return result;

@@ -60,7 +60,7 @@ class Graph {
 
   /// The same graph with CSR order as its edge order, so that values per edge need no permuting.
   Graph sorted() const;
-  /// Edge i of the result is edge i reversed. Remembered; free to ask again of a sorted() graph.
+  /// Edge i of the result is edge i reversed. Remembered.
   Graph transposed() const;
 
   // For operators and transforms. These are the graph's own arrays, and must not be written.
@@ -68,17 +68,20 @@ class Graph {
   const std::shared_ptr<const Structure>& shared_structure() const;
   const Tensor& csr_weight() const;
   /// For each position in CSR order, the caller's number for that edge; undefined if they agree.
-  const Tensor& edge_order() const { return edge_order_; }
+  const Tensor& edge_order() const;
+  /// Its inverse: each edge's position in CSR order. Remembered.
+  const Tensor& edge_positions() const;
   /// Holds what is derived from the structure and the weights together.
   const Memo& memo() const;
 
  private:
   struct Matrix;
+  struct Order;
 
-  Graph in_order(Tensor edge_order) const;
+  Graph in_order(std::shared_ptr<const Order> order) const;
 
   std::shared_ptr<const Matrix> matrix_;
-  Tensor edge_order_;
+  std::shared_ptr<const Order> order_;  // null for CSR order
 };
 
 }  // namespace nearhop

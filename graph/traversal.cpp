@@ -34,6 +34,7 @@ Traversal cut_rows(const CsrView& csr, std::span<const NodeId> order) {
         {static_cast<NodeId>(dst), result.num_pieces, ceil_div(csr.degree(dst), kMaxPieceEdges)});
     const std::int64_t end = csr.offsets[dst + 1];
     for (std::int64_t e = csr.offsets[dst]; e < end; e += kMaxPieceEdges) {
+      result.hub_of_piece.push_back(static_cast<std::int32_t>(result.hubs.size() - 1));
       *next++ = whole(e, ~result.num_pieces++, std::min(kMaxPieceEdges, end - e));
     }
   }

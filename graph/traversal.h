@@ -43,12 +43,16 @@ struct Traversal {
   };
 
   std::int64_t num_tasks() const { return std::ssize(tasks) - 1; }
+  NodeId dst_of(const Segment& segment) const {
+    return segment.target >= 0 ? segment.target : hubs[hub_of_piece[~segment.target]].dst;
+  }
 
   Buffer<Segment> segments;
   Tensor src;  // the segments' sources, end to end
   std::vector<Task> tasks;
   std::vector<Hub> hubs;
   std::int64_t num_pieces = 0;
+  std::vector<std::int32_t> hub_of_piece;
   std::int64_t num_slots = 0;  // that any one task uses; 0 without source blocks
   bool in_csr_order = true;
 };

@@ -2,7 +2,7 @@ nearhop_add_library(ops
   SOURCES
     attention/attention.cpp attention/cpu.cpp attention/scores_cpu.cpp
     concat/concat.cpp
-    edges/dropout_cpu.cpp edges/walk.cpp
+    edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp
     elementwise/cpu.cpp elementwise/elementwise.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/fused.cpp
     index/cpu.cpp index/gather.cpp index/segment.cpp
@@ -11,7 +11,7 @@ nearhop_add_library(ops
     normalize/gcn_weights.cpp
     propagate/blocks.cpp propagate/probe.cpp propagate/propagate.cpp
     rows/combine_cpu.cpp rows/dots_cpu.cpp
-    sddmm/cpu.cpp sddmm/sddmm.cpp
+    sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
     simd/simd.cpp
     softmax/cpu.cpp softmax/rows_cpu.cpp softmax/softmax.cpp
     spmm/aggregation.cpp spmm/cpu.cpp spmm/cpu_plan.cpp spmm/message_cpu.cpp spmm/spmm.cpp

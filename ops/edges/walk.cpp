@@ -35,10 +35,7 @@ EdgeWalk::EdgeWalk(const Context& context, Graph graph, const WalkOptions& optio
       traversal_(nearhop::traversal(
           graph_.structure(),
           {.scheduled =
-               options.gathers && earns_schedule(graph_.structure(), row_bytes(options))})) {
-  for (const Hub& hub : traversal_.hubs)
-    hub_of_piece_.insert(hub_of_piece_.end(), hub.num_pieces, &hub);
-}
+               options.gathers && earns_schedule(graph_.structure(), row_bytes(options))})) {}
 
 std::int64_t EdgeWalk::threads_for(std::int64_t edges) const {
   constexpr std::int64_t kLinesPerThread = 48 << 10;  // about 30 microseconds
@@ -74,14 +71,14 @@ EdgeBatch::EdgeBatch(const EdgeWalk& walk, TaskQueue& queue, std::int64_t tasks_
       tasks_per_run_(tasks_per_run),
       // A kernel passes over a few arrays of that width, and returns to some of them.
       target_size_(std::clamp<std::int64_t>(cache_sizes().core / 8 / (row_bytes(walk.options_) + 1),
-                                            16, 512)),
+                                            16, 2048)),
       capacity_(std::min(target_size_ + kMaxPieceEdges, walk.graph_.num_edges())) {}
 
 void EdgeBatch::start_run(std::int64_t run) {
   const Traversal& traversal = walk_.traversal_;
   if (tasks_per_run_ == 0) {
     const CsrView csr(walk_.graph_.structure());
-    const Hub& hub = *walk_.hub_of_piece_[run];
+    const Hub& hub = traversal.hubs[traversal.hub_of_piece[run]];
     piece_.first_edge = csr.offsets[hub.dst] + (run - hub.first_piece) * kMaxPieceEdges;
     piece_.target = static_cast<std::int32_t>(~run);
     piece_.length = std::min(kMaxPieceEdges, csr.offsets[hub.dst + 1] - piece_.first_edge);
@@ -118,10 +115,6 @@ bool EdgeBatch::next() {
   return true;
 }
 
-NodeId EdgeBatch::dst_of(const Segment& segment) const {
-  return segment.target >= 0 ? segment.target : walk_.hub_of_piece_[~segment.target]->dst;
-}
-
 template <class Fill>
 const std::int64_t* EdgeBatch::filled(Index& index, const Fill& fill) {
   if (index.rows == nullptr)
@@ -140,13 +133,13 @@ Rows EdgeBatch::at_dst(const Rows& whole) {
   if (!is_in_csr_order()) {
     dispatch_float(walk_.dtype(), [&]<class T>() {
       for (const Segment& segment : segments_) {
-        prefetch_row(whole.matrix.row<T>(dst_of(segment)), whole.cols);
+        prefetch_row(whole.matrix.row<T>(walk_.traversal_.dst_of(segment)), whole.cols);
       }
     });
   }
   const auto fill = [&](std::int64_t* rows) {
     for (const Segment segment : segments_) {
-      const std::int64_t dst = dst_of(segment);
+      const std::int64_t dst = walk_.traversal_.dst_of(segment);
       for (std::int64_t i = 0; i < segment.length; i += kFillStep) {
         std::fill_n(rows + i, kFillStep, dst);
       }
@@ -170,9 +163,17 @@ const std::int64_t* EdgeBatch::position_index() {
 const std::int64_t* EdgeBatch::edge_index() {
   const Tensor& order = walk_.graph_.edge_order();
   return filled(edge_index_, [&](std::int64_t* rows) {
-    if (!is_in_csr_order()) return look_up(order, position_index(), size_, rows);
     dispatch_index(order.dtype(), [&]<class Id>() {
-      std::copy_n(order.data<Id>() + segments_.front().first_edge, size_, rows);
+      const Id* const ids = order.data<Id>();
+      if (is_in_csr_order()) {
+        std::copy_n(ids + segments_.front().first_edge, size_, rows);
+        return;
+      }
+      for (const Segment& segment : segments_) {
+        prefetch(ids + segment.first_edge);
+        prefetch(ids + segment.first_edge + segment.length);
+      }
+      look_up(order, position_index(), size_, rows);
     });
   });
 }

@@ -50,7 +50,6 @@ class EdgeWalk {
   Graph graph_;
   WalkOptions options_;
   const Traversal& traversal_;
-  std::vector<const Hub*> hub_of_piece_;
 };
 
 class EdgeBatch {
@@ -110,7 +109,6 @@ class EdgeBatch {
 
   bool is_in_csr_order() const { return walk_.traversal_.in_csr_order || tasks_per_run_ == 0; }
   void start_run(std::int64_t run);
-  NodeId dst_of(const Segment& segment) const;
   template <class Fill>
   const std::int64_t* filled(Index& index, const Fill& fill);
   const std::int64_t* position_index();

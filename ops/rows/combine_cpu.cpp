@@ -4,6 +4,8 @@
 #include <nearhop/ops/rows/prefetch.h>
 #include <nearhop/ops/simd/targets.h>
 
+#include <numeric>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nearhop/ops/rows/combine_cpu.cpp"
 #include <hwy/foreach_target.h>
@@ -69,6 +71,48 @@ HWY_NOINLINE void combine_rows(D d, const CombineArgs& given) {
   if (streams) hwy::FlushStream();
 }
 
+// For rows of one or two short vectors, where the tests of the loop above would be most of the
+// work. All operands are read through an index, and prefetched a chunk at a time.
+template <Combine kOp, class T, class D>
+HWY_NOINLINE void combine_short_rows(D d, const CombineArgs& args) {
+  constexpr std::int64_t kChunk = 64;
+  static constexpr auto kCounting = [] {
+    std::array<std::int64_t, kChunk> numbers{};
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+  }();
+  const std::int64_t last = args.out.cols - kLanes<D>;
+  const auto slope = splat(d, args.negative_slope);
+  const auto fetch = [&](const Rows& rows, std::int64_t begin) {
+    const std::int64_t end = rows.is_scattered ? std::min(begin + kChunk, args.count) : 0;
+    for (; begin < end; ++begin) prefetch(rows.matrix.row<T>(rows.index[begin]));
+  };
+  const auto chunk = [](auto rows, std::int64_t begin) {
+    if (rows.index != nullptr) return std::pair(rows.matrix, rows.index + begin);
+    rows.matrix.data = rows.matrix.template row<T>(begin);
+    return std::pair(rows.matrix, kCounting.data());
+  };
+  for (std::int64_t begin = -kChunk; begin < args.count; begin += kChunk) {
+    fetch(args.a, begin + kChunk);
+    if (kOp != Combine::kCopy) fetch(args.b, begin + kChunk);
+    fetch(args.out, begin + kChunk);
+    if (begin < 0) continue;
+    const auto [a, a_index] = chunk(args.a, begin);
+    const auto [b, b_index] = chunk(kOp == Combine::kCopy ? args.a : args.b, begin);
+    const auto [out, out_index] = chunk(args.out, begin);
+    for (std::int64_t i = 0, count = std::min(kChunk, args.count - begin); i < count; ++i) {
+      const T* const a_row = a.template row<T>(a_index[i]);
+      const T* const b_row = b.template row<T>(b_index[i]);
+      T* const out_row = out.template row<T>(out_index[i]);
+      const auto head = evaluate<kOp>(load(d, a_row), load(d, b_row), slope);
+      if (last > 0)
+        store(d, evaluate<kOp>(load(d, a_row + last), load(d, b_row + last), slope),
+              out_row + last);
+      store(d, head, out_row);
+    }
+  }
+}
+
 template <Combine kOp, class T>
 void combine_as(const CombineArgs& args) {
   if constexpr (kOp >= Combine::kAdd && kOp <= Combine::kDiv) {
@@ -77,7 +121,13 @@ void combine_as(const CombineArgs& args) {
                            [&](auto d) { combine_rows<kOp, true, T>(d, args); });
     }
   }
-  with_lanes<T>(args.out.cols, [&](auto d) { combine_rows<kOp, false, T>(d, args); });
+  with_lanes<T>(args.out.cols, [&]<class D>(D d) {
+    if constexpr (kLanes<D> < kLanes<Tag<T>>) {
+      combine_short_rows<kOp, T>(d, args);
+    } else {
+      combine_rows<kOp, false, T>(d, args);
+    }
+  });
 }
 
 }  // namespace

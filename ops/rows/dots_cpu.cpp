@@ -1,5 +1,3 @@
-// Adding up the lanes of one vector costs more than the products in it. So each dot product leaves
-// its lanes in a buffer, and those of many are added up together, a pair of vectors at a time.
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/rows/prefetch.h>
 #include <nearhop/ops/simd/targets.h>
@@ -10,24 +8,11 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/rows/dots_cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/simd/vector-inl.h>
+#include <nearhop/ops/simd/lane_sums-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
-
-// Lane i of the result is the sum of the i-th run of kGroup values.
-template <std::int64_t kGroup, class D>
-HWY_INLINE hn::Vec<D> sums_of_groups(D d, const hn::TFromD<D>* values) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (kGroup > 1) {
-    const auto low = sums_of_groups<kGroup / 2>(d, values);
-    const auto high = sums_of_groups<kGroup / 2>(d, values + kGroup / 2 * kLanes<D>);
-    return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
-  }
-#endif
-  return hn::Load(d, values);
-}
 
 // Takes the lanes of unfinished dot products, `group` for each, and writes out their sums.
 template <class T>
@@ -72,24 +57,39 @@ HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_col
   const auto is_repeated = hn::FirstN(d, vectors * kLanes<D> - run_cols);
   const bool straddles = !has_aligned_rows(args.b.matrix.row<T>(0), args.b.matrix.ld);
   const RowsAhead<T> ahead(args.b, args.count);
+  const std::int64_t cols = args.b.cols;
+
+  // Finding the rows of a chunk first leaves the loop over them enough registers.
+  constexpr std::int64_t kChunk = 32;
+  const T* a_rows[kChunk];
+  const T* b_rows[kChunk];
+  const T* later_rows[kChunk];
   auto* next = sums.begin();
-  for (std::int64_t i = 0; i < args.count; ++i) {
-    const T* const a = args.a.row<T>(i);
-    const T* const b = args.b.row<T>(i);
-    const T* const later = ahead[i];
-    for (std::int64_t col = 0; col < args.b.cols; col += run_cols) {
-      auto sum = hn::IfThenZeroElse(is_repeated,
-                                    hn::Mul(load(d, a + col + last), load(d, b + col + last)));
-      for (std::int64_t j = col; j < col + (vectors - 1) * kLanes<D>; j += kLanes<D>) {
-        hwy::Prefetch(later + j);
-        sum = hn::MulAdd(load(d, a + j), load(d, b + j), sum);
+  for (std::int64_t first = 0; first < args.count; first += kChunk) {
+    const std::int64_t count = std::min(kChunk, args.count - first);
+    for (std::int64_t i = 0; i < count; ++i) a_rows[i] = args.a.row<T>(first + i);
+    for (std::int64_t i = 0; i < count; ++i) b_rows[i] = args.b.row<T>(first + i);
+    for (std::int64_t i = 0; i < count; ++i) later_rows[i] = ahead[first + i];
+    for (std::int64_t i = 0; i < count; ++i) {
+      const T* a = a_rows[i];
+      const T* b = b_rows[i];
+      const T* later = later_rows[i];
+      if (straddles) prefetch(later + cols - 1);
+      for (const T* const end = a + cols; a != end;
+           a += run_cols, b += run_cols, later += run_cols) {
+        auto sum = hn::Mul(load(d, a + last), load(d, b + last));
+        if (kVectors != 1) sum = hn::IfThenZeroElse(is_repeated, sum);
+        prefetch(later);
+#pragma GCC unroll 4
+        for (std::int64_t v = 1; v < vectors; ++v) {
+          prefetch(later + v * kLanes<D>);
+          sum = hn::MulAdd(load(d, a + (v - 1) * kLanes<D>), load(d, b + (v - 1) * kLanes<D>), sum);
+        }
+        hn::Store(sum, d, next);
+        next += kLanes<D>;
+        if (HWY_UNLIKELY(next == sums.end())) sums.flush(std::exchange(next, sums.begin()));
       }
-      hwy::Prefetch(later + col + (vectors - 1) * kLanes<D>);
-      hn::Store(sum, d, next);
-      next += kLanes<D>;
-      if (next == sums.end()) sums.flush(std::exchange(next, sums.begin()));
     }
-    if (straddles) hwy::Prefetch(later + args.b.cols - 1);
   }
   sums.flush(next);
 }

@@ -11,11 +11,17 @@ namespace nearhop::cpu {
 /// The most rows that a loop looks ahead.
 inline constexpr std::int64_t kMaxRowsAhead = 64;
 
+[[gnu::always_inline]] inline void prefetch(const void* address) {
+  __builtin_prefetch(address);
+  // Without this, GCC deletes any function or lambda that does nothing but prefetch.
+  asm volatile("");
+}
+
 template <class T>
 [[gnu::always_inline]] inline void prefetch_row(const T* row, std::int64_t cols) {
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
-  for (std::int64_t col = 0; col < cols - 1; col += kPerLine) __builtin_prefetch(row + col);
-  __builtin_prefetch(row + cols - 1);
+  for (std::int64_t col = 0; col < cols - 1; col += kPerLine) prefetch(row + col);
+  prefetch(row + cols - 1);
 }
 
 template <class T>

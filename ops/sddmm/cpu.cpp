@@ -1,4 +1,4 @@
-#include <nearhop/ops/edges/walk.h>
+#include <nearhop/ops/edges/results.h>
 #include <nearhop/ops/sddmm/kernels.h>
 
 namespace nearhop::cpu {
@@ -19,13 +19,23 @@ Combine combine_for(EdgeOp op) {
   }
 }
 
-void dot_products(const SddmmArgs& args, EdgeBatch& batch) {
-  const MutableRows scratch = batch.scratch(args.out.cols);
-  while (batch.next()) {
-    const MutableRows out = batch.at_edge(args.out);
-    batch.dots(out.is_dense() ? out : scratch, batch.at_dst(args.x_dst), batch.at_src(args.x_src));
-    if (!out.is_dense()) batch.copy(out, scratch);
+void dot_products(const Context& context, SddmmArgs args) {
+  const EdgeResults results(context, *args.graph, args.dtype, args.out);
+  if (args.out.cols == 1 && args.x_src.cols > 0) {
+    args.out = results.rows();
+    dot_in_csr_order(context, args);
+  } else {
+    EdgeWalk(context, *args.graph, {args.dtype, args.x_src.cols}).run([&](EdgeBatch& batch) {
+      const MutableRows scratch = batch.scratch(args.out.cols);
+      while (batch.next()) {
+        const MutableRows out = results.of(batch);
+        batch.dots(out.is_dense() ? out : scratch, batch.at_dst(args.x_dst),
+                   batch.at_src(args.x_src));
+        if (!out.is_dense()) batch.copy(out, scratch);
+      }
+    });
   }
+  results.finish();
 }
 
 void element_wise(const SddmmArgs& args, EdgeBatch& batch) {
@@ -45,12 +55,9 @@ void element_wise(const SddmmArgs& args, EdgeBatch& batch) {
 }  // namespace
 
 void sddmm(const Context& context, const SddmmArgs& args) {
-  const std::int64_t width = std::max(args.x_src.cols, args.x_dst.cols);
-  const EdgeWalk walk(context, *args.graph, {args.dtype, width, args.x_src.exists()});
-  walk.run([&](EdgeBatch& batch) {
-    if (args.op == EdgeOp::kDot) return dot_products(args, batch);
-    element_wise(args, batch);
-  });
+  if (args.op == EdgeOp::kDot) return dot_products(context, args);
+  const EdgeWalk walk(context, *args.graph, {args.dtype, args.out.cols, args.x_src.exists()});
+  walk.run([&](EdgeBatch& batch) { element_wise(args, batch); });
 }
 
 }  // namespace nearhop::cpu

@@ -17,6 +17,8 @@ struct SddmmArgs {
 
 namespace cpu {
 void sddmm(const Context& context, const SddmmArgs& args);
+/// Its path for dot products of one head, which writes `out` in CSR order.
+void dot_in_csr_order(const Context& context, const SddmmArgs& args);
 }  // namespace cpu
 
 }  // namespace nearhop

@@ -1,3 +1,4 @@
+#include <nearhop/ops/edges/results.h>
 #include <nearhop/ops/softmax/kernels.h>
 #include <nearhop/ops/softmax/row_softmax.h>
 
@@ -56,15 +57,17 @@ void edge_softmax(const Context& context, const EdgeSoftmaxArgs& args) {
   if (heads == 0) return;
   const EdgeWalk walk(context, *args.graph, {args.dtype, heads, /*gathers=*/false});
   RowSoftmax softmax(walk, heads);
+  const EdgeResults results(context, *args.graph, args.dtype, args.out);
   softmax.run([&](EdgeBatch& batch) {
     const MutableRows weights = batch.scratch(heads);
     const MutableRows spare = batch.scratch(heads);
     while (batch.next()) {
       batch.copy(weights, batch.at_edge(args.scores));
       softmax.normalize(batch, weights, spare);
-      if (!softmax.is_surveying()) batch.copy(batch.at_edge(args.out), weights);
+      if (!softmax.is_surveying()) batch.copy(results.of(batch), weights);
     }
   });
+  results.finish();
 }
 
 void edge_softmax_grad(const Context& context, const EdgeSoftmaxGradArgs& args) {
@@ -72,6 +75,7 @@ void edge_softmax_grad(const Context& context, const EdgeSoftmaxGradArgs& args) 
   if (heads == 0) return;
   const EdgeWalk walk(context, *args.graph, {args.dtype, heads, /*gathers=*/false});
   RowSoftmax softmax(walk, heads);
+  const EdgeResults results(context, *args.graph, args.dtype, args.grad_scores);
   softmax.run([&](EdgeBatch& batch) {
     const MutableRows weights = batch.scratch(heads);
     const MutableRows grad = batch.scratch(heads);
@@ -80,9 +84,10 @@ void edge_softmax_grad(const Context& context, const EdgeSoftmaxGradArgs& args) 
       batch.copy(weights, batch.at_edge(args.weights));
       batch.copy(grad, batch.at_edge(args.grad));
       softmax.differentiate(batch, result, weights, grad);
-      if (!softmax.is_surveying()) batch.copy(batch.at_edge(args.grad_scores), result);
+      if (!softmax.is_surveying()) batch.copy(results.of(batch), result);
     }
   });
+  results.finish();
 }
 
 }  // namespace nearhop::cpu

@@ -10,46 +10,11 @@
 #include <hwy/foreach_target.h>
 
 #include <nearhop/ops/spmm/strip-inl.h>
+#include <nearhop/ops/spmm/tiles-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
-
-// Some columns of x, where they lie or in a packed copy.
-template <class T>
-struct Tile {
-  const T* x;
-  std::int64_t ld;
-  bool is_packed;
-  std::int64_t col;
-  std::int64_t cols;
-};
-
-template <class T>
-std::int64_t packed_ld(std::int64_t cols) {
-  return round_up(cols, kCacheLine / sizeof(T));
-}
-
-// The last vector of a row overlaps the one before it in x, and has a place of its own in `packed`.
-template <class T>
-void pack_rows(const Tile<T> tile, std::int64_t begin, std::int64_t end, T* packed) {
-  const hn::ScalableTag<T> d;
-  const std::int64_t ld = packed_ld<T>(tile.cols);
-  for (std::int64_t row = begin; row < end; ++row) {
-    for (std::int64_t j = 0; j < tile.cols; j += kLanes<decltype(d)>) {
-      const std::int64_t col = std::min(j, tile.cols - kLanes<decltype(d)>);
-      hn::Store(hn::LoadU(d, tile.x + row * tile.ld + col), d, packed + row * ld + j);
-    }
-  }
-}
-
-// Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
-template <class T>
-std::int64_t lines_ahead(std::int64_t rows, std::int64_t ld, std::int64_t cols) {
-  const std::int64_t bytes = rows * ld * std::int64_t{sizeof(T)};
-  if (cols < kLanes<Tag<T>> && bytes <= 2 * cache_sizes().core) return 0;
-  return bytes > cache_sizes().shared / 2 ? 256 : 128;
-}
 
 template <class T>
 auto reducer_for(const SpmmArgs& args) {
@@ -59,21 +24,6 @@ auto reducer_for(const SpmmArgs& args) {
   if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin)
     return &reduce_strips<Max<true>, T>;
   return weighted ? &reduce_strips<Sum<true>, T> : &reduce_strips<Sum<false>, T>;
-}
-
-// The tasks from `first` up to `last`.
-template <class T>
-void reduce_tasks(const SpmmArgs& args, const Traversal& traversal, std::int64_t first,
-                  std::int64_t last, const Tile<T>& tile, Accumulator<T>* slots,
-                  const RowWriter<T>& writer) {
-  const Walk<T> walk{.begin = traversal.segments.data() + traversal.tasks[first].segment,
-                     .end = traversal.segments.data() + traversal.tasks[last].segment,
-                     .src = traversal.src.data<NodeId>() + traversal.tasks[first].edge,
-                     .weight = static_cast<const T*>(args.weight),
-                     .in_csr_order = traversal.in_csr_order,
-                     .edges_beyond = traversal.tasks.back().edge - traversal.tasks[last].edge,
-                     .lines_ahead = lines_ahead<T>(args.structure->num_src(), tile.ld, tile.cols)};
-  reducer_for<T>(args)(walk, {tile.x, tile.ld, tile.is_packed, tile.col, tile.cols, slots}, writer);
 }
 
 template <class T>
@@ -113,45 +63,25 @@ class TypedRowReducer final : public RowReducer {
 
 template <class T>
 void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& plan) {
-  const std::int64_t num_src = args.structure->num_src();
   const Traversal& order = traversal(*args.structure, plan.traversal);
   const RowWriter<T> writer(context, args, order);
-  const std::int64_t copy_size =
-      plan.packing == Packing::kNone ? 0 : num_src * packed_ld<T>(plan.tile);
-  const auto copies =
-      context.scratch<T>(copy_size * (plan.packing == Packing::kPerThread ? plan.threads : 1));
-  // Long runs of tasks keep the prefetches flowing, and short ones keep the threads level.
-  const std::int64_t num_tasks = order.num_tasks();
-  const std::int64_t task_edges = order.tasks.back().edge / num_tasks + 1;
-  const std::int64_t run =
-      std::min(ceil_div(65536, task_edges), ceil_div(num_tasks, 8L * plan.threads));
-
-  for (std::int64_t col = 0; col < args.width; col += plan.tile) {
-    const Tile<T> in_place{args.x.row<T>(0) + col, args.x.ld, false, col,
-                           std::min(plan.tile, args.width - col)};
-    const Packing packing = in_place.cols < kLanes<Tag<T>> ? Packing::kNone : plan.packing;
-    if (packing == Packing::kShared) {
-      parallel_for(num_src, grain_for(in_place.cols), [&](std::int64_t begin, std::int64_t end) {
-        pack_rows(in_place, begin, end, copies.data());
+  for_each_tile<T>(
+      context, *args.structure, plan, {args.x, args.width}, [&](const Tile<T>& tile, Runs& runs) {
+        const auto slots = context.scratch<Accumulator<T>>(
+            order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
+        while (const auto run = runs.next()) {
+          reducer_for<T>(args)(
+              {.begin = run->begin,
+               .end = run->end,
+               .src = run->src,
+               .weight = static_cast<const T*>(args.weight),
+               .in_csr_order = order.in_csr_order,
+               .edges_beyond = run->edges_beyond,
+               .lines_ahead = lines_ahead<T>(args.structure->num_src(), tile.ld, tile.cols)},
+              {tile.x, tile.ld, tile.is_packed, tile.col, tile.cols, slots.data()}, writer);
+        }
+        hwy::FlushStream();
       });
-    }
-    const auto worker = [&](TaskQueue& queue) {
-      auto index = queue.next();
-      if (!index) return;
-      T* const copy =
-          copies.data() + (packing == Packing::kPerThread ? queue.worker() * copy_size : 0);
-      if (packing == Packing::kPerThread) pack_rows(in_place, 0, num_src, copy);
-      const Tile<T> packed{copy, packed_ld<T>(in_place.cols), true, col, in_place.cols};
-      const auto slots = context.scratch<Accumulator<T>>(
-          order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
-      for (; index; index = queue.next()) {
-        reduce_tasks(args, order, *index * run, std::min((*index + 1) * run, num_tasks),
-                     packing == Packing::kNone ? in_place : packed, slots.data(), writer);
-      }
-      hwy::FlushStream();
-    };
-    run_workers(ceil_div(num_tasks, run), worker, plan.threads);
-  }
   writer.merge_hubs(order);
 }
 
@@ -191,7 +121,14 @@ std::unique_ptr<RowReducer> RowReducer::create(const EdgeWalk& walk, const RowRe
 
 void spmm(const Context& context, const SpmmArgs& args) {
   if (args.width == 0 || args.structure->num_dst() == 0) return;
-  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, plan_spmm(args));
+  // With source blocks a winner's position would have to be put aside too, and that is not worth a
+  // loop of its own.
+  const SpmmPlan plan = plan_spmm({args.dtype,
+                                   args.structure,
+                                   {args.x, args.width},
+                                   args.tuning,
+                                   /*can_block=*/args.winner.data == nullptr});
+  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, plan);
 }
 
 }  // namespace nearhop::cpu

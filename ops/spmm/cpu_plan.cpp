@@ -26,7 +26,7 @@ constexpr std::int64_t kWorkPerThread = 48 << 10;
 class CostModel {
  public:
   // Without a measured locality, sources are taken to be read at random.
-  CostModel(const SpmmArgs& args, const Locality* locality)
+  CostModel(const Gathering& args, const Locality* locality)
       : args_(args),
         locality_(locality),
         item_bytes_(static_cast<std::int64_t>(size_of(args.dtype))),
@@ -41,7 +41,7 @@ class CostModel {
         packs ? static_cast<double>(packed_lines(plan.tile)) : lines_in_place(plan.tile);
     // Where it lies, a tile takes as many of the cache's sets as whole rows would.
     const double row_bytes =
-        packs ? lines * kCacheLine : static_cast<double>(args_.width * item_bytes_);
+        packs ? lines * kCacheLine : static_cast<double>(args_.x.cols * item_bytes_);
     const double core_rows = 0.8 * static_cast<double>(cache_sizes().core) / row_bytes;
     const double shared_rows = 0.7 * static_cast<double>(cache_sizes().shared) / row_bytes / copies;
 
@@ -63,7 +63,7 @@ class CostModel {
                                    : kFarCopyCost;
     const double pass = num_edges_ * (kEdgeCost + lines * line) + segments * kSegmentCost +
                         (packs ? copies * num_src_ * lines * copied_line : 0);
-    return pass * static_cast<double>(ceil_div(args_.width, plan.tile));
+    return pass * static_cast<double>(ceil_div(args_.x.cols, plan.tile));
   }
 
   std::int64_t packed_lines(std::int64_t tile) const {
@@ -72,8 +72,8 @@ class CostModel {
 
   // The narrowest whole number of cache lines that covers the width in as few passes as `lines`.
   std::int64_t even_tile(std::int64_t lines) const {
-    const std::int64_t all = packed_lines(args_.width);
-    return std::min(args_.width, ceil_div(all, ceil_div(all, lines)) * kCacheLine / item_bytes_);
+    const std::int64_t all = packed_lines(args_.x.cols);
+    return std::min(args_.x.cols, ceil_div(all, ceil_div(all, lines)) * kCacheLine / item_bytes_);
   }
 
  private:
@@ -86,14 +86,14 @@ class CostModel {
     constexpr int kRows = 16;
     std::int64_t lines = 0;
     for (int row = 0; row < kRows; ++row) {
-      const std::int64_t start =
-          reinterpret_cast<std::intptr_t>(args_.x.data) + row * args_.x.ld * item_bytes_;
+      const std::int64_t start = reinterpret_cast<std::intptr_t>(args_.x.matrix.data) +
+                                 row * args_.x.matrix.ld * item_bytes_;
       lines += ceil_div(start % kCacheLine + tile * item_bytes_, kCacheLine);
     }
     return static_cast<double>(lines) / kRows;
   }
 
-  const SpmmArgs& args_;
+  const Gathering& args_;
   const Locality* locality_;
   std::int64_t item_bytes_;
   double num_src_;
@@ -103,20 +103,18 @@ class CostModel {
 
 }  // namespace
 
-SpmmPlan plan_spmm(const SpmmArgs& args) {
+SpmmPlan plan_spmm(const Gathering& args) {
   const Structure& structure = *args.structure;
   const SpmmTuning& tuning = args.tuning;
-  const std::int64_t row_bytes = args.width * static_cast<std::int64_t>(size_of(args.dtype));
+  const std::int64_t row_bytes = args.x.cols * static_cast<std::int64_t>(size_of(args.dtype));
   const bool is_reused = earns_schedule(structure, row_bytes);
   const bool scheduled = tuning.schedule.value_or(is_reused);
-  // A winner's position would have to be put aside too, and that is not worth a loop of its own.
-  const bool can_block = args.winner.data == nullptr;
-  const std::int64_t given_block = can_block ? tuning.source_block.value_or(0) : 0;
+  const std::int64_t given_block = args.can_block ? tuning.source_block.value_or(0) : 0;
   const std::int64_t work =
       (structure.num_edges() + 4 * structure.num_dst()) * ceil_div(row_bytes, kCacheLine);
   const SpmmPlan plain{
       .traversal = {scheduled, given_block < structure.num_src() ? given_block : 0},
-      .tile = std::min(tuning.feature_tile.value_or(args.width), args.width),
+      .tile = std::min(tuning.feature_tile.value_or(args.x.cols), args.x.cols),
       .packing = Packing::kNone,
       .threads =
           static_cast<int>(std::clamp<std::int64_t>(work / kWorkPerThread, 1, num_threads()))};
@@ -135,11 +133,11 @@ SpmmPlan plan_spmm(const SpmmArgs& args) {
       }
     }
   };
-  for (const std::int64_t lines : {cost.packed_lines(args.width), 16L, 8L, 4L, 2L}) {
+  for (const std::int64_t lines : {cost.packed_lines(args.x.cols), 16L, 8L, 4L, 2L}) {
     SpmmPlan plan = plain;
     if (!tuning.feature_tile) plan.tile = cost.even_tile(lines);
     consider(plan);
-    if (!is_reused || !can_block || tuning.source_block) continue;
+    if (!is_reused || !args.can_block || tuning.source_block) continue;
     // A power of two, so that many widths share few of the graph's remembered traversals.
     plan.traversal.source_block = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
         cache_sizes().core / (cost.packed_lines(plan.tile) * kCacheLine)));

@@ -18,6 +18,16 @@ struct SpmmPlan {
   int threads;
 };
 
-SpmmPlan plan_spmm(const SpmmArgs& args);
+/// A kernel that reads a row of x for each edge.
+struct Gathering {
+  DType dtype;
+  const Structure* structure;
+  Rows x;
+  SpmmTuning tuning;
+  /// Whether its rows can be interrupted by source blocks.
+  bool can_block = true;
+};
+
+SpmmPlan plan_spmm(const Gathering& args);
 
 }  // namespace nearhop::cpu

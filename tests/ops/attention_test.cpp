@@ -164,7 +164,7 @@ TEST(DotAttention, IsSddmmThenSoftmaxThenSpmm) {
   Tensor weights;
   const Tensor out =
       attention(graph, q, k, v, {.scale = 2, .weights = &weights, .epilogue = epilogue});
-  EXPECT_TRUE(same_bits(weights, expected));
+  EXPECT_TRUE(close(values(weights), values(expected)));
   EXPECT_TRUE(
       close(values(out), values(spmm(graph, v, {.weight = expected, .epilogue = epilogue}))));
 }

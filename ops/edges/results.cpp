@@ -1,0 +1,33 @@
+#include <nearhop/ops/edges/results.h>
+
+#include <array>
+
+namespace nearhop::cpu {
+
+EdgeResults::EdgeResults(const Context& context, const Graph& graph, DType dtype,
+                         const MutableRows& out)
+    : graph_(graph), dtype_(dtype), out_(out), rows_(out) {
+  const std::int64_t row_bytes = out.cols * static_cast<std::int64_t>(size_of(dtype));
+  if (!graph.edge_order().defined() || row_bytes > kCacheLine / 4) return;
+  staged_ = context.scratch<std::byte>(graph.num_edges() * row_bytes);
+  rows_ = {{staged_.data(), out.cols}, out.cols};
+}
+
+void EdgeResults::finish() const {
+  if (!is_staged()) return;
+  constexpr std::int64_t kChunk = 4096;
+  const Tensor& positions = graph_.edge_positions();
+  parallel_for(graph_.num_edges(), kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::array<std::int64_t, kChunk> index;
+    dispatch_index(positions.dtype(), [&]<class Index>() {
+      std::copy(positions.data<Index>() + begin, positions.data<Index>() + end, index.begin());
+    });
+    combine({dtype_,
+             Combine::kCopy,
+             end - begin,
+             out_.from(begin, dtype_),
+             {{staged_.data(), out_.cols}, out_.cols, index.data(), true}});
+  });
+}
+
+}  // namespace nearhop::cpu
