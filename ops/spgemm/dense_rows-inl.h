@@ -105,9 +105,15 @@ class DenseRows {
     std::uint8_t* const flags = flags_.data();
     std::uint32_t lowest = kMaxNodes;
     std::uint32_t highest = 0;
+    bool has_whole_row = false;
     const std::int64_t end = f.a.offsets[dst + 1];
     for (std::int64_t e = f.a.offsets[dst]; e < end; ++e) {
       if (f.b_outgrows_cache) b_.prefetch(f.upcoming(e, 2 * kAhead), f.upcoming(e, kAhead));
+      if (b_.is_whole(f.a.src[e])) {
+        mark_all(b_.bitmap(f.a.src[e]));
+        has_whole_row = true;
+        continue;
+      }
       const auto row = b_.row(f.a.src[e]);
       for (const RowBits::Word word : row) {
         word.set_in(marks);
@@ -117,7 +123,19 @@ class DenseRows {
       lowest = std::min(lowest, row.front().index);
       highest = std::max(highest, row.back().index);
     }
+    if (kFlags && has_whole_row) {
+      std::fill_n(flags, num_groups_, 1);
+      return {0, num_groups_ - 1};
+    }
     return {lowest / kWordsPerGroup, highest / kWordsPerGroup};
+  }
+
+  HWY_INLINE void mark_all(const std::uint8_t* bitmap) {
+    const hn::CappedTag<std::uint8_t, RowBits::kBytesPerStep> d;
+    auto* const marks = reinterpret_cast<std::uint8_t*>(marks_.data());
+    for (std::int64_t i = 0, end = b_.bitmap_bytes(); i < end; i += kLanes<decltype(d)>) {
+      store(d, hn::Or(load(d, marks + i), load(d, bitmap + i)), marks + i);
+    }
   }
 
   std::span<const std::int32_t> marked_blocks(std::span<const std::int32_t> groups) {

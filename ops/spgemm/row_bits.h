@@ -1,7 +1,7 @@
 // Internal: the rows of a structure as the nonzero words of a bitmap.
 //
 // A union of rows then takes one step per word instead of one per entry, and no step waits for the
-// one before it to store the same word.
+// one before it to store the same word. A crowded row is kept as the whole bitmap, for vectors.
 #pragma once
 
 #include <nearhop/engine/parallel.h>
@@ -32,14 +32,19 @@ class RowBits {
     std::uint32_t columns;
   };
 
+  /// A whole bitmap is padded to a multiple of this.
+  static constexpr std::int64_t kBytesPerStep = 32;
+
   RowBits(const Context& context, const CsrView& csr)
-      : offsets_(csr.offsets),
+      : bitmap_bytes_(round_up(ceil_div(csr.num_src, 8), kBytesPerStep)),
+        offsets_(csr.offsets),
         words_(context.scratch<Word>(csr.num_edges)),
         sizes_(context.scratch<std::int32_t>(csr.num_dst)) {
     const auto compress_rows = [&](std::int64_t begin, std::int64_t end) {
       std::int64_t total = 0;
       for (std::int64_t dst = begin; dst < end; ++dst) {
         total += sizes_[dst] = compress(csr.row(dst), words_.data() + offsets_[dst]);
+        if (is_crowded(sizes_[dst], csr.degree(dst))) store_whole(dst, csr.row(dst));
       }
       return total;
     };
@@ -50,7 +55,14 @@ class RowBits {
 
   double words_per_edge() const { return words_per_edge_; }
 
-  /// In increasing order.
+  std::int64_t bitmap_bytes() const { return bitmap_bytes_; }
+
+  bool is_whole(std::int64_t dst) const { return sizes_[dst] == kWhole; }
+  const std::uint8_t* bitmap(std::int64_t dst) const {
+    return reinterpret_cast<const std::uint8_t*>(words_.data() + offsets_[dst]);
+  }
+
+  /// Of a row that is not whole, in increasing order.
   std::span<const Word> row(std::int64_t dst) const {
     return {words_.data() + offsets_[dst], static_cast<std::size_t>(sizes_[dst])};
   }
@@ -63,6 +75,21 @@ class RowBits {
   }
 
  private:
+  static constexpr std::int32_t kWhole = -1;
+
+  // The bitmap must take no more steps than the words, and fit in the room that they have.
+  bool is_crowded(std::int64_t num_words, std::int64_t degree) const {
+    return degree > 0 && num_words * kBytesPerStep >= bitmap_bytes_ &&
+           degree * std::int64_t{sizeof(Word)} >= bitmap_bytes_;
+  }
+
+  void store_whole(std::int64_t dst, std::span<const NodeId> row) {
+    auto* const bytes = reinterpret_cast<std::uint8_t*>(words_.data() + offsets_[dst]);
+    std::fill_n(bytes, bitmap_bytes_, 0);
+    for (const NodeId column : row) bytes[column / 8] |= 1U << (column % 8);
+    sizes_[dst] = kWhole;
+  }
+
   // Without branches: each column rewrites the current word.
   static std::int32_t compress(std::span<const NodeId> row, Word* out) {
     std::int32_t size = 0;
@@ -77,6 +104,7 @@ class RowBits {
     return size;
   }
 
+  std::int64_t bitmap_bytes_;
   // A row's words start where its edges do, which saves a pass to count them.
   const std::int64_t* offsets_;
   Buffer<Word> words_;

@@ -76,6 +76,21 @@ TEST(Spgemm, IsRightForEveryNumberOfProductsInAShortRow) {
   check_product(a.graph().to(DType::kFloat64), b.graph(), {}, multiply(a, b), 0);
 }
 
+TEST(Spgemm, IsRightFromTheThinnestToTheMostCrowdedRowsOfB) {
+  // Row n of b has 8 n entries in runs of 4, and a adds one of the thinnest to it.
+  Edges a{.num_src = 24, .num_dst = 24};
+  Edges b{.num_src = 5000, .num_dst = 24};
+  for (std::int64_t n = 0; n < 24; ++n) {
+    a.src.insert(a.src.end(), {n, n % 3});
+    a.dst.insert(a.dst.end(), {n, n});
+    for (std::int64_t i = 0; i < 8 * n; ++i) {
+      b.src.push_back(4999 - i / 4 * 101 - i % 4);
+      b.dst.push_back(n);
+    }
+  }
+  check_product(a.graph(), b.graph(), {}, multiply(a, b), 0);
+}
+
 TEST(Spgemm, MixesAccumulatorsWhereSomeRowsAreThinlySpread) {
   // The first 80 rows of b have an entry each, far apart; the next has a run of 2^19.
   constexpr std::int64_t kRun = 1 << 19;
