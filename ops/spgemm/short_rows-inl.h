@@ -28,10 +28,10 @@ class ShortRows {
     sums_.fill(0);
   }
 
-  /// The first of `rows`, for as long as they are short and fit in a batch.
-  RowRange batch(RowRange rows) const {
+  /// The first of `rows`, for as long as they are that short and fit in a batch.
+  RowRange batch(RowRange rows, std::int64_t most_products) const {
     std::int64_t end = rows.begin;
-    for (std::int64_t slots = 0; end < rows.end && work_.of(end) <= kMostProducts; ++end) {
+    for (std::int64_t slots = 0; end < rows.end && work_.of(end) <= most_products; ++end) {
       slots += round_up(work_.of(end), kBlock);
       if (slots > kBatchSlots) break;
     }

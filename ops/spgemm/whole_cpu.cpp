@@ -14,6 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
+// The most products in a short row. Over few columns, dense rows have next to nothing to read out.
+template <class T>
+std::int64_t short_limit(const SpgemmOperands& operands) {
+  const bool is_narrow = operands.b->num_src() <= DenseRows<T>::kGroup;
+  return is_narrow ? kBlock : ShortRows<T>::kMostProducts;
+}
+
 template <class T>
 class WholeRows final : public RowSource<T> {
  public:
@@ -23,6 +30,7 @@ class WholeRows final : public RowSource<T> {
       : factors_(args.operands),
         work_(work),
         is_forced_(args.accumulator.has_value()),
+        short_limit_(short_limit<T>(args.operands)),
         short_(factors_, work),
         hash_(context, factors_),
         scratch_(context) {
@@ -62,12 +70,11 @@ class WholeRows final : public RowSource<T> {
 
   // A batch of short rows, or one long row.
   RowRange first_piece(RowRange rows) const {
-    return is_short(rows.begin) ? short_.batch(rows) : RowRange{rows.begin, rows.begin + 1};
+    return is_short(rows.begin) ? short_.batch(rows, short_limit_)
+                                : RowRange{rows.begin, rows.begin + 1};
   }
 
-  bool is_short(std::int64_t dst) const {
-    return !is_forced_ && work_.of(dst) <= ShortRows<T>::kMostProducts;
-  }
+  bool is_short(std::int64_t dst) const { return !is_forced_ && work_.of(dst) <= short_limit_; }
 
   // While reading the flags between the row's first and last column costs less than hashing would.
   bool is_dense(std::int64_t dst) const {
@@ -103,6 +110,7 @@ class WholeRows final : public RowSource<T> {
   Factors<T> factors_;
   const Workload& work_;
   bool is_forced_;
+  std::int64_t short_limit_;
   ShortRows<T> short_;
   std::unique_ptr<DenseRows<T>> dense_;
   HashRows<T> hash_;
@@ -113,11 +121,12 @@ class WholeRows final : public RowSource<T> {
 template <class T>
 bool uses_dense_rows(const SpgemmArgs& args, const Workload& work) {
   if (args.accumulator) return args.accumulator == RowAccumulator::kDense;
+  const std::int64_t limit = short_limit<T>(args.operands);
   const std::int64_t long_work = parallel_reduce(
       work.num_rows(), grain_for(1), std::int64_t{0}, [&](std::int64_t begin, std::int64_t end) {
         std::int64_t total = 0;
         for (std::int64_t dst = begin; dst < end; ++dst) {
-          total += work.of(dst) > ShortRows<T>::kMostProducts ? work.of(dst) : 0;
+          total += work.of(dst) > limit ? work.of(dst) : 0;
         }
         return total;
       });

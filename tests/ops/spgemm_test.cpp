@@ -58,7 +58,7 @@ TEST(Spgemm, IsRightForEveryNumberOfProductsInAShortRow) {
   // Row n of a takes the first n rows of b, which have one entry each, and row 71 + n takes a row
   // of n entries.
   Edges a{.num_src = 142, .num_dst = 142};
-  Edges b{.num_src = 40, .num_dst = 142};
+  Edges b{.num_src = 400, .num_dst = 142};
   const auto add = [](Edges& edges, std::int64_t src, std::int64_t dst) {
     edges.src.push_back(src);
     edges.dst.push_back(dst);
