@@ -39,9 +39,11 @@
 #include <nearhop/ops/loss/classification.h>
 #include <nearhop/ops/matmul/matmul.h>
 #include <nearhop/ops/matmul/relation.h>
+#include <nearhop/ops/multihop/multihop.h>
 #include <nearhop/ops/normalize/gcn_weights.h>
 #include <nearhop/ops/propagate/propagate.h>
 #include <nearhop/ops/sddmm/sddmm.h>
 #include <nearhop/ops/simd/simd.h>
 #include <nearhop/ops/softmax/softmax.h>
+#include <nearhop/ops/spgemm/spgemm.h>
 #include <nearhop/ops/spmm/spmm.h>

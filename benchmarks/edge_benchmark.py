@@ -1,8 +1,8 @@
 """SDDMM, edge softmax and attention from Python, beside each peer, on every graph of the suite."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from processes import WorkerProcess
 from race import Result, print_results, race
 from suite import Suite
 
+TABLES = ("sddmm", "softmax", "attention")
 ORDERS = {False: "edges in CSR order", True: "edges in random order"}
 ATTENTION = (("dot", 1, 64), ("dot", 4, 32), ("gat", 4, 32), ("gat", 8, 8), ("gatv2", 4, 32))
 
@@ -32,7 +33,7 @@ def tables_for(name: str, widths: Sequence[int]) -> list[tuple[str, bool, Cases]
 
 def run(
     suite: Suite,
-    workers: Sequence[WorkerProcess],
+    start_workers: Callable[[], AbstractContextManager[Sequence[WorkerProcess]]],
     graphs: Sequence[str],
     name: str,
     widths: Sequence[int],
@@ -43,11 +44,16 @@ def run(
             print(f"timing {name} on {graph}", file=sys.stderr)
             path = suite.csr(graph)
             num_edges = np.load(path)["offsets"][-1].item()
-            for column, (op, heads, width) in cases.items():
-                # Every peer stores edges x features for GATv2.
-                if op == "gatv2" and 4 * num_edges * heads * width >= MAX_MESSAGE_BYTES:
-                    continue
-                case: dict[str, Any] = {"op": op, "heads": heads, "width": width}
-                case |= {"path": str(path), "shuffled": shuffled}
-                results[graph][column] = race(workers, "set_case", "edge_contenders", case)
+            # Every peer stores edges x features for GATv2.
+            feasible = [
+                (column, {"op": op, "heads": heads, "width": width})
+                for column, (op, heads, width) in cases.items()
+                if op != "gatv2" or 4 * num_edges * heads * width < MAX_MESSAGE_BYTES
+            ]
+            # The peers' allocator keeps all that it has had, which attention makes gigabytes.
+            for group in [[case] for case in feasible] if name == "attention" else [feasible]:
+                with start_workers() as workers:
+                    for column, case in group:
+                        whole = case | {"path": str(path), "shuffled": shuffled}
+                        results[graph][column] = race(workers, "set_case", "edge_contenders", whole)
         print_results(title, results)

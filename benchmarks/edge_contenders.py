@@ -9,7 +9,7 @@ import numpy as np
 from spmm_contenders import Inputs, Methods
 
 # A way that stores edges x features holds several such arrays, so it is tried only up to this size.
-MAX_MESSAGE_BYTES = 2e9
+MAX_MESSAGE_BYTES = 1.2e9
 SLOPE = 0.2
 
 

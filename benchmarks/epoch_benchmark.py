@@ -13,7 +13,7 @@ from suite import Suite
 from tables import milliseconds, print_table
 
 ROUNDS = 3
-# The edge_index path stores edges x features, so it is tried on the small graph only.
+# The edge_index path stores edges x features, which for GCN and SAGE the CSR path does not.
 LARGE_METHODS = ("PyG CSR", "DGL")
 SMALL_METHODS = ("PyG edge_index", "PyG CSR", "PyG CSR, sparse x", "DGL")
 
@@ -27,11 +27,13 @@ class Epoch:
     input_dropout: float
     epochs: int
     methods: tuple[str, ...]
+    heads: int = 1
 
 
 EPOCHS = (
     Epoch("citation", "gcn", 3, 256, 0, 7, LARGE_METHODS),
     Epoch("citation", "sage", 3, 256, 0, 7, LARGE_METHODS),
+    Epoch("citation", "gat", 2, 32, 0, 9, ("PyG edge_index", *LARGE_METHODS), heads=4),
     Epoch("cora", "gcn", 2, 16, 0.5, 1000, SMALL_METHODS),
     Epoch("cora", "gcn", 2, 64, 0.5, 1000, SMALL_METHODS),
 )
@@ -42,6 +44,7 @@ def train(suite: Suite, epoch: Epoch, threads: int) -> tuple[dict[str, Any], int
         "model": epoch.model,
         "layers": epoch.layers,
         "hidden": epoch.hidden,
+        "heads": epoch.heads,
         "dropout": 0.5,
         "input-dropout": epoch.input_dropout,
         "epochs": epoch.epochs,
@@ -60,7 +63,10 @@ def train(suite: Suite, epoch: Epoch, threads: int) -> tuple[dict[str, Any], int
 
 
 def measure(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -> list[list[str]]:
-    case = {name: getattr(epoch, name) for name in ("model", "layers", "hidden", "input_dropout")}
+    case = {
+        name: getattr(epoch, name)
+        for name in ("model", "layers", "hidden", "heads", "input_dropout")
+    }
     case["path"] = str(suite.dataset(epoch.graph))
     libraries = {method: "dgl" if method == "DGL" else "torch" for method in epoch.methods}
     with ExitStack() as stack:
@@ -87,6 +93,7 @@ def measure(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -
     first = statistics.median(report["first_epoch_seconds"] for report, _ in runs)
     our_peak = max(peak for _, peak in runs)
     name = f"{epoch.graph}, {epoch.model}, {epoch.layers} x {epoch.hidden}"
+    name += f" x {epoch.heads} heads" if epoch.heads > 1 else ""
     ours_text = f"{milliseconds(ours)} (first {milliseconds(first)})"
     rows = [[name, "nearhop", ours_text, "", f"{our_peak / 2**20:,.0f}", ""]]
     for method in methods:

@@ -16,18 +16,31 @@ class Case:
     model: str
     layers: int
     hidden: int
+    heads: int
     input_dropout: float
 
 
+def attention_shapes(case: Case, sizes: list[int]) -> list[tuple[int, int, int]]:
+    """For each layer: the width of its input, that of a head, and the number of heads."""
+    *hidden, last = pairwise(sizes[1:])
+    return [(width, case.hidden, case.heads) for width, _ in hidden] + [(*last, 1)]
+
+
 def pyg_layers(case: Case, edges: Any, sizes: list[int], sparse: bool) -> tuple[Any, Any]:
-    from torch_geometric.nn import GCNConv, SAGEConv
+    from torch_geometric.nn import GATConv, GCNConv, SAGEConv
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
+    from torch_geometric.utils import add_self_loops, remove_self_loops, sort_edge_index
 
     size = sizes[0]
     weight = torch.ones(edges.shape[1])
     if case.model == "gcn":
         edges, weight = gcn_norm(edges, weight, size)
         convs = [GCNConv(*pair, normalize=False) for pair in pairwise(sizes[1:])]
+    elif case.model == "gat":
+        edges = add_self_loops(remove_self_loops(edges)[0], num_nodes=size)[0]
+        edges = sort_edge_index(edges, num_nodes=size, sort_by_row=False)
+        convs = [GATConv(*shape, add_self_loops=False) for shape in attention_shapes(case, sizes)]
+        weight = torch.ones(edges.shape[1])
     else:
         convs = [SAGEConv(*pair) for pair in pairwise(sizes[1:])]
     if not sparse:
@@ -45,10 +58,13 @@ def dgl_layers(case: Case, edges: Any, sizes: list[int]) -> tuple[Any, Any]:
     if case.model == "gcn":
         g = dgl.add_self_loop(g)
         convs = [dgl.nn.GraphConv(*pair) for pair in pairwise(sizes[1:])]
+    elif case.model == "gat":
+        g = dgl.add_self_loop(dgl.remove_self_loop(g))
+        convs = [dgl.nn.GATConv(*shape) for shape in attention_shapes(case, sizes)]
     else:
         convs = [dgl.nn.SAGEConv(*pair, "mean") for pair in pairwise(sizes[1:])]
     g.create_formats_()
-    return convs, lambda conv, x: conv(g, x)
+    return convs, lambda conv, x: conv(g, x).flatten(1)
 
 
 def training_step(case: Case, method: str) -> Callable[[], float]:
@@ -57,7 +73,7 @@ def training_step(case: Case, method: str) -> Callable[[], float]:
     edges, x = torch.tensor(arrays["edge_index"]).long(), torch.from_numpy(arrays["x"])
     train = torch.tensor(arrays["train_mask"]).nonzero().flatten()
     labels = torch.tensor(arrays["y"])[train]
-    sizes = [*x.shape, *[case.hidden] * (case.layers - 1), int(arrays["y"].max()) + 1]
+    sizes = [*x.shape, *[case.hidden * case.heads] * (case.layers - 1), int(arrays["y"].max()) + 1]
     if method == "DGL":
         convs, apply = dgl_layers(case, edges, sizes)
     else:

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,3 +66,13 @@ class WorkerProcess:
     def __exit__(self, *_: object) -> None:
         self.process.kill()
         self.process.wait()
+
+
+@contextmanager
+def started_workers(pythons: dict[str, str], threads: int) -> Iterator[list[WorkerProcess]]:
+    """One for each library, in its own Python."""
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(WorkerProcess(python, library, threads))
+            for library, python in pythons.items()
+        ]

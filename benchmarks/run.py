@@ -6,25 +6,31 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import propagate_benchmark
+
+import edge_benchmark
 import epoch_benchmark
 import nearhop
+import spgemm_benchmark
 import spmm_benchmark
-from processes import WorkerProcess
+from processes import started_workers
 from spmm_contenders import KINDS
 from suite import GRAPHS, WIDTHS, Suite
 from tables import print_table
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "release"
-TABLES = ("dense", "spmm", "epoch")
+TABLES = ("dense", "spmm", *edge_benchmark.TABLES, "spgemm", "propagate", "epoch")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("--torch", metavar="PYTHON", help="a Python that has PyTorch and PyG")
+    parser.add_argument(
+        "--torch", metavar="PYTHON", help="a Python that has PyTorch, PyG, GraphBLAS"
+    )
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python that has DGL")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
@@ -56,26 +62,30 @@ def main() -> None:
             "Dense products on 169,343 rows.", ["Product", "GFLOP/s", "Share of peak"], rows
         )
 
-    with ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as cache:
         data = Path(os.environ.get("NEARHOP_DATA", ROOT.parent / "shared" / "data"))
-        suite = Suite(
-            BUILD / "nearhop", data, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        )
+        suite = Suite(BUILD / "nearhop", data, Path(cache))
+        graphs = [name for name in arguments.graphs if suite.has(name)]
+        if missing := set(arguments.graphs) - set(graphs):
+            print(f"Not in {data}, and left out: {', '.join(sorted(missing))}.")
+        libraries = {"nearhop": sys.executable, **pythons, "scipy": sys.executable}
+        start = partial(started_workers, libraries, threads)
+        with start() as workers:
+            print("\n" + ", ".join(f"{w.library} {w.ask('version')}" for w in workers) + ".")
+            if "spmm" in arguments.tables:
+                bandwidth = dense["bytes_per_second"]
+                spmm_benchmark.run(
+                    suite, workers, graphs, arguments.kinds, arguments.widths, bandwidth
+                )
+            if "spgemm" in arguments.tables:
+                spgemm_benchmark.run(suite, workers, graphs)
+        for name in edge_benchmark.TABLES:
+            if name in arguments.tables:
+                edge_benchmark.run(suite, start, graphs, name, arguments.widths)
+        if "propagate" in arguments.tables and arguments.torch:
+            propagate_benchmark.run(suite, arguments.torch, threads)
         if "epoch" in arguments.tables:
             epoch_benchmark.run(suite, pythons, threads)
-        if "spmm" in arguments.tables:
-            libraries = {"nearhop": sys.executable, **pythons, "scipy": sys.executable}
-            workers = [
-                stack.enter_context(WorkerProcess(python, library, threads))
-                for library, python in libraries.items()
-            ]
-            print("\n" + ", ".join(f"{w.library} {w.ask('version')}" for w in workers) + ".")
-            graphs = [name for name in arguments.graphs if suite.has(name)]
-            if missing := set(arguments.graphs) - set(graphs):
-                print(f"Not in {data}, and left out: {', '.join(sorted(missing))}.")
-            spmm_benchmark.run(
-                suite, workers, graphs, arguments.kinds, arguments.widths, dense["bytes_per_second"]
-            )
 
 
 if __name__ == "__main__":

@@ -24,9 +24,9 @@ class Worker:
     def __init__(self, library: str, threads: int) -> None:
         self.library = library
         self.module = importlib.import_module(library)
-        if library != "scipy":
-            owner = self.module if library == "nearhop" else importlib.import_module("torch")
-            owner.set_num_threads(threads)
+        # torch takes its count from OMP_NUM_THREADS.
+        if library == "nearhop":
+            self.module.set_num_threads(threads)
         self.methods: spmm_contenders.Methods = {}
 
     def version(self) -> str:

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "operators.h"
+#include "spgemm.h"
 
 namespace nearhop::python {
 namespace {
@@ -88,6 +89,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_graph(module);
   nh::python::bind_call(module);
   nh::python::bind_operators(module);
+  nh::python::bind_spgemm(module);
   module.def("manual_seed", &nh::manual_seed);
   module.def("devices", &nh::python::device_names);
   module.def("num_threads", &nh::num_threads);

@@ -125,6 +125,9 @@ void bind_operators(py::module_& module) {
   module.def("attention", &attention_call);
   module.def("propagate", &propagate_call);
   module.def("gcn_weights", &gcn_weights_call);
+  module.def("spgemm_values", [](const Graph& a, const Graph& b, const Graph& pattern) {
+    return call_of([=](Inputs in) { return spgemm_values(a, b, pattern, in[0], in[1]); });
+  });
   bind_indexing(module);
 }
 

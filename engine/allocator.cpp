@@ -115,10 +115,13 @@ MemoryUse memory_use() { return CpuAllocator::instance().use(); }
 
 void release_cached_memory() { CpuAllocator::instance().release(); }
 
-void require_memory(std::string_view what, double bytes) {
+std::int64_t memory_room() {
   const MemoryUse use = memory_use();
-  const std::int64_t room =
-      std::min(memory_limit() - use.used_bytes, available_memory() + use.cached_bytes);
+  return std::min(memory_limit() - use.used_bytes, available_memory() + use.cached_bytes);
+}
+
+void require_memory(std::string_view what, double bytes) {
+  const std::int64_t room = memory_room();
   if (bytes > static_cast<double>(room)) refuse(what, bytes, room);
 }
 

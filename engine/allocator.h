@@ -37,6 +37,9 @@ MemoryUse memory_use();
 /// Returns cached memory to the system.
 void release_cached_memory();
 
+/// How many more bytes would fit.
+std::int64_t memory_room();
+
 /// Throws OutOfMemory, naming `what`, unless `bytes` more would fit. Lets a job refuse at once what
 /// would otherwise fail half-way.
 void require_memory(std::string_view what, double bytes);

@@ -8,12 +8,16 @@ nearhop_add_library(ops
     index/cpu.cpp index/gather.cpp index/segment.cpp
     loss/classification.cpp loss/cpu.cpp
     matmul/cpu.cpp matmul/matmul.cpp matmul/relation.cpp
+    multihop/hops.cpp multihop/ppr.cpp
     normalize/gcn_weights.cpp
     propagate/blocks.cpp propagate/probe.cpp propagate/propagate.cpp
     rows/combine_cpu.cpp rows/dots_cpu.cpp
     sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
     simd/simd.cpp
     softmax/cpu.cpp softmax/rows_cpu.cpp softmax/softmax.cpp
+    spgemm/assembler.cpp spgemm/budget.cpp spgemm/cpu.cpp spgemm/numbering.cpp
+    spgemm/sampled_cpu.cpp spgemm/spgemm.cpp spgemm/values.cpp spgemm/whole_cpu.cpp
+    spgemm/workload.cpp
     spmm/aggregation.cpp spmm/cpu.cpp spmm/cpu_plan.cpp spmm/message_cpu.cpp spmm/spmm.cpp
     spmm/winner_grad_cpu.cpp
     update/cpu.cpp update/update.cpp

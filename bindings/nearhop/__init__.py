@@ -23,6 +23,7 @@ from ._index import (
     segment_softmax,
 )
 from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
+from ._spgemm import exact_hops, metapath, ppr_diffusion, spgemm, spgemm_values, within_hops
 
 __all__ = [
     "Graph",
@@ -30,12 +31,15 @@ __all__ = [
     "attention",
     "devices",
     "edge_softmax",
+    "exact_hops",
     "gat_attention",
     "gather",
     "gatv2_attention",
     "gcn_weights",
     "manual_seed",
+    "metapath",
     "num_threads",
+    "ppr_diffusion",
     "propagate",
     "relation_matmul",
     "release_cached_memory",
@@ -49,5 +53,8 @@ __all__ = [
     "set_simd_target",
     "simd_target",
     "simd_targets",
+    "spgemm",
+    "spgemm_values",
     "spmm",
+    "within_hops",
 ]

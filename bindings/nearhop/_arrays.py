@@ -1,7 +1,7 @@
 """Brings arguments to the element types that the engine takes, copying only to convert."""
 
 import operator
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -23,6 +23,12 @@ def as_count(where: str, name: str, value: SupportsIndex) -> int:
 
 def as_optional_count(where: str, name: str, value: SupportsIndex | None) -> int | None:
     return None if value is None else as_count(where, name, value)
+
+
+def as_real(where: str, name: str, value: SupportsFloat) -> float:
+    if not isinstance(value, SupportsFloat):
+        raise TypeError(f"{where}: {name} must be a number, found {type(value).__name__}")
+    return float(value)
 
 
 def as_array(where: str, name: str, values: ArrayLike) -> Array:

@@ -9,6 +9,7 @@ dropout, ``[edges, heads]``.
 from typing import Any
 
 from . import _core
+from ._arrays import as_real
 from ._dispatch import ArrayT, features, handle_of, run
 from ._graph import Graph
 
@@ -22,11 +23,12 @@ def attend(
     scale: float | None = None,
     negative_slope: float = 0,
 ) -> Any:
-    handle, probability = handle_of(where, g), float(dropout)
-    factor = None if scale is None else float(scale)
-    call = _core.attention(
-        handle, where, factor, float(negative_slope), probability, bool(return_weights)
-    )
+    handle, probability = handle_of(where, g), as_real(where, "dropout", dropout)
+    if getattr(scale, "requires_grad", False):
+        raise ValueError(f"{where}: scale gets no gradient; to learn one, multiply q by it")
+    factor = None if scale is None else as_real(where, "scale", scale)
+    slope = as_real(where, "negative_slope", negative_slope)
+    call = _core.attention(handle, where, factor, slope, probability, bool(return_weights))
     outputs = run(call, features(where, **operands), is_random=probability > 0)
     return tuple(outputs) if return_weights else outputs[0]
 

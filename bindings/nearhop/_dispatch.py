@@ -29,9 +29,9 @@ def bridge() -> Any:
     return _torch
 
 
-def handle_of(where: str, g: Graph) -> _core.Graph:
+def handle_of(where: str, g: Graph, name: str = "g") -> _core.Graph:
     if not isinstance(g, Graph):
-        raise TypeError(f"{where}: g must be a nearhop.Graph, found {type(g).__name__}")
+        raise TypeError(f"{where}: {name} must be a nearhop.Graph, found {type(g).__name__}")
     return g._handle
 
 

@@ -1,40 +1,28 @@
 """Products of graphs, and the graphs that join nodes several edges apart.
 
-Every result has its edges ordered by ``(dst, src)``, one for each joined pair. One that would take
+Every graph that results has its edges ordered by ``(dst, src)``, one for each joined pair. One that would take
 more than ``memory_limit`` bytes, or more than is free, raises a MemoryError that states its size.
 """
 
 from collections.abc import Iterable
-from typing import SupportsFloat
 
 from . import _core
-from ._arrays import as_count
+from ._arrays import as_count, as_optional_count, as_real
+from ._dispatch import ArrayT, features, handle_of, run_one
 from ._graph import Graph
-
-
-def _handle(where: str, name: str, g: Graph) -> _core.Graph:
-    if not isinstance(g, Graph):
-        raise TypeError(f"{where}: {name} must be a nearhop.Graph, found {type(g).__name__}")
-    return g._handle
-
-
-def _real(where: str, name: str, value: float) -> float:
-    if not isinstance(value, SupportsFloat):
-        raise TypeError(f"{where}: {name} must be a number, found {type(value).__name__}")
-    return float(value)
 
 
 def _pruning(
     where: str, top_k: int | None, threshold: float | None
 ) -> tuple[int | None, float | None]:
     return (
-        None if top_k is None else as_count(where, "top_k", top_k),
-        None if threshold is None else _real(where, "threshold", threshold),
+        as_optional_count(where, "top_k", top_k),
+        None if threshold is None else as_real(where, "threshold", threshold),
     )
 
 
 def _limit(where: str, memory_limit: int | None) -> int | None:
-    return None if memory_limit is None else as_count(where, "memory_limit", memory_limit)
+    return as_optional_count(where, "memory_limit", memory_limit)
 
 
 def spgemm(
@@ -61,14 +49,33 @@ def spgemm(
     where = "spgemm"
     return Graph(
         _core.spgemm(
-            _handle(where, "a", a),
-            _handle(where, "b", b),
-            None if mask is None else _handle(where, "mask", mask),
+            handle_of(where, a, "a"),
+            handle_of(where, b, "b"),
+            None if mask is None else handle_of(where, mask, "mask"),
             bool(complement_mask),
             *_pruning(where, top_k, threshold),
             _limit(where, memory_limit),
         )
     )
+
+
+def spgemm_values(
+    a: Graph,
+    b: Graph,
+    pattern: Graph,
+    a_weight: ArrayT | None = None,
+    b_weight: ArrayT | None = None,
+) -> ArrayT:
+    """The product's value at each edge of ``pattern``, which is typically an earlier ``spgemm``.
+
+    This is the numeric pass alone. The weights replace the graphs' own, and with torch the result
+    is differentiable in both.
+    """
+    where = "spgemm_values"
+    graphs = {"a": a, "b": b, "pattern": pattern}
+    call = _core.spgemm_values(*(handle_of(where, g, name) for name, g in graphs.items()))
+    result: ArrayT = run_one(call, *features(where, a_weight=a_weight, b_weight=b_weight))
+    return result
 
 
 def within_hops(
@@ -79,7 +86,7 @@ def within_hops(
     Every node gets a loop with ``self_loops``, and none without, whatever loops ``g`` has.
     """
     where = "within_hops"
-    handle, count = _handle(where, "g", g), as_count(where, "hops", hops)
+    handle, count = handle_of(where, g), as_count(where, "hops", hops)
     return Graph(_core.within_hops(handle, count, bool(self_loops), _limit(where, memory_limit)))
 
 
@@ -89,7 +96,7 @@ def exact_hops(g: Graph, hops: int, *, memory_limit: int | None = None) -> Graph
     These are the neighbourhoods of H2GCN. There are loops only if ``hops`` is 0.
     """
     where = "exact_hops"
-    handle, count = _handle(where, "g", g), as_count(where, "hops", hops)
+    handle, count = handle_of(where, g), as_count(where, "hops", hops)
     return Graph(_core.exact_hops(handle, count, _limit(where, memory_limit)))
 
 
@@ -107,7 +114,7 @@ def metapath(
     ``threshold`` then prune the result as in ``spgemm``, but not the products on the way to it.
     """
     where = "metapath"
-    handles = [_handle(where, f"steps[{i}]", step) for i, step in enumerate(steps)]
+    handles = [handle_of(where, step, f"steps[{i}]") for i, step in enumerate(steps)]
     pruning = _pruning(where, top_k, threshold)
     return Graph(_core.metapath(handles, *pruning, bool(self_loops), _limit(where, memory_limit)))
 
@@ -136,10 +143,10 @@ def ppr_diffusion(
     where = "ppr_diffusion"
     return Graph(
         _core.ppr_diffusion(
-            _handle(where, "g", g),
-            _real(where, "alpha", alpha),
+            handle_of(where, g),
+            as_real(where, "alpha", alpha),
             *_pruning(where, top_k, threshold),
-            _real(where, "tolerance", tolerance),
+            as_real(where, "tolerance", tolerance),
             bool(add_self_loops),
             bool(symmetric),
             _limit(where, memory_limit),

@@ -11,12 +11,6 @@ namespace {
 // Asking the kernel what is available takes longer than a small product does.
 constexpr double kSmallestChecked = 16 << 20;
 
-// The most that require_memory() would allow.
-std::int64_t free_bytes() {
-  const MemoryUse use = memory_use();
-  return std::min(memory_limit() - use.used_bytes, available_memory() + use.cached_bytes);
-}
-
 }  // namespace
 
 Budget::Budget(const Request& request)
@@ -30,7 +24,7 @@ Budget::Budget(const Request& request)
     limit_ = static_cast<double>(*request.memory_limit);
   }
   if (bytes(static_cast<double>(request.most_entries)) < kSmallestChecked) return;
-  const auto room = static_cast<double>(free_bytes());
+  const auto room = static_cast<double>(memory_room());
   if (room < limit_) {
     limit_ = room;
     limit_name_ = "the memory available";

@@ -16,6 +16,7 @@ SRC = torch.tensor(rng.integers(NUM_SRC, size=NUM_EDGES))
 DST = torch.tensor(rng.integers(NUM_DST - 1, size=NUM_EDGES))  # the last node has no edges
 G = nh.Graph.from_edges(SRC, DST, (NUM_SRC, NUM_DST))
 SQUARE = nh.Graph.from_edges(SRC, DST, NUM_SRC)
+TWO_HOPS = nh.spgemm(G, SQUARE, top_k=3)
 SORTED = DST.sort().values
 OFFSETS = np.searchsorted(SORTED.numpy(), np.arange(NUM_DST + 1))
 AT_SRC, AT_DST, AT_EDGE = ((rows, 2, 3) for rows in (NUM_SRC, NUM_DST, NUM_EDGES))
@@ -46,6 +47,14 @@ def with_three_axes(w):
     return w.view(*w.shape, *[1] * (3 - w.ndim))
 
 
+def spgemm_values(a_weight, b_weight):
+    def dense(w):
+        return w.new_zeros(NUM_SRC, NUM_SRC).index_put((DST, SRC), w, accumulate=True)
+
+    src, dst = TWO_HOPS.edges()
+    return (dense(a_weight) @ dense(b_weight))[dst, src]
+
+
 def scaled_gap(x_j, x_i, e):
     return (x_j - x_i) ** 2 * e
 
@@ -69,6 +78,11 @@ CASES = {
         [(NUM_EDGES, 2), AT_DST],
         lambda x, w: nh.segment_matmul(x, w, OFFSETS),
         lambda x, w: torch.einsum("ni,nio->no", x, w[SORTED]),
+    ),
+    "spgemm_values": (
+        [(NUM_EDGES,)] * 2,
+        lambda a, b: nh.spgemm_values(G, SQUARE, TWO_HOPS, a, b),
+        spgemm_values,
     ),
     "gcn_weights": (
         [(NUM_EDGES,)],
