@@ -16,6 +16,10 @@ WARM_ALLOCATOR = (
 )
 
 
+def physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def peak_bytes(process: subprocess.Popen[str]) -> int:
     """Waits for the process to end, and returns its largest resident size."""
     _, status, usage = os.wait4(process.pid, 0)

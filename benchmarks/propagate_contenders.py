@@ -40,8 +40,11 @@ def methods(library: str, path: str, width: int, stride: int) -> Methods:
     from torch_geometric.nn import MessagePassing
 
     class Layer(MessagePassing):  # type: ignore[misc]
+        def forward(self, x: Any, edge_index: Any) -> Any:
+            return self.propagate(edge_index, x=x)
+
         def message(self, x_j: Any, x_i: Any) -> Any:
             return message(x_j, x_i)
 
     layer, edge_index = Layer(), torch.tensor(np.stack([src, dst])).long()
-    return {"PyG": lambda: step(layer.propagate(edge_index, x=x))}
+    return {"PyG": lambda: step(layer(x, edge_index))}

@@ -1,12 +1,11 @@
 """The square of each graph and matrix from Python, beside each peer."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import nearhop
-from processes import WorkerProcess
+from processes import WorkerProcess, physical_memory
 from race import Result, print_results, race
 from spgemm_contenders import PEERS, factors
 from suite import Suite
@@ -22,10 +21,9 @@ SHARE_OF_MEMORY = 4
 
 def entries_of_product(path: str) -> int:
     """Raises MemoryError if there is no room to race it."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     a, b = map(nearhop.Graph.from_scipy, factors(path))
     try:
-        return nearhop.spgemm(a, b, memory_limit=memory // SHARE_OF_MEMORY).num_edges
+        return nearhop.spgemm(a, b, memory_limit=physical_memory() // SHARE_OF_MEMORY).num_edges
     finally:
         nearhop.release_cached_memory()
 

@@ -26,7 +26,10 @@ class Inputs:
         arrays = np.load(path)
         self.offsets, self.src = arrays["offsets"], arrays["src"]
         self.size = len(self.offsets) - 1
-        self.weight = np.random.default_rng(1).random(len(self.src), np.float32)
+
+    @cached_property
+    def weight(self) -> Any:
+        return np.random.default_rng(1).random(len(self.src), np.float32)
 
     @cached_property
     def shuffled(self) -> tuple[Any, Any, Any, Any]:

@@ -4,19 +4,25 @@
 #include <pybind11/stl.h>
 
 #include "arrays.h"
+#include "openmp.h"
 
 namespace nearhop::python {
 namespace {
 
 namespace py = pybind11;
 using Arrays = std::vector<OptionalArray>;
-using Seed = std::optional<std::uint64_t>;
 
-// Without a seed, random keys come from the process's own state.
+// The calling framework's seed, and its number of OpenMP threads. Without them, we use our own.
+using Host = std::pair<std::optional<std::uint64_t>, int>;
+
 template <class Work>
-auto seeded_without_gil(Seed seed, const Work& work) {
-  std::optional<RandomScope> scope;
-  if (seed) scope.emplace(RandomKey(*seed));
+auto run_for(const Host& host, const Work& work) {
+  const auto& [seed, num_threads] = host;
+  std::optional<RandomScope> random;
+  if (seed) random.emplace(RandomKey(*seed));
+  const OpenMpThreads threads(num_threads);
+  const HostThreadsScope scope(num_threads > 1 && OpenMpThreads::are_available() ? &threads
+                                                                                 : nullptr);
   return without_gil(work);
 }
 
@@ -28,19 +34,19 @@ py::list results_to_numpy(std::vector<Tensor> results) {
   return to_numpy(results);
 }
 
-py::list run(const Call& call, const Arrays& arrays, Seed seed) {
+py::list run(const Call& call, const Arrays& arrays, const Host& host) {
   const std::vector<Tensor> inputs = borrow(arrays);
-  return results_to_numpy(seeded_without_gil(seed, [&] { return call.function(inputs); }));
+  return results_to_numpy(run_for(host, [&] { return call.function(inputs); }));
 }
 
 // The tape, the outputs, the saved arrays, and whether those share memory with each input and then
 // each output.
 py::tuple record(const Call& call, const Arrays& arrays, const std::vector<bool>& needs_grad,
-                 Seed seed) {
+                 const Host& host) {
   const std::vector<Tensor> inputs = borrow(arrays);
   auto tape = std::make_unique<Recording>();
   const Recording::Forward forward =
-      seeded_without_gil(seed, [&] { return tape->forward(call.function, inputs, needs_grad); });
+      run_for(host, [&] { return tape->forward(call.function, inputs, needs_grad); });
   std::vector<bool> is_saved;
   for (const auto* const tensors : {&inputs, &forward.outputs}) {
     for (const Tensor& tensor : *tensors) {
@@ -52,10 +58,11 @@ py::tuple record(const Call& call, const Arrays& arrays, const std::vector<bool>
                         is_saved);
 }
 
-py::list backward(Recording& tape, const Arrays& saved_arrays, const Arrays& grad_arrays) {
+py::list backward(Recording& tape, const Arrays& saved_arrays, const Arrays& grad_arrays,
+                  const Host& host) {
   const std::vector<Tensor> saved = borrow(saved_arrays);
   const std::vector<Tensor> grads = borrow(grad_arrays);
-  return to_numpy(without_gil([&] {
+  return to_numpy(run_for(host, [&] {
     std::vector<Tensor> results = tape.backward(saved, grads);
     // The other framework may add to a gradient in place.
     for (Tensor& grad : results) {

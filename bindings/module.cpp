@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "call.h"
+#include "openmp.h"
 #include "operators.h"
 #include "spgemm.h"
 
@@ -88,6 +89,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("version") = NEARHOP_VERSION;
   nh::python::bind_graph(module);
   nh::python::bind_call(module);
+  nh::python::bind_openmp(module);
   nh::python::bind_operators(module);
   nh::python::bind_spgemm(module);
   module.def("manual_seed", &nh::manual_seed);

@@ -128,6 +128,9 @@ void bind_operators(py::module_& module) {
   module.def("spgemm_values", [](const Graph& a, const Graph& b, const Graph& pattern) {
     return call_of([=](Inputs in) { return spgemm_values(a, b, pattern, in[0], in[1]); });
   });
+  module.def("linear", [] {
+    return call_of([](Inputs in) { return linear(in[0], in[1], {.bias = in[2]}); });
+  });
   bind_indexing(module);
 }
 

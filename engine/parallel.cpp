@@ -8,7 +8,9 @@
 #include <oneapi/tbb/task_group.h>
 #include <pthread.h>
 
+#include <cfenv>
 #include <cmath>
+#include <exception>
 #include <memory>
 #include <mutex>
 
@@ -64,7 +66,36 @@ class CurrentTeam {
   std::shared_ptr<Team> team_ = std::make_shared<Team>(default_num_threads());
 };
 
+thread_local const HostThreads* host_threads = nullptr;
+
+// If the host has fewer threads than `workers`, those that it has take the others' tasks.
+void run_on_host(const HostThreads& host, int workers, const std::function<void(int)>& work) {
+  const HostThreadsScope not_for_nested_loops(nullptr);
+  std::fenv_t callers;
+  std::fegetenv(&callers);
+  std::vector<std::exception_ptr> errors(workers);
+  host.run([&](int index) {
+    if (index >= workers) return;
+    std::fenv_t own;
+    std::fegetenv(&own);
+    std::fesetenv(&callers);
+    try {
+      work(index);
+    } catch (...) {
+      errors[index] = std::current_exception();
+    }
+    std::fesetenv(&own);
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
 }  // namespace
+
+HostThreadsScope::HostThreadsScope(const HostThreads* threads)
+    : outer_(std::exchange(host_threads, threads)) {}
+HostThreadsScope::~HostThreadsScope() { host_threads = outer_; }
 
 void set_num_threads(int count) {
   require(count >= 0 && count <= kMaxThreads, "set_num_threads",
@@ -92,6 +123,7 @@ void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& 
     worker(queue);
   };
   // Every thread must round and flush denormals as the caller does now.
+  if (host_threads != nullptr) return run_on_host(*host_threads, workers, work);
   tbb::task_group_context group(tbb::task_group_context::isolated);
   group.capture_fp_settings();
   team->arena.execute(

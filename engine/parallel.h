@@ -24,6 +24,27 @@ void set_num_threads(int count);
 /// Always 1 in the child of a fork, where the parent's threads no longer exist.
 int num_threads();
 
+/// The threads of a host program, which would otherwise compete with ours for the same cores.
+class HostThreads {
+ public:
+  virtual ~HostThreads() = default;
+  /// Calls work(i) on each of its threads, numbered from 0, and returns when all have finished.
+  virtual void run(const std::function<void(int)>& work) const = 0;
+};
+
+/// While it lives, this thread's loops run on at most num_threads() of the host's threads. Null
+/// restores our own.
+class HostThreadsScope {
+ public:
+  explicit HostThreadsScope(const HostThreads* threads);
+  HostThreadsScope(const HostThreadsScope&) = delete;
+  HostThreadsScope& operator=(const HostThreadsScope&) = delete;
+  ~HostThreadsScope();
+
+ private:
+  const HostThreads* outer_;
+};
+
 /// One worker's source of tasks. Among all workers, each number below the count comes up once.
 ///
 /// Worker w of n takes tasks w, w + n, ... and then helps the others. So workers advance through

@@ -59,7 +59,7 @@ def weights(where: str, values: Any, like: Any = None) -> Any:
 def run(call: _core.Call, inputs: Sequence[Any], is_random: bool = False) -> list[Any]:
     if any(map(is_torch, inputs)):
         return list(bridge().run(call, inputs, is_random))
-    return call.run(inputs, None)
+    return call.run(inputs, (None, 0))
 
 
 def run_one(call: _core.Call, *inputs: Any) -> Any:

@@ -13,6 +13,8 @@ import torch
 from . import _arrays, _core
 from ._arrays import MAX_AXES, Array
 
+_core.find_openmp(torch._C.__file__)
+
 
 def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
     if not tensor.is_cpu or tensor.layout != torch.strided:
@@ -53,6 +55,12 @@ def to_tensor(array: Array | None) -> torch.Tensor | None:
     return None if array is None else torch.from_numpy(array)
 
 
+def host(is_random: bool = False) -> tuple[int | None, int]:
+    # From torch's generator, so that torch.manual_seed governs it and a checkpoint repeats it.
+    seed = int(torch.randint(2**62, (), device="cpu")) if is_random else None
+    return seed, torch.get_num_threads()
+
+
 class Closure(Protocol):
     """Tensors that a callback differentiates by itself while the engine's backward pass runs."""
 
@@ -82,7 +90,7 @@ class Recorded(torch.autograd.Function):
             raise RuntimeError("nearhop's operators have no second derivative (create_graph=True)")
         saved = [to_array(tensor) for tensor in ctx.saved_tensors[: ctx.num_saved]]
         try:
-            results = ctx.tape.backward(saved, [to_array(grad) for grad in grads])
+            results = ctx.tape.backward(saved, [to_array(grad) for grad in grads], host())
         finally:
             of_captured = ctx.closure.take_grads() if ctx.closure else []
         return None, None, *map(to_tensor, results), *of_captured
@@ -91,15 +99,16 @@ class Recorded(torch.autograd.Function):
 def run(
     call: _core.Call, inputs: Sequence[Any], is_random: bool, closure: Closure | None = None
 ) -> Sequence[torch.Tensor]:
-    # From torch's generator, so that torch.manual_seed governs it and a checkpoint repeats it.
-    seed = int(torch.randint(2**62, (), device="cpu")) if is_random else None
     needs_grad = [isinstance(value, torch.Tensor) and value.requires_grad for value in inputs]
     if not (torch.is_grad_enabled() and any(needs_grad)):
-        return [torch.from_numpy(array) for array in call.run(list(map(to_array, inputs)), seed)]
+        return [
+            torch.from_numpy(array)
+            for array in call.run(list(map(to_array, inputs)), host(is_random))
+        ]
 
     # Nothing would notice an edit to a NumPy array before the backward pass, so those are copied.
     tensors = [torch.from_numpy(v.copy()) if isinstance(v, np.ndarray) else v for v in inputs]
-    record = call.record(list(map(to_array, tensors)), needs_grad, seed)
+    record = call.record(list(map(to_array, tensors)), needs_grad, host(is_random))
     if closure is not None:
         tensors += closure.tensors()
     outputs: Sequence[torch.Tensor] = Recorded.apply(record, closure, *tensors)

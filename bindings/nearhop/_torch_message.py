@@ -29,6 +29,21 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_rng_state(state)
 
 
+def suits_our_linear(x: Any, weight: Any, bias: Any = None) -> bool:
+    """Linear layers are most of an MLP's time, and the engine's product fuses their bias."""
+    tensors = (x, weight) if bias is None else (x, weight, bias)
+    return (
+        all(type(t) in (torch.Tensor, torch.nn.Parameter) for t in tensors)
+        and all(
+            t.is_cpu and t.layout == torch.strided and t.dtype == torch.float32 for t in tensors
+        )
+        and x.ndim == weight.ndim == 2
+        and x.shape[1] == weight.shape[1]
+        and (bias is None or bias.shape == weight.shape[:1])
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
 class Swapping(TorchFunctionMode):
     """Passes each tensor that needs a gradient through `swap`, on its way into any torch function."""
 
@@ -51,7 +66,10 @@ class Swapping(TorchFunctionMode):
                 "propagate: the message of one edge depends on other edges, through batch "
                 "normalisation in training; that cannot be computed a block of edges at a time"
             )
-        return func(*self.swapped(args), **keywords)
+        arguments = self.swapped(args)
+        if func is torch.nn.functional.linear and not keywords and suits_our_linear(*arguments):
+            return _torch.run(_core.linear(), (*arguments, None)[:3], is_random=False)[0]
+        return func(*arguments, **keywords)
 
 
 class Editable(torch.autograd.Function):

@@ -14,14 +14,14 @@ namespace {
 constexpr std::string_view kOp = "propagate";
 constexpr int kNumOperands = std::tuple_size_v<PerArgument>;
 
-// A function's intermediate results are a few times the size of its arguments. Blocks are as large
-// as keeps them all in the shared cache, since each call of an op has a fixed cost.
+// Each call of an op has a fixed cost, so blocks are as large as leaves the shared cache room for
+// the input and the output of one op.
 std::int64_t default_block_edges(const PerArgument& operands) {
   std::int64_t bytes = 1;
   for (const Tensor& x : operands) {
     if (x.defined()) bytes += x.cols() * static_cast<std::int64_t>(size_of(x.dtype()));
   }
-  return std::clamp<std::int64_t>(cache_sizes().shared / 8 / bytes, 256, 16384);
+  return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 65536);
 }
 
 Tensor first_rows(const Tensor& x) {

@@ -1,6 +1,9 @@
 """Our operators behave on torch's tape as torch's own do."""
 
 import gc
+import os
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -116,3 +119,23 @@ def test_only_torch_holds_what_is_saved():
     gc.collect()
     assert alive() is None
     out.sum().backward()
+
+
+LARGE_PROGRAM = """
+import os, nearhop as nh, numpy as np, torch
+torch.set_num_threads(3)
+nh.set_num_threads(int(os.environ["OUR_THREADS"]))
+g = nh.Graph.from_edges(*torch.randint(3000, (2, 100_000)))
+x = torch.randn(3000, 2, 32).tanh()
+out = nh.attention(g, x, x, x)
+assert np.array_equal(out, nh.attention(g, *[x.numpy()] * 3))
+if os.fork() == 0:
+    os._exit(0 if np.array_equal(out, nh.attention(g, x, x, x)) else 1)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.parametrize("our_threads", ["2", "7"])
+def test_torchs_threads_give_the_same_bits_as_ours_and_a_fork_does_not_wait_for_them(our_threads):
+    environment = os.environ | {"OUR_THREADS": our_threads}
+    subprocess.run([sys.executable, "-c", LARGE_PROGRAM], env=environment, check=True, timeout=120)

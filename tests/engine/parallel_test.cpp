@@ -85,5 +85,23 @@ TEST(Random, PermutationsAreUniform) {
   for (const auto& [order, count] : counts) EXPECT_NEAR(count, 1000, 120);
 }
 
+TEST(HostThreads, DoAllTheWorkEvenIfTheyAreFewerAndPassErrorsOn) {
+  struct OneThread final : HostThreads {
+    void run(const std::function<void(int)>& work) const override {
+      ++loops;
+      work(0);
+    }
+    mutable int loops = 0;
+  };
+  const Threads threads(4);
+  const OneThread host;
+  const HostThreadsScope scope(&host);
+  const auto length = [](std::int64_t begin, std::int64_t end) { return end - begin; };
+  EXPECT_EQ(parallel_reduce(1000, 7, std::int64_t{0}, length), 1000);
+  EXPECT_THAT([] { parallel_for(1000, 7, [](auto, auto) { throw InvalidArgument("inside"); }); },
+              refuses("inside"));
+  EXPECT_EQ(host.loops, 2);
+}
+
 }  // namespace
 }  // namespace nearhop::test
