@@ -1,4 +1,4 @@
-"""Each library's ways to compute SDDMM, edge softmax and attention, set up as well as we know how."""
+"""Each library's ways to compute SDDMM, edge softmax and attention, at their best."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -25,7 +25,7 @@ def ends(inputs: Inputs, shuffled: bool) -> tuple[Any, Any]:
 
 
 def operands(inputs: Inputs, op: str, heads: int, width: int) -> list[Any]:
-    """Those of attention are in the order that nearhop takes them, and then the output's gradient."""
+    """For attention: in the order that nearhop takes them, and then the output's gradient."""
     nodes, edges = inputs.size, len(inputs.src)
     rows = (nodes, heads, width)
     shapes: dict[str, list[tuple[int, ...]]] = {

@@ -94,7 +94,7 @@ def training_step(case: Case, method: str) -> Callable[[], float]:
         for conv in convs[:-1]:
             hidden = functional.dropout(apply(conv, hidden).relu_(), 0.5)
         loss = functional.cross_entropy(apply(convs[-1], hidden)[train], labels)
-        loss.backward()
+        torch.autograd.backward(loss)
         adam.step()
         return float(loss.item())
 

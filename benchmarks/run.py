@@ -9,11 +9,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import propagate_benchmark
-
 import edge_benchmark
 import epoch_benchmark
 import nearhop
+import propagate_benchmark
 import spgemm_benchmark
 import spmm_benchmark
 from processes import started_workers

@@ -2,6 +2,8 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/validation.h>
 
+#include <array>
+
 namespace nearhop {
 
 Tensor index_vector(std::string_view where, std::string_view name, const Tensor& indices) {
@@ -27,9 +29,14 @@ std::int64_t check_nodes(std::string_view where, std::string_view name, const Te
     // Seen as unsigned, a negative index is a very large one.
     const auto larger = [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); };
     const auto largest_in = [&](std::int64_t begin, std::int64_t end) {
-      std::uint64_t result = 0;
-      for (; begin < end; ++begin) result = larger(result, index[begin]);
-      return result;
+      // Several running maxima, since each step of one waits for the step before.
+      std::array<std::uint64_t, 4> results{};
+      for (; begin + std::ssize(results) <= end; begin += std::ssize(results)) {
+        for (int i = 0; i < std::ssize(results); ++i)
+          results[i] = larger(results[i], index[begin + i]);
+      }
+      for (; begin < end; ++begin) results[0] = larger(results[0], index[begin]);
+      return std::ranges::max(results);
     };
     const auto largest =
         parallel_reduce(indices.numel(), grain_for(1), std::uint64_t{0}, largest_in, larger);

@@ -1,7 +1,7 @@
-"""Attention over a graph: for each destination, a softmax-weighted sum over the edges that enter it.
+"""Attention over a graph: for each destination, a softmax-weighted sum over its edges.
 
-Features are ``[nodes, heads, width]``, or ``[nodes, width]`` for one head. Each function is one pass
-over the edges, and keeps nothing per edge for the backward pass. ``dropout`` zeroes attention
+Features are ``[nodes, heads, width]``, or ``[nodes, width]`` for one head. Each function is one
+pass over the edges, and keeps nothing per edge for the backward pass. ``dropout`` zeroes attention
 weights. With ``return_weights`` the result is a pair, whose second item holds the weights after
 dropout, ``[edges, heads]``.
 """
@@ -79,6 +79,9 @@ def gatv2_attention(
     dropout: float = 0,
     return_weights: bool = False,
 ) -> Any:
-    """With the score ``dot(att, leaky_relu(x_src[src] + x_dst[dst] + edge))``, and values ``x_src``."""
+    """With the score ``dot(att, leaky_relu(x_src[src] + x_dst[dst] + edge))``.
+
+    The values are ``x_src``.
+    """
     operands = {"x_src": x_src, "x_dst": x_dst, "att": att, "edge": edge}
     return attend("gatv2_attention", g, operands, dropout, return_weights, None, negative_slope)

@@ -5,6 +5,7 @@ torch is imported only once the caller has passed one of its tensors.
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from . import _core
@@ -23,6 +24,7 @@ def is_torch(value: object) -> bool:
     return module is not None and isinstance(value, module.Tensor)
 
 
+@cache
 def bridge() -> Any:
     from . import _torch  # noqa: PLC0415
 

@@ -27,10 +27,10 @@ def spmm(
 ) -> ArrayT:
     """For each destination, reduces ``weight[e] * x[src]`` over the edges ``e`` that enter it.
 
-    ``weight`` replaces the graph's own. For an ``x`` of ``[nodes, heads, width]`` it is ``[edges]``,
-    ``[edges, heads]`` or ``[edges, heads, width]``. ``message`` can instead be their sum, ``x``
-    alone, or the weight alone, for which ``x`` is None. A node with no edges gets 0, and NaN
-    propagates.
+    ``weight`` replaces the graph's own. For an ``x`` of ``[nodes, heads, width]`` it is
+    ``[edges]``, ``[edges, heads]`` or ``[edges, heads, width]``. ``message`` can instead be their
+    sum, ``x`` alone, or the weight alone, for which ``x`` is None. A node with no edges gets 0, and
+    NaN propagates.
 
     The last three arguments override how the caches are used: columns per pass, sources per block,
     and whether rows are visited by community. They never change the result.
@@ -61,7 +61,7 @@ def sddmm(
 
 
 def edge_softmax(g: Graph, scores: ArrayT) -> ArrayT:
-    """The softmax over the edges into each node, for each column. A score of -inf always gives 0."""
+    """The softmax over the edges into each node, for each column. A score of -inf gives 0."""
     call = _core.edge_softmax(handle_of("edge_softmax", g))
     result: ArrayT = run_one(call, *features("edge_softmax", scores=scores))
     return result
@@ -95,8 +95,8 @@ def propagate(
 
     ``message`` gets the rows of ``x_src``, ``x_dst`` and ``edge`` for one block of edges, or None
     for any that is not given, and returns a row for each of those edges. It runs again in the
-    backward pass, with torch's random state replayed, so edges x features never exists. Tensors that
-    it captures get gradients too. It is refused if one edge's message depends on other edges.
+    backward pass, with torch's random state replayed, so edges x features never exists. Tensors
+    that it captures get gradients too. It is refused if one edge's message depends on other edges.
     """
     where = "propagate"
     if not callable(message):

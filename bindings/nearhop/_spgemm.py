@@ -1,7 +1,8 @@
 """Products of graphs, and the graphs that join nodes several edges apart.
 
-Every graph that results has its edges ordered by ``(dst, src)``, one for each joined pair. One that would take
-more than ``memory_limit`` bytes, or more than is free, raises a MemoryError that states its size.
+Each resulting graph has its edges ordered by ``(dst, src)``, one for each joined pair. One that
+would take more than ``memory_limit`` bytes, or more than is free, raises a MemoryError that states
+its size.
 """
 
 from collections.abc import Iterable

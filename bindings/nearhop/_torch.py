@@ -48,7 +48,9 @@ def as_weights(where: str, tensor: torch.Tensor, dtype: str | None) -> torch.Ten
 
 def to_array(value: Any) -> Any:
     """A tensor's memory as an array. Anything else stays as it is."""
-    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
+    if not isinstance(value, torch.Tensor):
+        return value
+    return value.numpy(force=value.requires_grad or value.is_neg())
 
 
 def to_tensor(array: Array | None) -> torch.Tensor | None:

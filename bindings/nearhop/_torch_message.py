@@ -2,7 +2,7 @@
 
 In the forward pass the function runs without gradients, so any tensor that needs one must have come
 from outside it. When it runs again in the backward pass, each of those is swapped for a leaf with
-the same values, and each block's gradients end there. Their totals then go to the real tensors once.
+the same values, and each block's gradients end there. The real tensors get the totals, once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +45,7 @@ def suits_our_linear(x: Any, weight: Any, bias: Any = None) -> bool:
 
 
 class Swapping(TorchFunctionMode):
-    """Passes each tensor that needs a gradient through `swap`, on its way into any torch function."""
+    """Passes each tensor that needs a gradient through `swap`, on its way into a function."""
 
     def __init__(self, swap: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Swapping(TorchFunctionMode):
 
 
 class Editable(torch.autograd.Function):
-    """A leaf's memory as a tensor that is not a leaf, so that the function may change it in place."""
+    """A leaf's memory as a tensor that is not a leaf, which may be edited in place."""
 
     @staticmethod
     def forward(ctx: Any, leaf: torch.Tensor) -> torch.Tensor:

@@ -35,8 +35,7 @@ void add_share(const ScatterAddArgs& args, std::int64_t owner, std::int64_t owne
 
 void scatter_add(const Context& /*context*/, const ScatterAddArgs& args) {
   // With more owners than this, reading the index would be most of the work.
-  const std::int64_t useful =
-      std::min(2 + args.x.cols / 4, args.count / grain_for(args.x.cols) / 3);
+  const std::int64_t useful = std::min(args.x.cols / 4, args.count / grain_for(args.x.cols) / 3);
   const std::int64_t owners = std::clamp<std::int64_t>(useful, 1, num_threads());
   if (owners == 1)
     return combine({args.dtype, Combine::kAdd, args.count, args.total, args.total, args.x});

@@ -2,6 +2,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/validation.h>
+#include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/segment.h>
 #include <nearhop/ops/softmax/softmax.h>
@@ -59,8 +60,20 @@ Tensor scatter(const Tensor& x, const Tensor& index, std::optional<std::int64_t>
                Reduce reduce) {
   constexpr std::string_view kOp = "scatter";
   const std::int64_t count = count_groups(kOp, x, index, size);
-  if (reduce != Reduce::kSum) return reduce_groups(groups(kOp, x, index, count), x, reduce);
-  return scatter_add(Tensor::zeros({x.shape().with(0, count), x.dtype()}, x.device()), index, x);
+  if (reduce == Reduce::kMax || reduce == Reduce::kMin) {
+    return reduce_groups(groups(kOp, x, index, count), x, reduce);
+  }
+  const auto sums = [&](const Tensor& rows) {
+    return scatter_add(Tensor::zeros({rows.shape().with(0, count), rows.dtype()}, x.device()),
+                       index, rows);
+  };
+  if (reduce == Reduce::kSum) return sums(x);
+  // Counted in float64, which stays exact. An empty group's sum is divided by 1.
+  const auto ones = [&](std::int64_t size) {
+    return Tensor::full({{size}, DType::kFloat64}, 1, x.device());
+  };
+  const Tensor divisors = add(relu(sub(sums(ones(x.rows())), ones(count))), ones(count));
+  return div(sums(x), divisors.to(x.dtype()));
 }
 
 Tensor scatter_softmax(const Tensor& x, const Tensor& index) {

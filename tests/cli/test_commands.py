@@ -42,7 +42,8 @@ def test_generate_fits_its_defaults_to_a_small_graph(cli, tmp_path, nodes):
 
 
 @pytest.mark.parametrize(
-    ("model", "optimizer"), [("gcn", "adam"), ("sage", "adamw"), ("gcn", "sgd")]
+    ("model", "optimizer"),
+    [("gcn", "adam"), ("sage", "adamw"), ("gcn", "sgd"), ("gat", "adam"), ("gatv2", "adam")],
 )
 def test_train_learns(cli, graph, model, optimizer):
     flags = [
@@ -103,6 +104,9 @@ def test_help_shows_an_example(cli, command):
     ("flags", "cause"),
     [
         ("--model gat2", "gcn,sage"),
+        ("--heads 4", "need a model with attention"),
+        ("--model gat --heads 0", "--heads"),
+        ("--model gat --attention-dropout 2", "--attention-dropout"),
         ("--epochs 0", "--epochs: expected a whole number from 1"),
         ("--epochs 1.5", "found '1.5'"),
         ("--layers -1", "--layers"),

@@ -4,10 +4,18 @@ import statistics
 import pytest
 
 
-@pytest.mark.parametrize(("name", "at_least"), [("cora", 0.81), ("citeseer", 0.70)])
-def test_the_defaults_reach_published_accuracy(cli, public_data, name, at_least):
+@pytest.mark.parametrize(
+    ("model", "name", "at_least"),
+    [
+        ("gcn", "cora", 0.81),
+        ("gcn", "citeseer", 0.70),
+        ("gat", "cora", 0.82),
+        ("gat", "citeseer", 0.71),
+    ],
+)
+def test_the_defaults_reach_published_accuracy(cli, public_data, model, name, at_least):
     path = public_data / "nodes" / f"{name}.npz"
-    reports = [cli.json("train", path, "--model", "gcn", "--seed", seed) for seed in range(10)]
+    reports = [cli.json("train", path, "--model", model, "--seed", seed) for seed in range(10)]
     assert statistics.mean(report["test_accuracy"] for report in reports) >= at_least
 
 

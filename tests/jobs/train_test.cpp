@@ -16,7 +16,7 @@ void expect_same_parameters(const TrainedModel& a, const TrainedModel& b) {
 
 TEST(Train, LearnsFromTheEdges) {
   Dataset data = small_dataset();
-  for (const char* model : {"gcn", "sage"}) {
+  for (const char* model : {"gcn", "sage", "gat", "gatv2"}) {
     EXPECT_GT(train({.model = model, .hidden = 16, .epochs = 40}, data).result.test_accuracy, 0.88)
         << model;
   }
@@ -25,7 +25,7 @@ TEST(Train, LearnsFromTheEdges) {
 }
 
 TEST(Train, EndsWithTheSameBitsAtAnyThreadCount) {
-  for (const char* model : {"gcn", "sage"}) {
+  for (const char* model : {"gcn", "sage", "gat", "gatv2"}) {
     const Recipe recipe{
         .model = model, .layers = 3, .hidden = 40, .input_dropout = 0.1, .epochs = 5};
     const TrainedModel expected = train(recipe, small_dataset());
