@@ -23,10 +23,8 @@ DType tensor_dtype(const py::dtype& given) {
 }  // namespace
 
 std::shared_ptr<const py::object> share(py::object object) {
-  return {new py::object(std::move(object)), [](const py::object* held) {
-            const py::gil_scoped_acquire acquire;
-            delete held;
-          }};
+  return {new py::object(std::move(object)),
+          [](const py::object* held) { with_gil([held] { delete held; }); }};
 }
 
 Tensor borrow(const py::array& array) {

@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "gil.h"
+
 namespace nearhop::python {
 
 using OptionalArray = std::optional<pybind11::array>;
@@ -24,12 +26,5 @@ std::vector<Tensor> borrow(const std::vector<OptionalArray>& arrays);
 /// An array that keeps the tensor's memory alive. An undefined tensor becomes None.
 pybind11::object to_numpy(const Tensor& tensor);
 pybind11::list to_numpy(Inputs tensors);
-
-/// Runs `work` while other Python threads run too.
-template <class Work>
-auto without_gil(const Work& work) {
-  const pybind11::gil_scoped_release release;
-  return work();
-}
 
 }  // namespace nearhop::python

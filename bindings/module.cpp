@@ -56,7 +56,7 @@ py::tuple csr_of(const Graph& graph) {
 }
 
 void bind_graph(py::module_& module) {
-  const py::call_guard<py::gil_scoped_release> released;
+  const py::call_guard<GilReleased> released;
   py::class_<Graph>(module, "Graph")
       .def_static("from_edges", &from_edges)
       .def_static("from_csr", &from_csr)

@@ -30,9 +30,9 @@ Call spmm_call(const Graph& graph, std::string_view message, std::string_view re
 // The inputs are the operator's three tensors, and the edge features.
 Call attention_call(const Graph& graph, std::string_view score, std::optional<double> scale,
                     double negative_slope, double dropout, bool return_weights) {
-  auto* const op = score == "gat_attention"     ? &gat_attention
-                   : score == "gatv2_attention" ? &gatv2_attention
-                                                : &attention;
+  auto* op = &attention;
+  if (score == "gat_attention") op = &gat_attention;
+  if (score == "gatv2_attention") op = &gatv2_attention;
   return {[=](Inputs in) {
     std::vector<Tensor> outputs(return_weights ? 2 : 1);
     outputs[0] = op(graph, in[0], in[1], in[2],
@@ -45,8 +45,8 @@ Call attention_call(const Graph& graph, std::string_view score, std::optional<do
   }};
 }
 
-// function(arguments, seed, needs_grad) returns the messages and, unless needs_grad is None, a
-// function from their gradient to those of the arguments. `captured` stands for whatever else
+// function(arguments, random key, needs_grad) returns the messages and, unless needs_grad is None,
+// a function from their gradient to those of the arguments. `captured` stands for whatever else
 // `function` differentiates by itself.
 Tensor call_message(const py::object& function, Inputs arguments, const Tensor& captured) {
   std::optional<std::vector<bool>> needs_grad;
@@ -54,21 +54,22 @@ Tensor call_message(const py::object& function, Inputs arguments, const Tensor& 
     needs_grad.emplace();
     for (const Tensor& argument : arguments) needs_grad->push_back(argument.requires_grad());
   }
-  const py::gil_scoped_acquire acquire;
-  const auto [messages, pullback] =
-      function(to_numpy(arguments), next_random_key().bits(0), needs_grad)
-          .cast<std::pair<py::array, py::object>>();
+  const auto [messages, pullback] = with_gil([&] {
+    const auto [array, callback] =
+        function(to_numpy(arguments), next_random_key().bits(0), needs_grad)
+            .cast<std::pair<py::array, py::object>>();
+    return std::pair(borrow(array), share(callback));
+  });
   std::vector<Tensor> inputs(arguments.begin(), arguments.end());
   inputs.push_back(captured);
-  return with_backward(
-      "message", borrow(messages), inputs, [held = share(pullback)](Backward& pass) {
-        const Tensor grad = pass.take_grad();
-        const py::gil_scoped_acquire again;
-        const auto grads = borrow((*held)(to_numpy(grad)).cast<std::vector<OptionalArray>>());
-        for (int i = 0; i < std::ssize(grads); ++i) {
-          if (grads[i].defined()) pass.add_grad(i, grads[i]);
-        }
-      });
+  return with_backward("message", messages, inputs, [held = pullback](Backward& pass) {
+    const Tensor grad = pass.take_grad();
+    const std::vector<Tensor> grads = with_gil(
+        [&] { return borrow((*held)(to_numpy(grad)).cast<std::vector<OptionalArray>>()); });
+    for (int i = 0; i < std::ssize(grads); ++i) {
+      if (grads[i].defined()) pass.add_grad(i, grads[i]);
+    }
+  });
 }
 
 // The inputs are x_src, x_dst, edge, and the stand-in for captured tensors.

@@ -86,11 +86,26 @@ EnableGrad::~EnableGrad() { grad_enabled = was_enabled_; }
 Captures::Captures() : outer_(std::exchange(innermost_captures, this)) {}
 Captures::~Captures() { innermost_captures = outer_; }
 
+bool Captures::contains(const Tensor& tensor) const {
+  return std::ranges::any_of(
+      tensors_, [&](const Tensor& known) { return &known.autograd() == &tensor.autograd(); });
+}
+
 void Captures::note(const Tensor& tensor) {
-  if (innermost_captures == nullptr || !tensor.requires_grad()) return;
-  std::vector<Tensor>& known = innermost_captures->tensors_;
-  const auto is_same = [&](const Tensor& other) { return &other.autograd() == &tensor.autograd(); };
-  if (std::ranges::none_of(known, is_same)) known.push_back(tensor);
+  if (innermost_captures == nullptr || innermost_captures->contains(tensor)) return;
+  innermost_captures->tensors_.push_back(tensor);
+}
+
+bool depends_only_on(const Tensor& output, Inputs inputs) {
+  const std::vector<Origin> ends = origins_of(inputs);
+  const auto is_other_leaf = [&](const Origin& origin) {
+    return origin.leaf.defined() && std::ranges::find(ends, origin) == ends.end();
+  };
+  const Origin root = Origin::of(output);
+  return !is_other_leaf(root) &&
+         std::ranges::none_of(nodes_between({&root, 1}, ends), [&](const Node* node) {
+           return std::ranges::any_of(node->inputs, is_other_leaf, &Node::Slot::origin);
+         });
 }
 
 std::vector<Tensor> gradients(std::span<const Origin> roots, std::vector<Tensor> grads,

@@ -52,6 +52,7 @@ class Captures {
 
   /// Each once, in the order of first use.
   const std::vector<Tensor>& tensors() const { return tensors_; }
+  bool contains(const Tensor& tensor) const;
   static void note(const Tensor& tensor);
 
  private:
@@ -63,6 +64,9 @@ class Captures {
 /// tensor if no output depends on it. The pass ends at the inputs, and no leaf's grad() changes.
 std::vector<Tensor> gradients(Inputs outputs, std::vector<Tensor> grads, Inputs inputs,
                               bool retain_graph = false);
+
+/// Whether every way from `output` back to a leaf passes through one of `inputs`.
+bool depends_only_on(const Tensor& output, Inputs inputs);
 
 /// A tensor's place in the history: the output of a recorded call, a leaf, or neither.
 struct AutogradState {

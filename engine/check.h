@@ -57,14 +57,21 @@ Enum parse_enum(std::string_view where, std::span<const std::string_view> names,
 
 /// Requires a tensor of a floating type that has kernels.
 inline void require_float(std::string_view where, std::string_view name, const Tensor& tensor) {
-  require(tensor.defined(), where, "{} is an undefined tensor", name);
+  require(tensor.defined(), where, "{} is missing (undefined, or None)", name);
   require(tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kFloat64, where,
           "{} must be float32 or float64, found {}", name, tensor.dtype());
 }
 
+/// Accepts the index types too.
+inline void require_number(std::string_view where, std::string_view name, const Tensor& tensor) {
+  const bool is_index =
+      tensor.defined() && (tensor.dtype() == DType::kInt32 || tensor.dtype() == DType::kInt64);
+  if (!is_index) require_float(where, name, tensor);
+}
+
 inline void require_spec(std::string_view where, std::string_view name, const Tensor& tensor,
                          const TensorSpec& expected) {
-  require(tensor.defined(), where, "{} is an undefined tensor", name);
+  require(tensor.defined(), where, "{} is missing (undefined, or None)", name);
   require(tensor.spec() == expected, where, "{} must be {}, found {}", name, expected,
           tensor.spec());
 }

@@ -7,7 +7,7 @@
 namespace nearhop {
 
 Tensor index_vector(std::string_view where, std::string_view name, const Tensor& indices) {
-  require(indices.defined(), where, "{} is an undefined tensor", name);
+  require(indices.defined(), where, "{} is missing (undefined, or None)", name);
   require(
       indices.rank() == 1 && (indices.dtype() == DType::kInt32 || indices.dtype() == DType::kInt64),
       where, "{} must be a vector of int32 or int64, found {}", name, indices.spec());

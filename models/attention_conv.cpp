@@ -35,6 +35,15 @@ AttentionConv::AttentionConv(const Layout& layout) : layout_(layout) {
   static_cast<void>(Shape{layout.heads, layout.out_channels});  // refuses a product that overflows
 }
 
+Tensor AttentionConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
+                                AttentionCall call) const {
+  require(
+      x_src.rows() == graph.num_src() && x_dst.rows() == graph.num_dst(), layout_.name,
+      "x must have a row for each of the graph's {} sources and {} destinations, found {} and {}",
+      graph.num_src(), graph.num_dst(), x_src.rows(), x_dst.rows());
+  return convolve(graph, x_src, x_dst, std::move(call));
+}
+
 Tensor AttentionConv::attend(const Graph& graph, AttentionCall call, const Attend& op) const {
   Tensor edge = call.edge_attr;
   if (edge.defined()) {

@@ -30,8 +30,8 @@ class AttentionConv : public Module {
   Tensor operator()(const Graph& graph, const Features& x, AttentionCall call = {}) const {
     return bipartite(graph, x, x, std::move(call));
   }
-  virtual Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                           AttentionCall call) const = 0;
+  Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
+                   AttentionCall call = {}) const;
 
  protected:
   struct Layout {
@@ -66,6 +66,8 @@ class AttentionConv : public Module {
   Tensor add_attention_vector(std::string name);
 
  private:
+  virtual Tensor convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                          AttentionCall call) const = 0;
   Tensor merge_heads(const Tensor& x, Epilogue epilogue) const;
 
   Layout layout_;

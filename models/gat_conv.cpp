@@ -41,8 +41,8 @@ Tensor GATConv::as_matrix(const Tensor& att) const {
       .view({heads, all_heads_channels()});
 }
 
-Tensor GATConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                          AttentionCall call) const {
+Tensor GATConv::convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                         AttentionCall call) const {
   const Tensor h_src = (*lin_src_)(x_src);
   Tensor score_src;
   Tensor score_dst;
@@ -55,6 +55,7 @@ Tensor GATConv::bipartite(const Graph& graph, const Features& x_src, const Featu
     score_dst = linear((*lin_dst_)(x_dst), as_matrix(att_dst_));
   }
 
+  if (lin_edge_ == nullptr) call.edge_attr = {};
   call.epilogue = with_bias(std::move(call.epilogue), bias_);
   if (res_ != nullptr) {
     call.epilogue.addend = (*res_)(x_dst, {.addend = std::exchange(call.epilogue.addend, {})});

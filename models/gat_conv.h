@@ -30,17 +30,18 @@ struct GATConvOptions {
 /// Parameters: "att_src", "att_dst", "bias" and "lin.weight". With dst_channels, "lin_src.weight"
 /// and "lin_dst.weight" replace the last. Options add "att_edge", "lin_edge.weight" and
 /// "res.weight".
+///
+/// Returned weights are after dropout. As in PyTorch Geometric, edge_attr is ignored without an
+/// edge_dim.
 class GATConv : public AttentionConv {
  public:
   using Options = GATConvOptions;
 
   explicit GATConv(const Options& options);
 
-  /// Returned weights are after dropout.
-  Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                   AttentionCall call) const override;
-
  private:
+  Tensor convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                  AttentionCall call) const override;
   Tensor as_matrix(const Tensor& att) const;
 
   Options options_;

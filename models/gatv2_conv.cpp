@@ -23,8 +23,8 @@ GATv2Conv::GATv2Conv(const Options& options)
   if (options.bias) bias_ = add_parameter("bias", Tensor::zeros({{result_channels()}}));
 }
 
-Tensor GATv2Conv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                            AttentionCall call) const {
+Tensor GATv2Conv::convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                           AttentionCall call) const {
   const Tensor left = split_heads((*lin_l_)(x_src));
   const Tensor right =
       lin_r_ == lin_l_ && are_same(x_src, x_dst) ? left : split_heads((*lin_r_)(x_dst));

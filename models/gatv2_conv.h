@@ -26,17 +26,18 @@ struct GATv2ConvOptions {
 
 /// Parameters: "att", "bias", and the weight and bias of "lin_l" and, unless shared, "lin_r".
 /// Options add "lin_edge.weight" and "res.weight".
+///
+/// Returned weights are after dropout.
 class GATv2Conv : public AttentionConv {
  public:
   using Options = GATv2ConvOptions;
 
   explicit GATv2Conv(const Options& options);
 
-  /// Returned weights are after dropout.
-  Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                   AttentionCall call) const override;
-
  private:
+  Tensor convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                  AttentionCall call) const override;
+
   double negative_slope_;
   Tensor att_;
   Tensor bias_;

@@ -1,3 +1,4 @@
+#include <nearhop/engine/check.h>
 #include <nearhop/models/transformer_conv.h>
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/elementwise/elementwise.h>
@@ -30,8 +31,10 @@ TransformerConv::TransformerConv(const Options& options)
   }
 }
 
-Tensor TransformerConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                                  AttentionCall call) const {
+Tensor TransformerConv::convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                                 AttentionCall call) const {
+  require(lin_edge_ == nullptr || call.edge_attr.defined(), "TransformerConv",
+          "a layer with an edge_dim needs edge_attr");
   const auto op = [&](const Graph& edges, AttentionOptions options) {
     options.weights_before_dropout = true;
     if (options.edge.defined()) options.edge = split_heads((*lin_edge_)(options.edge));

@@ -26,17 +26,18 @@ struct TransformerConvOptions {
 
 /// Parameters: the weight and bias of "lin_key", "lin_query", "lin_value" and "lin_skip", the last
 /// even where it is unused. Options add "lin_edge.weight" and "lin_beta.weight".
+///
+/// Returned weights are before dropout, as in PyTorch Geometric.
 class TransformerConv : public AttentionConv {
  public:
   using Options = TransformerConvOptions;
 
   explicit TransformerConv(const Options& options);
 
-  /// Returned weights are before dropout, as in PyTorch Geometric.
-  Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
-                   AttentionCall call) const override;
-
  private:
+  Tensor convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
+                  AttentionCall call) const override;
+
   bool root_weight_;
   const Linear* lin_key_ = nullptr;
   const Linear* lin_query_ = nullptr;

@@ -5,7 +5,7 @@ nearhop_add_library(ops
     edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp
     elementwise/cpu.cpp elementwise/elementwise.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/fused.cpp
-    index/cpu.cpp index/gather.cpp index/segment.cpp
+    index/cpu.cpp index/gather.cpp index/groups.cpp index/segment.cpp
     loss/classification.cpp loss/cpu.cpp
     matmul/cpu.cpp matmul/matmul.cpp matmul/relation.cpp
     multihop/hops.cpp multihop/ppr.cpp

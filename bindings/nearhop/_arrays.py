@@ -25,15 +25,20 @@ def as_optional_count(where: str, name: str, value: SupportsIndex | None) -> int
     return None if value is None else as_count(where, name, value)
 
 
+def require_constant(where: str, name: str, value: object) -> None:
+    if getattr(value, "requires_grad", False):
+        raise ValueError(f"{where}: {name} would get no gradient here; detach() it first")
+
+
 def as_real(where: str, name: str, value: SupportsFloat) -> float:
     if not isinstance(value, SupportsFloat):
         raise TypeError(f"{where}: {name} must be a number, found {type(value).__name__}")
+    require_constant(where, name, value)
     return float(value)
 
 
 def as_array(where: str, name: str, values: ArrayLike) -> Array:
-    if getattr(values, "requires_grad", False):
-        raise ValueError(f"{where}: {name} would get no gradient here; detach() it first")
+    require_constant(where, name, values)
     array = np.asarray(values)
     if array.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {array.shape}")

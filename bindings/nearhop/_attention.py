@@ -24,8 +24,6 @@ def attend(
     negative_slope: float = 0,
 ) -> Any:
     handle, probability = handle_of(where, g), as_real(where, "dropout", dropout)
-    if getattr(scale, "requires_grad", False):
-        raise ValueError(f"{where}: scale gets no gradient; to learn one, multiply q by it")
     factor = None if scale is None else as_real(where, "scale", scale)
     slope = as_real(where, "negative_slope", negative_slope)
     call = _core.attention(handle, where, factor, slope, probability, bool(return_weights))

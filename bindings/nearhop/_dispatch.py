@@ -52,6 +52,17 @@ def indices(where: str, name: str, values: Any) -> Any:
     return (bridge().as_indices if is_torch(values) else as_indices)(where, name, values)
 
 
+def numbers(where: str, **named: Any) -> list[Any]:
+    """As features(), but integers are accepted too."""
+
+    def check(name: str, values: Any) -> Any:
+        if "int" in str(getattr(values, "dtype", "")):
+            return indices(where, name, values)
+        return features(where, **{name: values})[0]
+
+    return [check(name, values) for name, values in named.items()]
+
+
 def weights(where: str, values: Any, like: Any = None) -> Any:
     """Real numbers, in the floating type of `like` if that is given."""
     dtype = None if like is None else str(like.dtype).removeprefix("torch.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _core
 from ._arrays import as_optional_count
-from ._dispatch import ArrayT, Reduce, features, indices, run_one
+from ._dispatch import ArrayT, Reduce, features, indices, numbers, run_one
 
 
 def grouped(where: str, call: _core.Call, name: str, groups: Any, **floats: Any) -> Any:
@@ -16,7 +16,9 @@ def grouped(where: str, call: _core.Call, name: str, groups: Any, **floats: Any)
 
 def gather(x: ArrayT, index: Any) -> ArrayT:
     """``x[index]``, for a vector of row numbers that are not negative."""
-    result: ArrayT = grouped("gather", _core.gather(), "index", index, x=x)
+    result: ArrayT = run_one(
+        _core.gather(), *numbers("gather", x=x), indices("gather", "index", index)
+    )
     return result
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from . import _core
 from ._arrays import Array, as_features, as_optional_count
-from ._dispatch import ArrayT, Reduce, features, handle_of, is_torch, run_one, weights
+from ._dispatch import ArrayT, Reduce, features, handle_of, is_torch, numbers, run_one, weights
 from ._graph import Graph
 
 
@@ -61,7 +61,7 @@ def sddmm(
 
 
 def edge_softmax(g: Graph, scores: ArrayT) -> ArrayT:
-    """The softmax over the edges into each node, for each column. A score of -inf gives 0."""
+    """The softmax over the edges into each node, for each column. All -inf gives zeros."""
     call = _core.edge_softmax(handle_of("edge_softmax", g))
     result: ArrayT = run_one(call, *features("edge_softmax", scores=scores))
     return result
@@ -102,7 +102,7 @@ def propagate(
     if not callable(message):
         raise TypeError(f"{where}: message must be a function, found {type(message).__name__}")
     handle, size = handle_of(where, g), as_optional_count(where, "block_edges", block_edges)
-    inputs = features(where, x_src=x_src, x_dst=x_dst, edge=edge)
+    inputs = numbers(where, x_src=x_src, x_dst=x_dst, edge=edge)
 
     def bind(callback: Callable[..., Any]) -> _core.Call:
         return _core.propagate(handle, callback, str(reduce), size)

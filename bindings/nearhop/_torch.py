@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from . import _arrays, _core
 from ._arrays import MAX_AXES, Array
@@ -20,6 +21,8 @@ def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
     if not tensor.is_cpu or tensor.layout != torch.strided:
         found = f"{tensor.layout} on {tensor.device}"
         raise ValueError(f"{where}: {name} must be a dense tensor on the CPU, found {found}")
+    if unpack_dual(tensor).tangent is not None:
+        raise NotImplementedError(f"{where}: there is no forward-mode derivative for {name}")
     if tensor.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {tuple(tensor.shape)}")
 
@@ -67,7 +70,8 @@ class Closure(Protocol):
     """Tensors that a callback differentiates by itself while the engine's backward pass runs."""
 
     def tensors(self) -> list[torch.Tensor]: ...
-    def take_grads(self) -> list[torch.Tensor | None]: ...
+    def start_backward(self) -> None: ...
+    def finish_backward(self) -> list[torch.Tensor | None]: ...
 
 
 class Recorded(torch.autograd.Function):
@@ -91,10 +95,10 @@ class Recorded(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise RuntimeError("nearhop's operators have no second derivative (create_graph=True)")
         saved = [to_array(tensor) for tensor in ctx.saved_tensors[: ctx.num_saved]]
-        try:
-            results = ctx.tape.backward(saved, [to_array(grad) for grad in grads], host())
-        finally:
-            of_captured = ctx.closure.take_grads() if ctx.closure else []
+        if ctx.closure:
+            ctx.closure.start_backward()
+        results = ctx.tape.backward(saved, [to_array(grad) for grad in grads], host())
+        of_captured = ctx.closure.finish_backward() if ctx.closure else []
         return None, None, *map(to_tensor, results), *of_captured
 
 

@@ -1,7 +1,9 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/engine/random.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/index/kernels.h>
 
 namespace nearhop {
@@ -12,6 +14,23 @@ Tensor checked_index(std::string_view op, const Tensor& index, const Tensor& ind
   const Tensor vector = index_vector(op, "index", index);
   check_nodes(op, "index", vector, indexed.rows(), "row");
   return vector.to(DType::kInt64);
+}
+
+// One running sum loses the small terms of a row that has very many, so those are summed in pieces
+// as SpMM sums a hub. A sample that the data alone decides finds them.
+bool has_crowded_row(const Tensor& index) {
+  constexpr std::int64_t kMostTerms = 4096;
+  const std::int64_t count = index.numel();
+  if (count <= kMostTerms) return false;
+  std::vector<std::int64_t> sample(std::min<std::int64_t>(count / 128, 1024));
+  const auto* const rows = index.data<std::int64_t>();
+  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = rows[RandomKey(0).below(i, count)];
+  std::ranges::sort(sample);
+  const std::int64_t run = 4 + kMostTerms * std::ssize(sample) / count;
+  for (std::int64_t i = run; i <= std::ssize(sample); ++i) {
+    if (sample[i - run] == sample[i - 1]) return true;
+  }
+  return false;
 }
 
 template <class Void>
@@ -30,12 +49,14 @@ class Gather final : public Op {
   }
 
   void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
-    cpu::parallel_combine({.dtype = out[0].dtype(),
-                           .op = Combine::kCopy,
-                           .count = out[0].rows(),
-                           .out = mutable_rows_of(out[0]),
-                           .a = picked(rows_of(in[kX]), in[kIndex]),
-                           .bypasses_cache = cpu::outgrows_cache(out[0].dtype(), out[0].numel())});
+    // A copy keeps every bit, so integers can pass as floats.
+    cpu::parallel_combine(
+        {.dtype = size_of(out[0].dtype()) == 4 ? DType::kFloat32 : DType::kFloat64,
+         .op = Combine::kCopy,
+         .count = out[0].rows(),
+         .out = mutable_rows_of(out[0]),
+         .a = picked(rows_of(in[kX]), in[kIndex]),
+         .bypasses_cache = cpu::outgrows_cache(out[0].dtype(), out[0].numel())});
   }
 
   Saved saved(Positions /*inputs_needing_grad*/) const override { return {.inputs = {kIndex}}; }
@@ -56,11 +77,7 @@ class ScatterAdd final : public Op {
   std::string_view name() const override { return "scatter_add"; }
   OpTraits traits() const override { return {.overwritable = {kTotal}}; }
 
-  std::vector<TensorSpec> infer(Inputs in) const override {
-    const Tensor& total = in[kTotal];
-    require_spec(name(), "x", in[kX], {total.shape().with(0, in[kIndex].numel()), total.dtype()});
-    return {total.spec()};
-  }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {in[kTotal].spec()}; }
 
   void run_cpu(const Context& context, Inputs in, Outputs out) const override {
     if (!out[0].is_view_of(in[kTotal])) out[0].copy_from(in[kTotal]);
@@ -82,14 +99,17 @@ class ScatterAdd final : public Op {
 }  // namespace
 
 Tensor gather(const Tensor& x, const Tensor& index) {
-  require_float("gather", "x", x);
+  require_number("gather", "x", x);
   return call(Gather(), x, checked_index("gather", index, x));
 }
 
 Tensor scatter_add(Tensor total, const Tensor& index, const Tensor& x) {
   require_float("scatter_add", "total", total);
   Tensor rows = checked_index("scatter_add", index, total);
-  return call(ScatterAdd(), std::move(total), std::move(rows), x);
+  require_spec("scatter_add", "x", x, {total.shape().with(0, rows.numel()), total.dtype()});
+  if (!has_crowded_row(rows)) return call(ScatterAdd(), std::move(total), std::move(rows), x);
+  const NamedGroups groups(rows);
+  return call(ScatterAdd(), std::move(total), groups.numbers, reduce_groups(groups.graph, x));
 }
 
 }  // namespace nearhop

@@ -7,10 +7,10 @@
 
 namespace nearhop {
 
-/// out[i] = x[index[i]]. Differentiable.
+/// out[i] = x[index[i]], for floats or integers. Differentiable.
 Tensor gather(const Tensor& x, const Tensor& index);
 
-/// `total`, with each x[i] added to row index[i], in the order of i. It is updated in place if it
+/// `total`, with each x[i] added to row index[i]. It is updated in place if it
 /// is moved in and has no other owner. Differentiable.
 Tensor scatter_add(Tensor total, const Tensor& index, const Tensor& x);
 

@@ -1,26 +1,20 @@
-// Groups are the destinations of a graph with one source, and the rows are its edge values.
 #include <nearhop/engine/check.h>
-#include <nearhop/graph/builder.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/index/segment.h>
 #include <nearhop/ops/softmax/softmax.h>
 
 namespace nearhop {
 namespace {
 
-Tensor only_source(std::string_view op, const Tensor& x) {
+Graph segments(std::string_view op, const Tensor& x, const Tensor& offsets) {
   require_float(op, "x", x);
   require(x.rank() > 0, op, "x must have rows, found a scalar");
-  return Tensor::zeros({{x.rows()}, DType::kInt32}, x.device());
-}
-
-Graph segments(std::string_view op, const Tensor& x, const Tensor& offsets) {
-  Tensor src = only_source(op, x);
   Tensor begins = checked_offsets(op, offsets, x.rows(), "rows of x");
   check_node_counts(op, begins.numel() - 1);
-  return Graph(std::make_shared<const Structure>(1, std::move(begins), std::move(src)));
+  return groups_by_offsets(std::move(begins), x.rows());
 }
 
 // Checks the index, and returns the number of groups.
@@ -36,16 +30,6 @@ std::int64_t count_groups(std::string_view op, const Tensor& x, const Tensor& in
   return size.value_or(check_nodes(op, "index", vector, size.value_or(kMaxNodes), "group"));
 }
 
-Graph groups(std::string_view op, const Tensor& x, const Tensor& index, std::int64_t size) {
-  const auto [structure, order] =
-      sort_edges(only_source(op, x), index.contiguous().to(DType::kInt32), {1, size});
-  return Graph(structure, {}, order);
-}
-
-Tensor reduce_groups(const Graph& graph, const Tensor& x, Reduce reduce) {
-  return spmm(graph, {}, {.weight = x, .message = Message::kEdge, .reduce = reduce});
-}
-
 }  // namespace
 
 Tensor segment_reduce(const Tensor& x, const Tensor& offsets, Reduce reduce) {
@@ -58,10 +42,9 @@ Tensor segment_softmax(const Tensor& x, const Tensor& offsets) {
 
 Tensor scatter(const Tensor& x, const Tensor& index, std::optional<std::int64_t> size,
                Reduce reduce) {
-  constexpr std::string_view kOp = "scatter";
-  const std::int64_t count = count_groups(kOp, x, index, size);
+  const std::int64_t count = count_groups("scatter", x, index, size);
   if (reduce == Reduce::kMax || reduce == Reduce::kMin) {
-    return reduce_groups(groups(kOp, x, index, count), x, reduce);
+    return reduce_groups(groups_by_index(index, count), x, reduce);
   }
   const auto sums = [&](const Tensor& rows) {
     return scatter_add(Tensor::zeros({rows.shape().with(0, count), rows.dtype()}, x.device()),
@@ -69,16 +52,16 @@ Tensor scatter(const Tensor& x, const Tensor& index, std::optional<std::int64_t>
   };
   if (reduce == Reduce::kSum) return sums(x);
   // Counted in float64, which stays exact. An empty group's sum is divided by 1.
-  const auto ones = [&](std::int64_t size) {
-    return Tensor::full({{size}, DType::kFloat64}, 1, x.device());
+  const auto ones = [&](std::int64_t rows) {
+    return Tensor::full({{rows}, DType::kFloat64}, 1, x.device());
   };
   const Tensor divisors = add(relu(sub(sums(ones(x.rows())), ones(count))), ones(count));
   return div(sums(x), divisors.to(x.dtype()));
 }
 
 Tensor scatter_softmax(const Tensor& x, const Tensor& index) {
-  constexpr std::string_view kOp = "scatter_softmax";
-  return edge_softmax(groups(kOp, x, index, count_groups(kOp, x, index, {})), x);
+  count_groups("scatter_softmax", x, index, {});
+  return edge_softmax(NamedGroups(index).graph, x);
 }
 
 }  // namespace nearhop

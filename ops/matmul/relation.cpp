@@ -1,10 +1,9 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/parallel.h>
-#include <nearhop/graph/builder.h>
-#include <nearhop/graph/permutation.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/matmul/kernels.h>
 #include <nearhop/ops/matmul/relation.h>
 #include <nearhop/ops/rows/kernels.h>
@@ -114,10 +113,10 @@ Tensor relation_matmul(const Tensor& x, const Tensor& weight, const Tensor& rela
           index.numel());
   check_node_counts(kOp, weight.rows());
   check_nodes(kOp, "relation", index, weight.rows(), "relation");
-  const auto [sorted, order] = sort_edges(Tensor::zeros(index.spec()), index, {1, weight.rows()});
-  const SegmentMatmul op(sorted->offsets(), Product::kPlain);
-  if (!order.defined()) return call(op, x, weight);
-  return gather(call(op, gather(x, order), weight), inverse_of(order));
+  const Graph groups = groups_by_index(index, weight.rows());
+  const SegmentMatmul op(groups.structure().offsets(), Product::kPlain);
+  if (!groups.edge_order().defined()) return call(op, x, weight);
+  return gather(call(op, gather(x, groups.edge_order()), weight), groups.edge_positions());
 }
 
 }  // namespace nearhop

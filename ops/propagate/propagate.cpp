@@ -15,17 +15,21 @@ constexpr std::string_view kOp = "propagate";
 constexpr int kNumOperands = std::tuple_size_v<PerArgument>;
 
 // Each call of an op has a fixed cost, so blocks are as large as leaves the shared cache room for
-// the input and the output of one op.
+// the input and the output of one op. The limit is for functions that widen narrow arguments.
 std::int64_t default_block_edges(const PerArgument& operands) {
   std::int64_t bytes = 1;
   for (const Tensor& x : operands) {
     if (x.defined()) bytes += x.cols() * static_cast<std::int64_t>(size_of(x.dtype()));
   }
-  return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 65536);
+  return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 16384);
 }
 
-Tensor first_rows(const Tensor& x) {
-  return x.detach().narrow(0, 0, std::min<std::int64_t>(x.rows(), 32));
+void require_same_as_forward(bool holds, std::string_view symptom) {
+  require(
+      holds, kOp,
+      "message {} than in the forward pass, so its gradient would be wrong; it must not have "
+      "randomness of its own, keep results between calls, or use anything that has changed since",
+      symptom);
 }
 
 // One call of propagate(). It holds none of the operands: the backward pass brings them back.
@@ -37,23 +41,29 @@ class Propagation {
   const std::vector<Tensor>& captured() const { return captured_; }
 
   Tensor forward(const PerArgument& operands) {
+    const bool is_recorded = is_grad_enabled();
     const NoGrad no_grad;
     const Captures captures;
-    require_edge_wise(graph_, [&](const PerArgument& rows) {
-      return messages(gather_each(operands, rows), rows[0].numel(), key_);
-    });
+    require_edge_wise(graph_, key_.fork(graph_.num_edges()),
+                      [&](const PerArgument& rows, RandomKey key) {
+                        return messages(gather_each(operands, rows), rows[0].numel(), key);
+                      });
     Tensor out;
     for (const EdgeBlock& block : cut_.blocks) {
       const Tensor sent = messages(block, gather_each(operands, block.rows(graph_)));
+      const auto with_rows = [](const Tensor& x, std::int64_t rows) {
+        return TensorSpec{x.shape().with(0, rows), x.dtype()};
+      };
       if (!out.defined()) {
-        sample_ = first_rows(sent).clone();
-        out = Tensor::zeros(with_rows(graph_.num_dst()), sent.device());
-        pieces_ = Tensor::empty(with_rows(cut_.pieces_to_hubs.num_src()), sent.device());
+        out = Tensor::zeros(with_rows(sent, graph_.num_dst()), sent.device());
+        pieces_ = Tensor::empty(with_rows(sent, cut_.pieces_to_hubs.num_src()), sent.device());
       }
-      require_spec(kOp, "each block's messages", sent, with_rows(block.num_edges));
+      require_spec(kOp, "each block's messages", sent, with_rows(out, block.num_edges));
+      const Tensor reduced = segment_reduce(sent, block.offsets(graph_), reduce_);
       (block.is_piece ? pieces_ : out)
           .narrow(0, block.first_row, block.num_rows)
-          .copy_from(segment_reduce(sent, block.offsets(graph_), reduce_));
+          .copy_from(reduced);
+      if (is_recorded) fingerprints_.push_back(fingerprint(reduced));
     }
     captured_ = captures.tensors();
     return scatter_add(std::move(out), cut_.hubs, merged(pieces_));
@@ -63,6 +73,7 @@ class Propagation {
     const Tensor grad = pass.take_grad();
     const Tensor grad_of_pieces = differentiate_merge(grad);
     const PerArgument operands{pass.input(0), pass.input(1), pass.input(2)};
+    std::vector<Tensor> unused = captured_;
     std::vector<Tensor> totals(kNumOperands + captured_.size());
     for (int i = 0; i < kNumOperands; ++i) {
       if (pass.needs_grad(i)) totals[i] = Tensor::zeros(operands[i].spec(), grad.device());
@@ -74,7 +85,7 @@ class Propagation {
         if (pass.needs_grad(i)) arguments[i].set_requires_grad();
       }
       std::vector<Tensor> grads =
-          differentiate(block, arguments, block.is_piece ? grad_of_pieces : grad);
+          differentiate(block, arguments, block.is_piece ? grad_of_pieces : grad, unused);
       for (std::size_t i = 0; i < totals.size(); ++i) {
         if (!grads[i].defined()) continue;
         Tensor total = std::exchange(totals[i], {});
@@ -82,16 +93,13 @@ class Propagation {
                                      : accumulate(std::move(total), std::move(grads[i]));
       }
     }
+    require_same_as_forward(unused.empty(), "uses fewer tensors now");
     for (int i = 0; i < std::ssize(totals); ++i) {
       if (totals[i].defined()) pass.add_grad(i, std::move(totals[i]));
     }
   }
 
  private:
-  TensorSpec with_rows(std::int64_t rows) const {
-    return {sample_.shape().with(0, rows), sample_.dtype()};
-  }
-
   Tensor messages(const PerArgument& arguments, std::int64_t count, RandomKey key) const {
     const RandomScope scope(key);
     Tensor sent = message_(arguments[0], arguments[1], arguments[2]);
@@ -118,18 +126,22 @@ class Propagation {
     return gradients({&hubs, 1}, {gather(grad, cut_.hubs)}, {&pieces, 1}).front();
   }
 
-  // The gradients of the arguments, and then of the captured tensors.
+  // The gradients of the arguments, and then of the captured tensors. Takes those that the function
+  // uses out of `unused`.
   std::vector<Tensor> differentiate(const EdgeBlock& block, const PerArgument& arguments,
-                                    const Tensor& grad) const {
+                                    const Tensor& grad, std::vector<Tensor>& unused) const {
     const EnableGrad enable_grad;
-    const Tensor sent = messages(block, arguments);
-    require(
-        &block != cut_.blocks.data() || messages_agree(sample_, first_rows(sent)), kOp,
-        "message gives other results now than in the forward pass, so its gradient would be "
-        "wrong; it must not have randomness of its own, or use anything that has since changed");
-    const Tensor reduced = segment_reduce(sent, block.offsets(graph_), reduce_);
+    const Tensor reduced = [&] {
+      const Captures used;
+      const Tensor sent = messages(block, arguments);
+      std::erase_if(unused, [&](const Tensor& tensor) { return used.contains(tensor); });
+      return segment_reduce(sent, block.offsets(graph_), reduce_);
+    }();
+    require_same_as_forward(agree(fingerprints_[&block - cut_.blocks.data()], fingerprint(reduced)),
+                            "gives other results now");
     std::vector<Tensor> inputs(arguments.begin(), arguments.end());
     inputs.insert(inputs.end(), captured_.begin(), captured_.end());
+    require_same_as_forward(depends_only_on(reduced, inputs), "uses other tensors now");
     return gradients({&reduced, 1}, {grad.narrow(0, block.first_row, block.num_rows)}, inputs);
   }
 
@@ -139,7 +151,7 @@ class Propagation {
   EdgeBlocks cut_;
   RandomKey key_ = next_random_key();
   std::vector<Tensor> captured_;
-  Tensor sample_;  // the first messages
+  std::vector<Tensor> fingerprints_;  // of each block's result
   Tensor pieces_;
 };
 
@@ -148,10 +160,16 @@ class Propagation {
 Tensor propagate(const Graph& graph, MessageFunction message, const Tensor& x_src,
                  const PropagateOptions& options) {
   require(message != nullptr, kOp, "message is empty");
-  if (x_src.defined()) require_src_rows(kOp, "x_src", x_src, graph);
-  if (options.x_dst.defined()) require_dst_rows(kOp, "x_dst", options.x_dst, graph);
-  if (options.edge.defined()) require_edge_rows(kOp, "edge", options.edge, graph);
-  const PerArgument operands{x_src, options.x_dst, options.edge};
+  const auto check = [](std::string_view name, const Tensor& x, std::int64_t rows,
+                        std::string_view of_what) {
+    if (!x.defined()) return x;
+    require_number(kOp, name, x);
+    require_rows(kOp, name, x.shape(), rows, of_what);
+    return x;
+  };
+  const PerArgument operands{check("x_src", x_src, graph.num_src(), "sources"),
+                             check("x_dst", options.x_dst, graph.num_dst(), "destinations"),
+                             check("edge", options.edge, graph.num_edges(), "edges")};
   const std::int64_t block_edges = options.block_edges.value_or(default_block_edges(operands));
   require(block_edges > 0, kOp, "block_edges must be positive, found {}", block_edges);
 

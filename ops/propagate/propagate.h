@@ -25,7 +25,8 @@ struct PropagateOptions {
   std::optional<std::int64_t> block_edges{};
 };
 
-/// Reduces as spmm() does. Differentiable in the three tensors and in any that `message` captures.
+/// Reduces as spmm() does. Differentiable in the three tensors, which may also hold integers, and
+/// in any that `message` captures.
 ///
 /// `message` is kept until the backward pass, so what it refers to must live that long. There it
 /// gets the same random keys again; if it gives other results all the same, that pass throws. It is

@@ -154,10 +154,8 @@ bool is_scalar(const Rows& rows) { return rows.matrix.ld == 0 && rows.cols == 1;
 // Sees the same elements as `count` rows, if no operand has gaps that would prevent it.
 void reshape_if_dense(CombineArgs& args, std::int64_t count) {
   const bool keeps_b = args.op == Combine::kCopy || (is_scalar(args.b) && args.op <= Combine::kDiv);
-  if (!args.out.is_dense() || !args.a.is_dense() ||
-      !(keeps_b || (args.b.is_dense() && args.b.cols == args.out.cols))) {
-    return;
-  }
+  const bool b_allows = keeps_b || (args.b.is_dense() && args.b.cols == args.out.cols);
+  if (!args.out.is_dense() || !args.a.is_dense() || !b_allows) return;
   const std::int64_t cols = args.count * args.out.cols / count;
   args.count = count;
   args.out.cols = args.out.matrix.ld = args.a.cols = args.a.matrix.ld = cols;

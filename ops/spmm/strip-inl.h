@@ -90,7 +90,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
     if (rows > 0) writer.write({0, strip.col, rows, strip.cols, batch_rows}, batch, kWidth);
   };
 
-  HeadLanes<Reducer::kPerHead ? kVectors : 1, D> head_lanes;
+  HeadLanes<Reducer::kPerHead ? kVectors : 1, D> head_lanes;  // NOLINT(*const-correctness)
   if constexpr (Reducer::kPerHead) {
     head_lanes.set(walk.head_cols, [&](int v) { return strip.col + offset(v, last_out); });
   }

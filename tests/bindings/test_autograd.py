@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 import nearhop as nh
@@ -68,6 +69,12 @@ def test_a_second_derivative_raises():
     x = leaf(3, 2)
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(nh.spmm(G, x).sum(), x, create_graph=True)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_forward_mode_tangent_is_refused_not_dropped():
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        nh.spmm(G, forward_ad.make_dual(torch.ones(3), torch.ones(3)))
 
 
 def test_nothing_is_recorded_without_grad_mode():

@@ -234,3 +234,15 @@ def test_numpy_users_never_import_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("call", ["nh.spmm(g, x)", "nh.propagate(g, lambda x_j, *_: 2 * x_j, x)"])
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_an_operator(call):
+    program = (
+        "import threading, time, nearhop as nh, numpy as np\n"
+        "g, x = nh.Graph.from_edges(*np.arange(20_000).reshape(2, -1) % 999), np.ones((999, 64))\n"
+        f"def work():\n    while True: {call}\n"
+        "threading.Thread(target=work, daemon=True).start()\n"
+        "time.sleep(0.1)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

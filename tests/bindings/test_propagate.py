@@ -1,5 +1,6 @@
 """propagate() with torch functions that capture parameters, draw random numbers, or misbehave."""
 
+import copy
 import gc
 import weakref
 
@@ -119,6 +120,7 @@ def test_batch_norm_is_refused_in_training_and_accepted_in_evaluation(x):
         lambda x: x - x.mean(0),
         lambda x: x / abs(x).max(),
         lambda x: x.cumsum(0),
+        lambda x: x / len(x),
         lambda x: x[list(reversed(range(len(x))))],
     ],
 )
@@ -135,13 +137,6 @@ def test_randomness_that_cannot_be_replayed_has_a_result_but_no_gradient(x):
         out.sum().backward()
 
 
-def test_a_closure_whose_variable_moved_on_is_an_error_not_a_wrong_gradient(x):
-    for layer in (nn.Linear(4, 4), nn.Linear(4, 4)):
-        x = nh.propagate(G, lambda x_j, *_: layer(x_j), x)  # noqa: B023
-    with pytest.raises(ValueError, match="other results now"):
-        x.sum().backward()
-
-
 def test_a_parameter_edited_before_the_backward_pass_is_torchs_usual_error(x):
     layer = nn.Linear(4, 4)
     out = nh.propagate(G, lambda x_j, *_: layer(x_j), x)
@@ -155,6 +150,69 @@ def test_the_function_is_released_with_the_result(x):
     alive = weakref.ref(layer)
     nh.propagate(G, lambda x_j, *_, layer=layer: layer(x_j), x).sum().backward()
     del layer
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_closure_whose_variable_moved_on_is_an_error_even_if_the_values_are_equal(x):
+    first = nn.Linear(4, 4)
+    for layer in (first, copy.deepcopy(first)):
+        x = nh.propagate(G, lambda x_j, *_: layer(x_j), x)  # noqa: B023
+    with pytest.raises(ValueError, match="bind one as a default argument"):
+        x.sum().backward()
+
+
+def test_a_weight_that_the_function_computes_once_and_keeps_is_an_error(x):
+    layer = nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
+    assert_same_gradients(lambda: lambda x_j, *_: layer(x_j), x, list(layer.parameters()))
+    with nn.utils.parametrize.cached():
+        out = nh.propagate(G, lambda x_j, *_: layer(x_j), x)
+        with pytest.raises(ValueError, match="uses fewer tensors now"):
+            out.sum().backward()
+
+
+def test_an_edit_that_changes_only_a_late_block_is_an_error(x):
+    mask = torch.ones(20, 1)
+    out = nh.propagate(G, lambda x_j, _, dst: x_j * mask[dst], x, edge=DST, block_edges=32)
+    mask[19] = 0
+    with pytest.raises(ValueError, match="other results now"):
+        out.sum().backward()
+
+
+def test_edges_may_carry_integer_types_for_an_embedding(x):
+    types, table = SRC % 3, nn.Embedding(3, 4)
+    out = nh.propagate(G, lambda x_j, _, e: x_j * table(e), x, edge=types)
+    expected = nh.spmm(G, x, table(types))
+    ours, theirs = (torch.autograd.grad(y.square().sum(), table.weight) for y in (out, expected))
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-3)
+
+
+def test_lazy_layers_vmap_and_autocast_work_inside(x):
+    lazy, layer = nn.LazyLinear(4), nn.Linear(4, 4)
+    with torch.autocast("cpu"):
+        out = nh.propagate(
+            G, lambda x_j, *_: torch.vmap(layer)(lazy(x_j)).float(), x, block_edges=32
+        )
+    out.sum().backward()
+    assert layer.bias.grad.tolist() == [300] * 4
+    assert lazy.weight.grad.any()
+
+
+def test_a_function_that_draws_nothing_leaves_torchs_generator_alone(x):
+    state = torch.get_rng_state()
+    nh.propagate(G, lambda x_j, *_: x_j, x).sum().backward()
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_function_that_refers_to_its_own_result_is_collected(x):
+    def layer(x):
+        x = nh.propagate(G, lambda x_j, *_: x_j / x.shape[1], x)
+        return x
+
+    out = layer(x)
+    out.sum().backward()
+    alive = weakref.ref(out)
+    del out
     gc.collect()
     assert alive() is None
 

@@ -54,7 +54,7 @@ class Problem {
   }
 
   Values attend(const Values& scores, const Values& sent) const {
-    const Values out = weighted_sum(
+    Values out = weighted_sum(
         edges, scatter_softmax(scores, edges.dst, edges.num_dst, variant_.heads), sent);
     if (variant_.concat) return out;
     Ints node(edges.num_dst * variant_.heads);
@@ -161,7 +161,7 @@ TEST(TransformerConv, FollowsItsFormula) {
       const Values products =
           mul(task.at_dst(affine(x, p, "lin_query", task.all())), sent("lin_key"));
       const Values out =
-          task.attend(mul(sum_runs(products, kOut), {1 / std::sqrt(kOut)}), sent("lin_value"));
+          task.attend(mul(sum_runs(products, kOut), {std::pow(kOut, -0.5)}), sent("lin_value"));
       const std::int64_t width = task.result();
       const Values own = affine(task.dst_rows(x), p, "lin_skip", width);
       if (!options.beta) return add(out, own);

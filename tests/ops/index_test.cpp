@@ -68,6 +68,32 @@ TEST(Groups, TheFirstOfTiedRowsGetsTheGradient) {
   EXPECT_EQ(values(x.grad()), (Values{1, 1, 0}));
 }
 
+TEST(Groups, KeepTheSmallTermsOfAVeryLargeSum) {
+  constexpr std::int64_t kCount = 100'000;
+  Values terms(kCount, 1);
+  terms[0] = 0x1p24;  // to which float32 cannot add 1
+  const Tensor index = Tensor::full({{kCount}, DType::kInt64}, 999'999);
+  const Tensor total = scatter(vector_of(terms), index);
+  EXPECT_NEAR(total.narrow(0, 999'999, 1).item(), 0x1p24 + kCount, 4096);
+}
+
+TEST(Groups, CostNothingForTheNumbersThatASoftmaxDoesNotUse) {
+  const Tensor index = Tensor::of(Ints{2'000'000'000, 7, 2'000'000'000});
+  Tensor out;
+  EXPECT_LT(peak_growth([&] { out = scatter_softmax(vector_of({1, 2, 1}), index); }), 1'000'000);
+  EXPECT_EQ(values(out), (Values{0.5, 1, 0.5}));
+}
+
+TEST(Gather, KeepsEveryBitOfAnInteger) {
+  const Ints wide{-1, 0x7FF0000000000001, 1};
+  const Ints narrow{-1, 0x7F800001, 1};
+  const Tensor all = Tensor::of(Ints{0, 1, 2});
+  for_each_target([&] {
+    EXPECT_EQ(ints(gather(Tensor::of(wide), all)), wide);
+    EXPECT_EQ(ints(gather(Tensor::of(narrow).to(DType::kInt32), all)), narrow);
+  });
+}
+
 TEST(Groups, MayHaveNoRows) {
   const Tensor none = Tensor::empty({{0, 2}});
   for (const Reduce reduce : kReducers) {

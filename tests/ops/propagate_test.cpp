@@ -109,6 +109,23 @@ TEST(PropagateMessage, MustNotChangeBeforeTheBackwardPass) {
   EXPECT_THAT([&] { out.backward(); }, refuses("has been changed"));
 }
 
+TEST(PropagateMessage, MustNotLoseSightOfWhatItCaptured) {
+  const Graph graph = graph_of("0>1", 2);
+  Tensor w = leaf(Tensor::full({}, 3));
+  const auto uses_w = [&](const auto& x_j, const auto&, const auto&) { return mul(x_j, w); };
+  const Tensor before = sum(propagate(graph, uses_w, vector_of({1, 2})));
+  w = leaf(Tensor::full({}, 3));
+  EXPECT_THAT([&] { before.backward(); }, refuses("uses other tensors now"));
+
+  Tensor cached;
+  const auto caches = [&](const auto& x_j, const auto&, const auto&) {
+    if (!cached.defined()) cached = mul(w, w);
+    return mul(x_j, cached);
+  };
+  EXPECT_THAT([&] { sum(propagate(graph, caches, vector_of({1, 2}))).backward(); },
+              refuses("uses fewer tensors now"));
+}
+
 TEST(PropagateMessage, NeverExistsForAllEdgesAtOnce) {
   const Graph graph = Edges::random(200, 200'000, false, 4).graph();
   const Tensor x = leaf(random_input({200, 64}, 0));
