@@ -21,7 +21,7 @@ def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
     if not tensor.is_cpu or tensor.layout != torch.strided:
         found = f"{tensor.layout} on {tensor.device}"
         raise ValueError(f"{where}: {name} must be a dense tensor on the CPU, found {found}")
-    if unpack_dual(tensor).tangent is not None:
+    if unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise NotImplementedError(f"{where}: there is no forward-mode derivative for {name}")
     if tensor.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {tuple(tensor.shape)}")

@@ -41,17 +41,19 @@ class Reach {
     Graph reached = identity(step_.num_dst());
     for (std::int64_t before = -1; hops > 0 && reached.num_edges() > before; --hops) {
       before = reached.num_edges();
-      reached = extend(reached, std::nullopt);
+      reached = extend(reached);
     }
     return reached;
   }
 
   /// By one hop. With the step on the left, each row is a union of a few long rows, not many short.
-  Graph extend(const Graph& reached, const std::optional<Graph>& left_out) const {
-    return graph_product(
-        where_, step_, reached,
-        {.mask = left_out, .complement_mask = left_out.has_value(), .memory_limit = memory_limit_},
-        Weights::kDropped);
+  Graph extend(const Graph& reached, SpgemmOptions options = {}) const {
+    options.memory_limit = memory_limit_;
+    return graph_product(where_, step_, reached, options, Weights::kDropped);
+  }
+
+  Graph extend_except(const Graph& reached, const Graph& left_out) const {
+    return extend(reached, {.mask = left_out, .complement_mask = true});
   }
 
  private:
@@ -66,14 +68,14 @@ Graph within_hops(const Graph& graph, std::int64_t hops, const HopOptions& optio
   const Reach reach("within_hops", graph, hops, options.memory_limit);
   if (options.self_loops) return reach.within(hops);
   if (hops == 0) return build_by_rows(graph.num_dst(), std::nullopt, 1, [](auto...) {});
-  return reach.extend(reach.within(hops - 1), reach.within(0));
+  return reach.extend_except(reach.within(hops - 1), reach.within(0));
 }
 
 Graph exact_hops(const Graph& graph, std::int64_t hops, std::optional<std::int64_t> memory_limit) {
   const Reach reach("exact_hops", graph, hops, memory_limit);
   if (hops == 0) return reach.within(0);
   const Graph nearer = reach.within(hops - 1);
-  return reach.extend(nearer, nearer);
+  return reach.extend_except(nearer, nearer);
 }
 
 Graph metapath(const std::vector<Graph>& steps, const MetapathOptions& options) {
