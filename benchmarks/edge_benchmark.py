@@ -13,7 +13,7 @@ from suite import Suite
 
 TABLES = ("sddmm", "softmax", "attention")
 ORDERS = {False: "edges in CSR order", True: "edges in random order"}
-ATTENTION = (("dot", 1, 64), ("dot", 4, 32), ("gat", 4, 32), ("gat", 8, 8), ("gatv2", 4, 32))
+ATTENTION = (("dot", 1, 64), ("gat", 4, 32), ("gatv2", 4, 16))
 
 # By column of the table: the op, the number of heads, and their width.
 Cases = dict[str, tuple[str, int, int]]
@@ -44,11 +44,11 @@ def run(
             print(f"timing {name} on {graph}", file=sys.stderr)
             path = suite.csr(graph)
             num_edges = np.load(path)["offsets"][-1].item()
-            # Every peer stores edges x features for GATv2.
+            # For GATv2 both peers store edges x features, and they are in memory together.
             feasible = [
                 (column, {"op": op, "heads": heads, "width": width})
                 for column, (op, heads, width) in cases.items()
-                if op != "gatv2" or 4 * num_edges * heads * width < MAX_MESSAGE_BYTES
+                if op != "gatv2" or 4 * num_edges * heads * width < MAX_MESSAGE_BYTES / 2
             ]
             # The peers' allocator keeps all that it has had, which attention makes gigabytes.
             for group in [[case] for case in feasible] if name == "attention" else [feasible]:

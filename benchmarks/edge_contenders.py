@@ -169,8 +169,6 @@ def for_dgl(inputs: Inputs, op: str, arrays: Sequence[Any], shuffled: bool) -> M
         return {name: partial(ops.u_dot_v, form, x_src, x_dst) for name, form in graphs.items()}
     if op == "softmax":
         return {"DGL": partial(ops.edge_softmax, g, torch.tensor(arrays[0]))}
-    if op == "gatv2" and len(inputs.src) * arrays[-1][0].nbytes >= MAX_MESSAGE_BYTES:
-        return {}
 
     def attend(a: Any, b: Any, c: Any) -> Any:
         if op == "dot":

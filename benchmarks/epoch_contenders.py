@@ -47,7 +47,9 @@ def pyg_layers(case: Case, edges: Any, sizes: list[int], sparse: bool) -> tuple[
         extra = (weight,) if case.model == "gcn" else ()
         return convs, lambda conv, x: conv(x, edges, *extra)
     a = torch.sparse_coo_tensor(edges.flip(0), weight, (size, size)).to_sparse_csr()
-    a = torch.sparse_csr_tensor(a.crow_indices().int(), a.col_indices().int(), a.values(), a.shape)
+    if case.model != "gat":  # which takes only 64-bit indices
+        indices = a.crow_indices().int(), a.col_indices().int()
+        a = torch.sparse_csr_tensor(*indices, a.values(), a.shape)
     return convs, lambda conv, x: conv(x, a)
 
 

@@ -12,8 +12,8 @@ from tables import milliseconds, print_table
 
 WIDTH = 64
 # What PyG takes for each edge, by whether its allocator is the one that keeps freed memory.
-PYG_BYTES_PER_EDGE = {False: 1400, True: 3900}
-USABLE_SHARE_OF_MEMORY = 0.9
+PYG_BYTES_PER_EDGE = {False: 1640, True: 4300}
+USABLE_SHARE_OF_MEMORY = 0.98
 
 
 def alone(python: str, library: str, threads: int, case: dict[str, object]) -> tuple[float, int]:

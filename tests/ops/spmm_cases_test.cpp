@@ -147,6 +147,8 @@ TEST(SpmmCases, DISABLED_MoreThanTwoToThe31FeatureValues) {
   x.narrow(0, kLast, 1).copy_from(Tensor::full({{1, 256}}, 3));
   const Graph graph = Edges{kLast + 1, kLast + 1, {kLast, kLast}, {kLast, kLast}}.graph();
   EXPECT_EQ(values(spmm(graph, x).narrow(0, kLast, 1)), Values(256, 6));
+  EXPECT_EQ(values(sddmm(graph, x, x)), Values(2, 256 * 9));
+  EXPECT_EQ(values(attention(graph, x, x, x).narrow(0, kLast, 1)), Values(256, 3));
 }
 
 }  // namespace
