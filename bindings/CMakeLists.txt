@@ -1,5 +1,13 @@
-pybind11_add_module(_core NO_EXTRAS arrays.cpp call.cpp models.cpp module.cpp openmp.cpp operators.cpp spgemm.cpp
-  sampling.cpp)
+pybind11_add_module(_core NO_EXTRAS
+  arrays.cpp
+  call.cpp
+  models.cpp
+  module.cpp
+  openmp.cpp
+  operators.cpp
+  sampling.cpp
+  spgemm.cpp
+)
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE nearhop::nearhop ${CMAKE_DL_LIBS})
 nearhop_configure(_core)
@@ -8,8 +16,9 @@ install(TARGETS _core DESTINATION nearhop COMPONENT python EXCLUDE_FROM_ALL)
 # An importable package in the build folder: put BUILD/python on PYTHONPATH.
 set(package ${PROJECT_BINARY_DIR}/python/nearhop)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/nearhop nearhop/*.py)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/nearhop nearhop/*.py)
 foreach(source IN LISTS sources)
+  get_filename_component(folder ${package}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/nearhop/${source} ${package}/${source} SYMBOLIC)
 endforeach()

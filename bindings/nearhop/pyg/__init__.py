@@ -1,0 +1,1 @@
+"""Drop-in layers and loaders for PyTorch Geometric."""
