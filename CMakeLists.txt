@@ -29,7 +29,7 @@ add_library(nearhop INTERFACE)
 add_library(nearhop::nearhop ALIAS nearhop)
 target_link_libraries(nearhop INTERFACE nearhop::jobs)
 
-if(NEARHOP_BUILD_CLI)
+if(NEARHOP_BUILD_CLI OR NEARHOP_BUILD_PYTHON)
   add_subdirectory(cli)
 endif()
 if(NEARHOP_BUILD_PYTHON)

@@ -1,6 +1,7 @@
 pybind11_add_module(_core NO_EXTRAS
   arrays.cpp
   call.cpp
+  command.cpp
   models.cpp
   module.cpp
   openmp.cpp
@@ -9,7 +10,7 @@ pybind11_add_module(_core NO_EXTRAS
   spgemm.cpp
 )
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE nearhop::nearhop ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands ${CMAKE_DL_LIBS})
 nearhop_configure(_core)
 install(TARGETS _core DESTINATION nearhop COMPONENT python EXCLUDE_FROM_ALL)
 

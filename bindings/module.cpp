@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "call.h"
+#include "command.h"
 #include "models.h"
 #include "openmp.h"
 #include "operators.h"
@@ -91,6 +92,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("version") = NEARHOP_VERSION;
   nh::python::bind_graph(module);
   nh::python::bind_call(module);
+  nh::python::bind_command(module);
   nh::python::bind_models(module);
   nh::python::bind_openmp(module);
   nh::python::bind_operators(module);

@@ -1,9 +1,24 @@
-add_executable(nearhop_cli
-  command.cpp files.cpp generate.cpp info.cpp main.cpp predict.cpp progress.cpp train.cpp
-  train_report.cpp)
-target_compile_definitions(nearhop_cli PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(nearhop_cli PRIVATE
+# A library, since the Python package holds the same command.
+add_library(nearhop_commands STATIC
+  command.cpp
+  entry.cpp
+  files.cpp
+  generate.cpp
+  info.cpp
+  predict.cpp
+  progress.cpp
+  train.cpp
+  train_report.cpp
+)
+target_compile_definitions(nearhop_commands PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nearhop_commands PRIVATE
   nearhop::nearhop CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-set_target_properties(nearhop_cli PROPERTIES
-  OUTPUT_NAME nearhop RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-nearhop_configure(nearhop_cli)
+nearhop_configure(nearhop_commands)
+
+if(NEARHOP_BUILD_CLI)
+  add_executable(nearhop_cli main.cpp)
+  target_link_libraries(nearhop_cli PRIVATE nearhop_commands)
+  set_target_properties(nearhop_cli PROPERTIES
+    OUTPUT_NAME nearhop RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  nearhop_configure(nearhop_cli)
+endif()

@@ -52,7 +52,7 @@ else()
     ENABLE_MBEDTLS=OFF LIBZIP_DO_INSTALL=OFF)
 endif()
 
-if(NEARHOP_BUILD_CLI)
+if(NEARHOP_BUILD_CLI OR NEARHOP_BUILD_PYTHON)
   nearhop_find_or_fetch(CLI11 2.1 CLIUtils/CLI11 v2.4.2)
 endif()
 nearhop_find_or_fetch(nlohmann_json 3.10 nlohmann/json v3.11.3)

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
+#include <nearhop/engine/watched_loop.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
@@ -112,22 +113,24 @@ void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& 
   const auto team = max_workers > 1 && !is_forked_child ? CurrentTeam::instance().get() : nullptr;
   if (team == nullptr || team->size == 1) {
     TaskQueue::Lane lane;
-    TaskQueue queue({&lane, 1}, 0, num_tasks);
-    worker(queue);
-    return;
+    const WatchedLoop loop({&lane, 1}, num_tasks);
+    loop.work(0, worker);
+    return loop.finish();
   }
   const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, max_workers));
   std::vector<TaskQueue::Lane> lanes(workers);
-  const auto work = [&](int index) {
-    TaskQueue queue(lanes, index, num_tasks);
-    worker(queue);
-  };
+  const WatchedLoop loop(lanes, num_tasks);
+  const auto work = [&](int index) { loop.work(index, worker); };
   // Every thread must round and flush denormals as the caller does now.
-  if (host_threads != nullptr) return run_on_host(*host_threads, workers, work);
-  tbb::task_group_context group(tbb::task_group_context::isolated);
-  group.capture_fp_settings();
-  team->arena.execute(
-      [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner{}, group); });
+  if (host_threads != nullptr) {
+    run_on_host(*host_threads, workers, work);
+  } else {
+    tbb::task_group_context group(tbb::task_group_context::isolated);
+    group.capture_fp_settings();
+    team->arena.execute(
+        [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner{}, group); });
+  }
+  loop.finish();
 }
 
 }  // namespace nearhop
