@@ -3,12 +3,12 @@
 #pragma once
 
 #include <nearhop/engine/tensor.h>
+#include <nearhop/graph/ids.h>
 
 #include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,8 +17,6 @@ struct ArrowArrayStream;
 
 namespace nearhop {
 
-/// The column of a bipartite input that an id came from.
-enum class Side : std::uint8_t { kSource, kTarget };
 inline constexpr std::array<std::string_view, 2> kSideNames{"source", "target"};
 
 struct Embedding {
@@ -40,10 +38,9 @@ void read_embedding(const std::filesystem::path& path,
 struct EmbeddingSource {
   std::int64_t rows = 0;
   std::int64_t dim = 0;
-  /// If the graph was bipartite: this many rows are sources, and the rest are targets.
-  std::optional<std::int64_t> num_sources{};
+  bool bipartite = false;
   /// Both give the rows from `begin` up to `end`.
-  std::function<std::vector<std::string>(std::int64_t begin, std::int64_t end)> ids{};
+  std::function<Ids(std::int64_t begin, std::int64_t end)> ids{};
   std::function<Tensor(std::int64_t begin, std::int64_t end)> vectors{};
 };
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <nearhop/graph/graph.h>
+#include <nearhop/graph/ids.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -71,11 +72,9 @@ class EmbedTask {
   /// Square, on the CPU and in CSR order, with nodes numbered by sorted id and repeated pairs
   /// merged. No weight is negative. Unless it is directed it is symmetric, in its weights too.
   virtual const Graph& graph() const = 0;
-  /// The ids of the nodes from `begin` up to `end`.
-  virtual std::vector<std::string> ids(std::int64_t begin, std::int64_t end) const = 0;
-  /// Their hashes, of the id and its side alone. Drawing a node's random numbers from
-  /// RandomKey(seed).fork(hash) keeps them the same as other nodes come and go.
-  virtual std::vector<std::uint64_t> id_hashes(std::int64_t begin, std::int64_t end) const = 0;
+  /// Drawing a node's random numbers from RandomKey(seed).fork(ids().hash(node)) keeps them the
+  /// same as other nodes come and go.
+  virtual const Ids& ids() const = 0;
 
   /// Call it every second or so. It throws if the user has interrupted the job.
   virtual void progress(std::int64_t done, std::int64_t total) = 0;
