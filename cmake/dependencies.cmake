@@ -37,6 +37,15 @@ if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
 
+# Sources define XXH_INLINE_ALL, so its header is all that they need.
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  nearhop_fetch(xxhash Cyan4973/xxHash v0.8.2)
+  FetchContent_GetProperties(xxhash SOURCE_DIR XXHASH_INCLUDE_DIR)
+endif()
+add_library(nearhop_xxhash INTERFACE)
+target_include_directories(nearhop_xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+
 find_package(ZLIB REQUIRED)
 # Debian's CMake package for libzip fails unless its command-line tools are installed too.
 find_package(PkgConfig QUIET)
