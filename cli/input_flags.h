@@ -7,8 +7,8 @@
 
 namespace nearhop::cli {
 
-/// --source, --target, --weight, --header, --no-header, --delimiter, --max-bad-rows, --rejects,
-/// --directed, --undirected and --bipartite.
+/// --source, --target, --weight, --header, --no-header, --delimiter, --comments, --no-comments,
+/// --max-bad-rows, --rejects, --directed, --undirected and --bipartite.
 void add_input_flags(CLI::App& app, InputOptions& options);
 
 /// Throws if an output, or the rejects file, would replace one of the inputs or one another, or

@@ -15,6 +15,8 @@ namespace nearhop {
 inline constexpr std::int64_t kMaxIdBytes = 4096;
 /// For a row of a table, with any line breaks inside its quotes.
 inline constexpr std::int64_t kMaxRowBytes = 1 << 20;
+/// A file may declare this many more nodes than its edges could name.
+inline constexpr std::int64_t kMaxIsolatedNodes = 1 << 24;
 
 /// Files, folders of files, or "-" for standard input.
 using InputPaths = std::vector<std::filesystem::path>;
@@ -29,6 +31,9 @@ struct InputOptions {
   std::optional<bool> header{};
   /// A space stands for any run of spaces and tabs. Left out, it is told from the rows.
   std::optional<char> delimiter{};
+  /// Whether a line that begins with # or % is a comment even if it would fit as a row. Left out,
+  /// it is told from the rows, and doubt makes the line malformed.
+  std::optional<bool> comments{};
   /// How many malformed rows to pass over. One more is an error.
   std::int64_t max_bad_rows = 0;
   /// Where to list those rows, as CSV. It is written whenever the input is read to its end.
