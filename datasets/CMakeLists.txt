@@ -4,5 +4,6 @@ nearhop_add_library(datasets
     interactions.cpp line_reader.cpp npy.cpp npz.cpp npz_arrays.cpp number_rows.cpp
     read_dataset.cpp read_ogb.cpp read_tu.cpp split.cpp statistics.cpp targets.cpp triples.cpp
     link_split.cpp zip_archive.cpp
+    npz_collection.cpp npz_split.cpp
   PUBLIC nearhop::graph
   PRIVATE libzip::zip ZLIB::ZLIB)

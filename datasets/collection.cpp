@@ -1,5 +1,7 @@
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/edge_rows.h>
+#include <nearhop/datasets/from_arrays.h>
+#include <nearhop/datasets/npz_parts.h>
 #include <nearhop/datasets/split.h>
 
 #include <cmath>
@@ -22,6 +24,7 @@ Tensor degree_features(const Graph& graph) {
 }
 
 GraphCollection read_either(const std::filesystem::path& path, const CollectionOptions& options) {
+  if (holds_npz_collection(path)) return read_npz_collection(NpzReader(path), options, {});
   const Folder folder(path);
   if (const auto prefix = folder.prefix_of(kTuMark)) return read_tu(folder, *prefix, options);
   const auto prefix = folder.prefix_of(kOgbMark);
@@ -34,6 +37,18 @@ GraphCollection read_either(const std::filesystem::path& path, const CollectionO
     return read_ogb(Folder(path / ".."), "raw/", options);
   }
   return read_ogb(folder, *prefix, options);
+}
+
+GraphCollection completed(GraphCollection data, const CollectionOptions& options) {
+  require(options.split >= 0 && options.split < std::max<std::int64_t>(data.num_splits, 1), "split",
+          "number {} was asked for, but there are {}, from 0", options.split, data.num_splits);
+  put_in_csr_order(data.graph, {&data.edge_attr});
+  if (!data.x.defined()) data.x = degree_features(data.graph);
+  if (data.y.defined() && data.num_splits == 0) {
+    const Split split = random_split(data.y, {.train = 0.8, .val = 0.1, .seed = options.seed});
+    std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
+  }
+  return data;
 }
 
 }  // namespace
@@ -69,18 +84,14 @@ void set_targets(GraphCollection& data, const Targets& targets) {
 
 GraphCollection read_collection(const std::filesystem::path& path,
                                 const CollectionOptions& options) try {
-  GraphCollection data = read_either(path, options);
-  require(options.split >= 0 && options.split < std::max<std::int64_t>(data.num_splits, 1), "split",
-          "number {} was asked for, but there are {}, from 0", options.split, data.num_splits);
-  put_in_csr_order(data.graph, {&data.edge_attr});
-  if (!data.x.defined()) data.x = degree_features(data.graph);
-  if (data.y.defined() && data.num_splits == 0) {
-    const Split split = random_split(data.y, {.train = 0.8, .val = 0.1, .seed = options.seed});
-    std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
-  }
-  return data;
+  return completed(read_either(path, options), options);
 } catch (const InvalidArgument& error) {
   fail<FileError>(path.string(), "{}", error.what());
+}
+
+GraphCollection make_collection(const NpzArrays& arrays, const CollectionOptions& options,
+                                const std::optional<Graph>& graph) {
+  return completed(read_npz_collection(NpzReader(arrays), options, graph), options);
 }
 
 }  // namespace nearhop

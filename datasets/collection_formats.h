@@ -17,5 +17,7 @@ GraphCollection read_ogb(const Folder& folder, const std::string& prefix,
                          const CollectionOptions& options);
 
 void set_targets(GraphCollection& data, const Targets& targets);
+/// If a float32 matrix holds only categories, makes it int64 and returns how many each column has.
+std::vector<std::int64_t> find_categories(Tensor& features, bool of_edges);
 
 }  // namespace nearhop

@@ -1,6 +1,7 @@
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/data_kind.h>
 #include <nearhop/datasets/interactions.h>
+#include <nearhop/datasets/npz_parts.h>
 #include <nearhop/datasets/triples.h>
 
 #include <array>
@@ -19,6 +20,7 @@ DataKind data_kind(const std::filesystem::path& path) {
     const bool is_zip = path.extension() == ".zip";
     const ZipArchive archive = open_zip(path.string(), is_zip ? "a zip file" : "an .npz file");
     if (path.extension() == ".npz" || std::ranges::any_of(member_names(archive), is_array)) {
+      if (holds_npz_collection(path)) return DataKind::kGraphs;
       return holds_interactions(path) ? DataKind::kInteractions : DataKind::kNodes;
     }
   }

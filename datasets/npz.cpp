@@ -24,12 +24,20 @@ NpzReader::NpzReader(const std::filesystem::path& path)
   }
 }
 
+NpzReader::NpzReader(const NpzArrays& arrays) : path_("arrays"), archive_(nullptr, zip_discard) {
+  for (const auto& [name, array] : arrays) {
+    names_.push_back(name);
+    in_memory_.push_back(array.detach());
+  }
+}
+
 bool NpzReader::contains(std::string_view name) const {
   return std::ranges::find(names_, name) != names_.end();
 }
 
 ZipMember NpzReader::open(std::string_view name) const {
   require<FileError>(contains(name), path_, "it has no array named {}", name);
+  require<FileError>(archive_ != nullptr, path_, "{} must be text", name);
   return {archive_, std::ranges::find(names_, name) - names_.begin(),
           fmt::format("{}: {}", path_, name)};
 }
@@ -45,6 +53,9 @@ std::string NpzReader::read_text(std::string_view name) const {
 }
 
 Tensor NpzReader::read(std::string_view name) const {
+  if (archive_ == nullptr && contains(name)) {
+    return in_memory_[std::ranges::find(names_, name) - names_.begin()].clone();
+  }
   const ZipMember member = open(name);
   const std::string where = fmt::format("{}: {}", path_, name);
   const auto read_all = [&](void* buffer, std::int64_t bytes) {

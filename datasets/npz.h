@@ -15,10 +15,14 @@ namespace nearhop {
 
 class ZipMember;
 
+using NpzArrays = std::vector<std::pair<std::string, Tensor>>;
+
 /// Reads an array only when asked, so others may be of any type. Throws FileError.
 class NpzReader {
  public:
   explicit NpzReader(const std::filesystem::path& path);
+  /// Stands for a file of these arrays, which are on the CPU. Each is read as a copy.
+  explicit NpzReader(const NpzArrays& arrays);
 
   const std::vector<std::string>& names() const { return names_; }
   bool contains(std::string_view name) const;
@@ -32,9 +36,8 @@ class NpzReader {
   std::string path_;
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::vector<std::string> names_;
+  std::vector<Tensor> in_memory_;
 };
-
-using NpzArrays = std::vector<std::pair<std::string, Tensor>>;
 
 /// Uncompressed, and atomically. The same arrays always give the same bytes.
 void write_npz(const std::filesystem::path& path, const NpzArrays& arrays);

@@ -2,14 +2,13 @@
 // looked for under all of its names, and parts of different layouts may be mixed.
 #include <nearhop/datasets/dataset.h>
 #include <nearhop/datasets/edge_rows.h>
+#include <nearhop/datasets/from_arrays.h>
 #include <nearhop/datasets/npz_arrays.h>
-#include <nearhop/datasets/split.h>
+#include <nearhop/datasets/npz_parts.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/transforms.h>
 #include <nearhop/graph/validation.h>
-
-#include <array>
 
 namespace nearhop {
 namespace {
@@ -35,16 +34,6 @@ Features read_features(const NpzReader& file) {
 
 NamedArray label_array(const NpzReader& file) {
   return read_any(file, {"y", "node_labels", "labels", "y_multilabel", "y_regression"});
-}
-
-void read_labels(const NpzReader& file, std::optional<TargetKind> kind, Dataset& data) {
-  const NamedArray array = label_array(file);
-  if (!array.defined()) return;
-  if (!kind && array.name.starts_with("y_")) kind = parse_target_kind(array.name.substr(2));
-  const Targets targets = make_targets(array.name, array.values, kind);
-  data.y = targets.y;
-  data.target = targets.kind;
-  data.num_classes = targets.num_classes;
 }
 
 // What the arrays with a row per node agree on.
@@ -119,7 +108,41 @@ Graph read_matrix(const NpzReader& file, std::optional<NodeCounts> num_nodes) {
   return graph;
 }
 
-void read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes, Dataset& data) {
+Dataset read_parts(const NpzReader& file, const ReadOptions& options,
+                   const std::optional<Graph>& graph) {
+  require(!file.contains(kGraphOffsets), kGraphOffsets,
+          "this is a collection of graphs; read it with read_collection");
+  Dataset data;
+  data.x = read_features(file);
+  if (options.with_targets) read_labels(file, options.target, data);
+  read_edges(file, agreed_num_nodes(file, data), graph, data);
+  if (data.y.defined()) read_split(file, options, "node", data);
+  return data;
+}
+
+}  // namespace
+
+void read_labels(const NpzReader& file, std::optional<TargetKind> kind, Dataset& data) {
+  const NamedArray array = label_array(file);
+  if (!array.defined()) return;
+  if (!kind && array.name.starts_with("y_")) kind = parse_target_kind(array.name.substr(2));
+  const Targets targets = make_targets(array.name, array.values, kind);
+  data.y = targets.y;
+  data.target = targets.kind;
+  data.num_classes = targets.num_classes;
+}
+
+void read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes,
+                const std::optional<Graph>& given, Dataset& data) {
+  if (given) {
+    const std::int64_t count = num_nodes ? num_nodes->num_dst : given->num_dst();
+    require(given->is_square() && given->num_dst() == count, "graph",
+            "expected {0} sources and {0} destinations, found {1} and {2}", count, given->num_src(),
+            given->num_dst());
+    data.graph = given->to(Device{});
+    read_edge_values(file, data);
+    return;
+  }
   const NamedArray array = read_any(file, {"edge_index", "edges"});
   if (!array.defined()) {
     data.graph = read_matrix(file, num_nodes);
@@ -147,78 +170,18 @@ void read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes, Data
   }
 }
 
-// "train_masks" is [splits, nodes]; "train_mask" is [nodes], or [nodes, splits] as in PyG.
-Tensor read_mask(const NpzReader& file, const std::string& set, std::int64_t split, Dataset& data) {
-  const NamedArray array = read_any(file, {set + "_masks", set + "_mask"});
-  require(array.defined(), set + "_mask", "it is missing; give all three masks, or none");
-  const std::int64_t count = data.num_nodes();
-  const int rank = array.values.rank();
-  const int node_axis = rank == 2 && array.name.ends_with('s') ? 1 : 0;
-  require((rank == 1 || rank == 2) && array.values.shape()[node_axis] == count, array.name,
-          "expected true or false for each of {} nodes, found shape {}", count,
-          array.values.shape());
-  const Tensor all = whole_numbers(array).view({array.values.rows(), array.values.cols()});
-  const std::int64_t num_splits = all.shape()[1 - node_axis];
-  require(data.num_splits == 0 || data.num_splits == num_splits, array.name,
-          "it holds {} splits, but the masks before it hold {}", num_splits, data.num_splits);
-  require(split < num_splits, array.name, "split {} was asked for, but there are {}, from 0", split,
-          num_splits);
-  data.num_splits = num_splits;
-
-  const Tensor flags = all.narrow(1 - node_axis, split, 1).to(DType::kInt64).contiguous();
-  const auto* const flag = flags.data<std::int64_t>();
-  Tensor mask = labelled_rows(data.y);
-  auto* const selected = mask.mutable_data<bool>();
-  for (std::int64_t node = 0; node < count; ++node) {
-    require(flag[node] == 0 || flag[node] == 1, array.name,
-            "entry {} is {}; expected true or false, not node numbers", node, flag[node]);
-    selected[node] = flag[node] == 1 && selected[node];
-  }
-  return mask;
+Dataset make_dataset(const NpzArrays& arrays, const ReadOptions& options,
+                     const std::optional<Graph>& graph) {
+  require(options.split >= 0, "split", "it must not be negative, found {}", options.split);
+  return read_parts(NpzReader(arrays), options, graph);
 }
-
-void read_split(const NpzReader& file, const ReadOptions& options, Dataset& data) {
-  const std::array<std::pair<std::string, Tensor*>, 3> sets{
-      {{"train", &data.train}, {"val", &data.val}, {"test", &data.test}}};
-  const auto is_stored = [&](const auto& set) {
-    return file.contains(set.first + "_mask") || file.contains(set.first + "_masks");
-  };
-  if (std::ranges::none_of(sets, is_stored)) {
-    // A split in a form that is not read must not be replaced quietly by a random one.
-    for (const std::string& name : file.names()) {
-      require(name.find("train") == std::string::npos, name,
-              "a split must be given as the bool arrays train_mask, val_mask and test_mask");
-    }
-    require(options.split == 0, "masks", "split {} was asked for, but the file has none",
-            options.split);
-    const Split split = random_split(data.y, {.seed = options.seed});
-    std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
-    return;
-  }
-  for (const auto& [name, mask] : sets) *mask = read_mask(file, name, options.split, data);
-  for (std::size_t i = 0; i < sets.size(); ++i) {
-    const auto& [first, second] = std::tie(sets.at(i), sets.at((i + 1) % sets.size()));
-    const auto in_both = [a = first.second->data<bool>(), b = second.second->data<bool>()](
-                             std::int64_t node) { return a[node] && b[node]; };
-    if (const auto node = find_first(data.num_nodes(), in_both)) {
-      fail("masks", "node {} is in both the {} and the {} set", *node, first.first, second.first);
-    }
-  }
-}
-
-}  // namespace
 
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options) {
   require(options.split >= 0, "read_dataset", "split must not be negative, found {}",
           options.split);
   const NpzReader file(path);
   try {
-    Dataset data;
-    data.x = read_features(file);
-    if (options.with_targets) read_labels(file, options.target, data);
-    read_edges(file, agreed_num_nodes(file, data), data);
-    if (data.y.defined()) read_split(file, options, data);
-    return data;
+    return read_parts(file, options, std::nullopt);
   } catch (const InvalidArgument& error) {
     fail<FileError>(path.string(), "{}", error.what());
   }

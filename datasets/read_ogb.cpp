@@ -39,21 +39,6 @@ Graph read_edges(NumberRows rows, const Counts& nodes, const Counts& edges, cons
   return Graph::from_edges(Tensor::of(src), Tensor::of(dst), nodes.back());
 }
 
-// If the features are all categories, makes them int64 and returns how many each column has.
-Counts find_categories(Tensor& features, std::span<const std::int64_t> standard) {
-  Counts counts(features.cols());
-  const auto* value = features.data<float>();
-  for (std::int64_t row = 0; row < features.rows(); ++row) {
-    for (std::int64_t& count : counts) {
-      if (*value < 0 || *value > kMaxCategory || *value != std::trunc(*value)) return {};
-      count = std::max(count, static_cast<std::int64_t>(*value++) + 1);
-    }
-  }
-  if (!counts.empty()) features = features.to(DType::kInt64);
-  const bool fits = std::ranges::equal(counts, standard, std::less_equal{});
-  return fits ? Counts(standard.begin(), standard.end()) : counts;
-}
-
 // Columns of 0 and 1 are binary tasks, even if there is only one.
 std::optional<TargetKind> kind_of(const Tensor& labels) {
   const auto is_flag = [](double value) { return value == 0 || value == 1 || std::isnan(value); };
@@ -91,6 +76,22 @@ std::vector<std::string> split_folders(const Folder& folder) {
 
 }  // namespace
 
+Counts find_categories(Tensor& features, bool of_edges) {
+  const std::span<const std::int64_t> standard =
+      of_edges ? std::span<const std::int64_t>(kBondCategories) : kAtomCategories;
+  Counts counts(features.cols());
+  const auto* value = features.data<float>();
+  for (std::int64_t row = 0; row < features.rows(); ++row) {
+    for (std::int64_t& count : counts) {
+      if (*value < 0 || *value > kMaxCategory || *value != std::trunc(*value)) return {};
+      count = std::max(count, static_cast<std::int64_t>(*value++) + 1);
+    }
+  }
+  if (!counts.empty()) features = features.to(DType::kInt64);
+  const bool fits = std::ranges::equal(counts, standard, std::less_equal{});
+  return fits ? Counts(standard.begin(), standard.end()) : counts;
+}
+
 GraphCollection read_ogb(const Folder& folder, const std::string& prefix,
                          const CollectionOptions& options) {
   const auto has = [&](const char* name) { return folder.contains(prefix + name); };
@@ -123,11 +124,11 @@ GraphCollection read_ogb(const Folder& folder, const std::string& prefix,
   }
   if (has("node-feat.csv")) {
     data.x = read_table(rows_of("node-feat.csv"), num_nodes, DType::kFloat32);
-    data.node_categories = find_categories(data.x, kAtomCategories);
+    data.node_categories = find_categories(data.x, /*of_edges=*/false);
   }
   if (has("edge-feat.csv")) {
     data.edge_attr = read_table(rows_of("edge-feat.csv"), num_edges, DType::kFloat32);
-    data.edge_categories = find_categories(data.edge_attr, kBondCategories);
+    data.edge_categories = find_categories(data.edge_attr, /*of_edges=*/true);
   }
   data.graph = read_edges(rows_of("edge.csv"), nodes, edges, num_edges);
   add_reverse_edges(data.graph, {&data.edge_attr});

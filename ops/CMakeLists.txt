@@ -3,7 +3,7 @@ nearhop_add_library(ops
     attention/attention.cpp attention/cpu.cpp attention/scores_cpu.cpp
     concat/concat.cpp
     edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp
-    elementwise/cpu.cpp elementwise/elementwise.cpp
+    elementwise/broadcast.cpp elementwise/cpu.cpp elementwise/elementwise.cpp
     elementwise/functions.cpp elementwise/map_cpu.cpp
     gine/cpu.cpp gine/gine.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/fused.cpp epilogue/fusion.cpp
