@@ -44,7 +44,8 @@ struct StoreOptions {
 StoreInfo build_store(EdgeSource& source, const std::filesystem::path& path,
                       const StoreOptions& options = {});
 
-/// The same, with each edge of another store as a row, and the same ids.
+/// The same, with each edge of another store as a row, and the same ids. If its sources and
+/// destinations have ids of their own, kUndirected gives a square graph of them all.
 StoreInfo build_store(const GraphStore& source, const std::filesystem::path& path,
                       const StoreOptions& options = {});
 

@@ -8,7 +8,7 @@ nearhop_add_library(graph
     sampling/neighbors.cpp sampling/numbering.cpp sampling/pairs.cpp sampling/picker.cpp
     sampling/own_rows.cpp sampling/rows.cpp sampling/triples.cpp
     one_hot.cpp relations.cpp
-    ids.cpp
+    ids.cpp pairing.cpp pairs/merge.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
   GPU_SOURCES
     gpu/builder.cu gpu/features.cu gpu/indices.cu gpu/loops.cu gpu/runs.cu gpu/transforms.cu
     gpu/weight_scaling.cu

@@ -69,8 +69,8 @@ class GraphStore {
 /// Whether it is a regular file that begins as a store does.
 bool is_graph_store(const std::filesystem::path& path);
 
-/// Writes graph.sorted(), atomically. `ids` must name every source and destination; left empty,
-/// they are the nodes' numbers.
-void save_graph(const Graph& graph, const std::filesystem::path& path, const Ids& ids = {});
+/// Writes graph.sorted(), atomically. `ids` names the nodes of a square graph, or the sources and
+/// then the destinations. Left empty, they are the nodes' numbers.
+StoreInfo save_graph(const Graph& graph, const std::filesystem::path& path, const Ids& ids = {});
 
 }  // namespace nearhop
