@@ -15,6 +15,7 @@ import minibatch_benchmark
 import nearhop
 import parity_benchmark
 import propagate_benchmark
+import pyg_loaders_benchmark
 import quality_benchmark
 import sampling_benchmark
 import serving_benchmark
@@ -36,6 +37,7 @@ TABLES = (
     "epoch",
     "sampling",
     "minibatch",
+    "pyg-loaders",
     "serving",
     "graphs",
     "quality",
@@ -112,6 +114,8 @@ def main() -> None:
             sampling_benchmark.run(suite, pythons, graphs, threads)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
+        if "pyg-loaders" in arguments.tables and arguments.torch:
+            pyg_loaders_benchmark.run(suite, arguments.torch, graphs, threads)
         if "serving" in arguments.tables:
             serving_benchmark.run(BUILD / "benchmarks" / "serving_worker", pythons, threads)
         if "epoch" in arguments.tables:

@@ -7,6 +7,7 @@ nearhop_add_library(graph
     sampling/batch_stream.cpp sampling/hop.cpp sampling/loader.cpp sampling/negatives.cpp
     sampling/neighbors.cpp sampling/numbering.cpp sampling/pairs.cpp sampling/picker.cpp
     sampling/own_rows.cpp sampling/rows.cpp sampling/triples.cpp
+    sampling/reached.cpp sampling/replacement.cpp sampling/subgraph.cpp
     one_hot.cpp relations.cpp
     ids.cpp pairing.cpp pairs/merge.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
   GPU_SOURCES

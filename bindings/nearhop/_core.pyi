@@ -130,6 +130,22 @@ def ppr_diffusion(
     /,
 ) -> Graph: ...
 def spgemm_values(a: Graph, b: Graph, pattern: Graph, /) -> Call: ...
+
+class SubgraphSampler:
+    def __init__(
+        self,
+        num_nodes: list[int],
+        relations: list[tuple[Graph, int, int, list[int]]],
+        replace: bool,
+        disjoint: bool,
+        induced: bool,
+    ) -> None: ...
+    def sample(
+        self, seeds: list[tuple[int, Array]], seed: int, num_threads: int
+    ) -> tuple[
+        list[tuple[Array, Array | None, list[int]]], list[tuple[Array, Array, list[int]]]
+    ]: ...
+
 def sample_neighbors(
     graph: Graph,
     seeds: Array,
