@@ -2,6 +2,7 @@ pybind11_add_module(_core NO_EXTRAS
   arrays.cpp
   call.cpp
   command.cpp
+  ctrl_c.cpp
   models.cpp
   module.cpp
   openmp.cpp

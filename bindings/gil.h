@@ -9,6 +9,8 @@
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
+#include "ctrl_c.h"
+
 namespace nearhop::python {
 
 template <class Work>
@@ -33,12 +35,16 @@ class GilReleased {
   PyThreadState* state_;
 };
 
-/// Runs `work` while other Python threads run too.
+/// Runs `work` while other Python threads run too, and Ctrl-C can stop it.
 template <class Work>
 auto without_gil(const Work& work) {
+  const CtrlCWatch watch;
   const GilReleased released;
   return work();
 }
+
+/// The same for the whole of a bound function.
+using WithoutGil = pybind11::call_guard<CtrlCWatch, GilReleased>;
 
 /// For a thread that may or may not hold the lock.
 template <class Work>

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "command.h"
+#include "ctrl_c.h"
 #include "models.h"
 #include "openmp.h"
 #include "operators.h"
@@ -59,7 +60,7 @@ py::tuple csr_of(const Graph& graph) {
 }
 
 void bind_graph(py::module_& module) {
-  const py::call_guard<GilReleased> released;
+  const WithoutGil released;
   py::class_<Graph>(module, "Graph")
       .def_static("from_edges", &from_edges)
       .def_static("from_csr", &from_csr)
@@ -93,6 +94,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_graph(module);
   nh::python::bind_call(module);
   nh::python::bind_command(module);
+  nh::python::bind_ctrl_c();
   nh::python::bind_models(module);
   nh::python::bind_openmp(module);
   nh::python::bind_operators(module);

@@ -4,6 +4,8 @@
 #include <nearhop/ops/spgemm/spgemm.h>
 #include <pybind11/stl.h>
 
+#include "gil.h"
+
 namespace nearhop::python {
 namespace {
 
@@ -46,7 +48,7 @@ Graph run_ppr_diffusion(const Graph& graph, double alpha, Count top_k, Threshold
 }  // namespace
 
 void bind_spgemm(pybind11::module_& module) {
-  const pybind11::call_guard<pybind11::gil_scoped_release> released;
+  const WithoutGil released;
   module.def("spgemm", &run_spgemm, released);
   module.def("within_hops", &run_within_hops, released);
   module.def("exact_hops", &exact_hops, released);

@@ -1,4 +1,5 @@
 #include <nearhop/datasets/line_reader.h>
+#include <nearhop/engine/interrupt.h>
 #include <zlib.h>
 
 #include <memory>
@@ -44,6 +45,7 @@ LineReader::LineReader(std::string name, ReadSome read_some)
     : name_(std::move(name)), read_some_(std::move(read_some)) {}
 
 bool LineReader::read_more() {
+  check_interrupt();
   text_.erase(text_.begin(), text_.begin() + std::exchange(position_, 0));
   const std::size_t kept = text_.size();
   if (kept > kMaxLineBytes) fail("it is longer than {} bytes", kMaxLineBytes);

@@ -1,5 +1,6 @@
 #include <nearhop/datasets/zip_archive.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/interrupt.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -53,8 +54,9 @@ ZipMember::ZipMember(const ZipArchive& archive, std::int64_t index, std::string 
 }
 
 std::int64_t ZipMember::read_some(void* buffer, std::int64_t bytes) const {
-  // zlib counts bytes in 32 bits.
-  const std::int64_t count = zip_fread(file_.get(), buffer, std::min<std::int64_t>(bytes, 1 << 30));
+  constexpr std::int64_t kBytesBetweenChecks = 4 << 20;
+  check_interrupt();
+  const std::int64_t count = zip_fread(file_.get(), buffer, std::min(bytes, kBytesBetweenChecks));
   if (count < 0) fail<FileError>(where_, "it is damaged ({})", zip_file_strerror(file_.get()));
   return count;
 }

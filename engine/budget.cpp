@@ -4,6 +4,7 @@
 #include <nearhop/engine/executor/pieces.h>
 #include <nearhop/engine/executor/recorder.h>
 #include <nearhop/engine/executor/spill.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/machine.h>
 
 #include <cstdlib>
@@ -115,6 +116,7 @@ class PiecewiseRun {
 }  // namespace
 
 Tensor run_within(const MemoryBudget& budget, const std::function<Tensor()>& function) {
+  const NoCallbacks no_callbacks;
   require(budget.bytes > 0, "memory budget", "bytes must be positive, found {}", budget.bytes);
   const NoGrad no_grad;
   executor::Trace trace =

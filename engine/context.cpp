@@ -1,5 +1,6 @@
 #include <nearhop/engine/context.h>
 #include <nearhop/engine/executor/recorder.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/stream.h>
 
 #include <algorithm>
@@ -47,6 +48,7 @@ ContextScope::~ContextScope() { innermost_scope = outer_; }
 void run_lasting(const std::function<void()>& make) {
   const executor::Recorder::Pause pause;
   const LastingWork work;
+  const NoCallbacks no_callbacks;
   make();
   for (const Device device : work.devices) synchronize(device);
 }

@@ -8,6 +8,7 @@ namespace nearhop {
 namespace {
 
 thread_local const InterruptScope* innermost = nullptr;
+thread_local int callback_bans = 0;
 
 }  // namespace
 
@@ -16,7 +17,7 @@ void check_interrupt() {
   if (scope == nullptr || scope->interrupt_ == nullptr) return;
   Interrupt& interrupt = *scope->interrupt_;
   if (interrupt.is_requested_) throw Interrupted();
-  if (!scope->is_task_ && interrupt.callback_ != nullptr) {
+  if (interrupt.callback_ != nullptr && !scope->is_task_ && callback_bans == 0) {
     const Uninterruptible not_again;
     interrupt.callback_.exchange(nullptr)();
   }
@@ -38,6 +39,9 @@ InterruptScope::InterruptScope(Interrupt* interrupt, bool is_task)
     : interrupt_(interrupt), is_task_(is_task), outer_(std::exchange(innermost, this)) {}
 
 InterruptScope::~InterruptScope() { innermost = outer_; }
+
+NoCallbacks::NoCallbacks() { ++callback_bans; }
+NoCallbacks::~NoCallbacks() { --callback_bans; }
 
 WatchedLoop::WatchedLoop(std::span<TaskQueue::Lane> lanes, std::int64_t num_tasks)
     : lanes_(lanes), num_tasks_(num_tasks) {

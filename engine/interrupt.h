@@ -15,7 +15,7 @@ class Interrupted : public std::exception {
   const char* what() const noexcept override { return "interrupted"; }
 };
 
-/// Throws Interrupted if this thread's work was asked to stop. It costs about a nanosecond, and may
+/// Throws Interrupted if this thread's work was asked to stop. It costs a few nanoseconds, and may
 /// be called from the tasks of a parallel loop.
 void check_interrupt();
 
@@ -59,6 +59,16 @@ class InterruptScope {
   Interrupt* interrupt_;
   bool is_task_;
   const InterruptScope* outer_;
+};
+
+/// While it lives, a callback waits: this thread is in a state in which it could not use the
+/// engine.
+class NoCallbacks {
+ public:
+  NoCallbacks();
+  NoCallbacks(const NoCallbacks&) = delete;
+  NoCallbacks& operator=(const NoCallbacks&) = delete;
+  ~NoCallbacks();
 };
 
 /// While it lives, a request waits.

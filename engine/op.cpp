@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/executor/recorder.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/tape.h>
 
@@ -111,6 +112,7 @@ void apply_in_place(std::shared_ptr<const Op> op, Inputs inputs, Outputs outputs
     require_spec(op->name(), "an output", outputs[i], specs[i]);
   }
   const Device device = common_device(*op, inputs, outputs);
+  const Uninterruptible whole_write;
   run_or_record(op, device, inputs, outputs);
 }
 

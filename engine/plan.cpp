@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/executor/recorder.h>
 #include <nearhop/engine/executor/report.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/plan.h>
 
 namespace nearhop {
@@ -48,6 +49,8 @@ Plan::~Plan() = default;
 
 std::vector<Tensor> Plan::run() {
   executor::Recorder::forbid("runs another plan");
+  check_interrupt();
+  const NoCallbacks no_callbacks;
   State& state = *state_;
   if (!state.constants.still_hold() || state.replay == nullptr || !state.replay->still_holds()) {
     state.compile();

@@ -1,4 +1,5 @@
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/models/module.h>
 
 #include <map>
@@ -106,10 +107,12 @@ void Module::set_requires_grad(bool required) {
 }
 
 void Module::to(Device device) {
+  const Uninterruptible all_or_none;
   for (Tensor& tensor : all_tensors()) tensor.set_data(tensor.detach().to(device));
 }
 
 void Module::to(DType dtype) {
+  const Uninterruptible all_or_none;
   for (Tensor& tensor : all_tensors()) {
     if (is_floating(tensor.dtype())) tensor.set_data(tensor.detach().to(dtype));
   }

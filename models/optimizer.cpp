@@ -1,6 +1,7 @@
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/context.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/step_input.h>
 #include <nearhop/models/optimizer.h>
 #include <nearhop/models/sparse_grad.h>
@@ -74,6 +75,7 @@ void Optimizer::prepare_state(Slot& slot) {
 }
 
 void Optimizer::step() {
+  const Uninterruptible whole_step;
   for (const Slot& slot : slots_) {
     if (slot.sparse_grad != nullptr) check_sparse(slot.weight_decay);
   }

@@ -1,6 +1,7 @@
 // An optimiser's state by name, for checkpoints.
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/models/optimizer.h>
 
 #include <map>
@@ -37,6 +38,7 @@ std::vector<NamedTensor> Optimizer::state_dict(const std::vector<NamedTensor>& n
 
 void Optimizer::load_state_dict(const std::vector<NamedTensor>& names,
                                 const std::vector<NamedTensor>& state) {
+  const Uninterruptible all_or_none;
   constexpr std::string_view kName = "load_state_dict";
   std::map<std::string, Tensor> unused;
   for (const auto& [name, tensor] : state) {

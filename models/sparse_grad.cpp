@@ -3,6 +3,7 @@
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/groups.h>
+#include <pthread.h>
 
 #include <mutex>
 #include <unordered_map>
@@ -17,7 +18,12 @@ struct Registry {
 
 // Never destroyed, since a static model may outlive it.
 Registry& registry() {
-  static auto* const instance = new Registry();
+  static auto* const instance = [] {
+    // A child must not inherit the lock from a thread that the fork left behind.
+    constexpr auto kUnlock = [] { registry().mutex.unlock(); };
+    pthread_atfork([] { registry().mutex.lock(); }, kUnlock, kUnlock);
+    return new Registry();
+  }();
   return *instance;
 }
 

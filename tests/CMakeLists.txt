@@ -6,6 +6,7 @@ endif()
 
 add_executable(nearhop_tests
   datasets/datasets_test.cpp datasets/readers_test.cpp graph/batch_test.cpp
+  engine/interrupt_test.cpp
   engine/budget_test.cpp engine/plan_refusals_test.cpp engine/plan_test.cpp
   engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp
   graph/graph_test.cpp graph/schedule_test.cpp graph/transforms_test.cpp

@@ -12,8 +12,14 @@ class Feeds {
   Feeds(std::vector<Feed> feeds, Device device);
 
   void renew();
+  /// On the CPU, renew() can be done in two parts: the first `count` feeds, and the others.
+  void renew_first(std::int64_t count);
+  void renew_after(std::int64_t count);
+  /// How many of the first feeds it takes to include all that `steps` read.
+  std::int64_t count_for(std::span<const Step> steps) const;
 
  private:
+  std::vector<const Storage*> values_;
   std::vector<Feed> on_host_;
   Tensor host_block_;
   Tensor device_block_;

@@ -2,6 +2,7 @@
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/executor/replay.h>
 #include <nearhop/engine/gpu/launch_graph.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/stream.h>
 
 #include <chrono>
@@ -33,6 +34,12 @@ Placement place(const Program& program) {
   return Placement(program);
 }
 
+bool updates_a_parameter(const Step& step) {
+  return std::ranges::any_of(step.outputs, [](const Tensor& output) {
+    return output.defined() && output.storage()->is_parameter;
+  });
+}
+
 }  // namespace
 
 bool is_replaying() { return replaying; }
@@ -56,6 +63,9 @@ Replay::Replay(Program program, bool is_timed)
       if (!is_unplaced(output)) written_.push_back(value_of(output));
     }
   }
+  const auto update = std::ranges::find_if(program_.steps, updates_a_parameter);
+  steps_before_update_ = update - program_.steps.begin();
+  feeds_before_update_ = feeds_.count_for({program_.steps.begin(), update});
 }
 
 bool Replay::still_holds() const {
@@ -67,16 +77,17 @@ bool Replay::still_holds() const {
 
 std::vector<Tensor> Replay::run(Workspace& workspace) {
   bind(workspace);
-  feeds_.renew();
-  {
-    const Context context(Context::current(device_).stream(), workspace);
+  const Context context(Context::current(device_).stream(), workspace);
+  if (device_.is_cpu() && seconds_.empty()) {
+    run_on_cpu(context, workspace);
+  } else {
+    const Uninterruptible whole_run;
+    feeds_.renew();
     const ReplayScope scope(context);
-    if (!seconds_.empty()) {
-      run_timed(context, workspace);
-    } else if (device_.is_cpu()) {
-      for (std::int64_t i = 0; i < std::ssize(program_.steps); ++i) run_step(i, context, workspace);
-    } else {
+    if (seconds_.empty()) {
       run_on_gpu(context, workspace);
+    } else {
+      run_timed(context, workspace);
     }
   }
   ++runs_;
@@ -98,6 +109,20 @@ void Replay::run_step(std::int64_t index, const Context& context, Workspace& wor
   step.run(context);
   require<Error>(!workspace.has_lent_memory(), step.label,
                  "this op kept its scratch memory; make what must last inside run_lasting()");
+}
+
+// A run can be interrupted until it first changes a parameter. The optimiser's feeds count its
+// steps, so they are filled only then.
+void Replay::run_on_cpu(const Context& context, Workspace& workspace) {
+  const auto run_steps = [&](std::int64_t begin, std::int64_t end) {
+    const ReplayScope scope(context);
+    for (std::int64_t i = begin; i < end; ++i) run_step(i, context, workspace);
+  };
+  feeds_.renew_first(feeds_before_update_);
+  run_steps(0, steps_before_update_);
+  const Uninterruptible whole_update;
+  feeds_.renew_after(feeds_before_update_);
+  run_steps(steps_before_update_, std::ssize(program_.steps));
 }
 
 void Replay::run_timed(const Context& context, Workspace& workspace) {

@@ -40,6 +40,7 @@ class Replay {
 
   void bind(Workspace& workspace);
   void run_step(std::int64_t index, const Context& context, Workspace& workspace);
+  void run_on_cpu(const Context& context, Workspace& workspace);
   void run_timed(const Context& context, Workspace& workspace);
   void run_on_gpu(const Context& context, Workspace& workspace);
   void capture(const std::vector<bool>& needs_host, const Context& context, Workspace& workspace);
@@ -52,6 +53,8 @@ class Replay {
   std::vector<Storage*> written_;
   Placement placement_;
   std::vector<Tensor> handed_out_;
+  std::int64_t steps_before_update_ = 0;  // of any parameter
+  std::int64_t feeds_before_update_ = 0;
 
   std::int64_t generation_ = -1;  // of the workspace, when the values were bound to it
   std::int64_t runs_ = 0;

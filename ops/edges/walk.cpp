@@ -49,7 +49,7 @@ void EdgeWalk::run(const Worker& worker) const {
   const std::int64_t threads = threads_for(graph_.num_edges() + graph_.num_dst());
   // Long runs keep a community in one core's cache, and short ones keep the threads level.
   const std::int64_t tasks_per_run =
-      threads == 1 ? num_tasks : std::min<std::int64_t>(128, ceil_div(num_tasks, 8 * threads));
+      std::min<std::int64_t>(128, threads == 1 ? num_tasks : ceil_div(num_tasks, 8 * threads));
   const auto work = [&](TaskQueue& queue) {
     EdgeBatch batch(*this, queue, tasks_per_run);
     worker(batch);
