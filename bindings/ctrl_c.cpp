@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <memory>
 
@@ -12,13 +13,16 @@ namespace nearhop::python {
 namespace {
 
 namespace py = pybind11;
+using Clock = std::chrono::steady_clock;
 
 // Never released, since a daemon thread may outlive the interpreter.
 py::handle get_handler;
 py::handle default_handler;
 
 unsigned long main_thread = 0;
+bool is_in_call = false;
 bool is_watching = false;
+Clock::time_point call_began;
 std::atomic<bool> has_default_handler{false};
 struct sigaction displaced;
 Interrupt interrupt;
@@ -44,16 +48,22 @@ void on_ctrl_c(int number, siginfo_t* info, void* context) {
   }
 }
 
+// Setting and restoring a handler takes a microsecond, which a tiny call is spared.
 void start_watching() {
   struct sigaction ours{};
   ours.sa_sigaction = on_ctrl_c;
   ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  interrupt.reset();
   sigaction(SIGINT, &ours, &displaced);
   is_watching = true;
+  // Only Python knows of a signal that came before now.
+  if (Clock::now() - call_began > std::chrono::milliseconds(5)) {
+    interrupt.call_soon(run_python_handlers);
+  }
 }
 
-void stop_watching() {
+void end_call() {
+  is_in_call = false;
+  if (!is_watching) return;
   struct sigaction found{};
   sigaction(SIGINT, &displaced, &found);
   // A callback has set another handler meanwhile.
@@ -65,7 +75,7 @@ void stop_watching() {
 void after_fork() {
   if (main_thread == PyThread_get_thread_ident()) return;
   main_thread = PyThread_get_thread_ident();
-  if (is_watching) stop_watching();
+  end_call();
   std::construct_at(&interrupt);
 }
 
@@ -81,16 +91,18 @@ void translate_interrupted(std::exception_ptr thrown) {
 }  // namespace
 
 CtrlCWatch::CtrlCWatch() {
-  if (PyThread_get_thread_ident() != main_thread || is_watching) return;
+  if (PyThread_get_thread_ident() != main_thread || is_in_call) return;
   const py::object handler = get_handler(SIGINT);
   if (PyCallable_Check(handler.ptr()) == 0) return;
   has_default_handler = handler.is(default_handler);
-  start_watching();
+  is_in_call = true;
+  call_began = Clock::now();
+  interrupt.reset(start_watching);
   scope_.emplace(&interrupt);
 }
 
 CtrlCWatch::~CtrlCWatch() {
-  if (scope_) stop_watching();
+  if (scope_) end_call();
 }
 
 void bind_ctrl_c() {

@@ -7,6 +7,8 @@
 namespace nearhop {
 namespace {
 
+constexpr int kMostTinyLoops = 64;
+
 thread_local const InterruptScope* innermost = nullptr;
 thread_local int callback_bans = 0;
 
@@ -17,7 +19,9 @@ void check_interrupt() {
   if (scope == nullptr || scope->interrupt_ == nullptr) return;
   Interrupt& interrupt = *scope->interrupt_;
   if (interrupt.is_requested_) throw Interrupted();
-  if (interrupt.callback_ != nullptr && !scope->is_task_ && callback_bans == 0) {
+  if (scope->is_task_) return;
+  if (interrupt.on_long_work_ != nullptr) std::exchange(interrupt.on_long_work_, nullptr)();
+  if (interrupt.callback_ != nullptr && callback_bans == 0) {
     const Uninterruptible not_again;
     interrupt.callback_.exchange(nullptr)();
   }
@@ -30,7 +34,9 @@ void Interrupt::request() {
   --requests_running_;
 }
 
-void Interrupt::reset() {
+void Interrupt::reset(Callback on_long_work) {
+  on_long_work_ = on_long_work;
+  tiny_loops_ = 0;
   is_requested_.store(false, std::memory_order_relaxed);
   callback_.store(nullptr, std::memory_order_relaxed);
 }
@@ -50,7 +56,9 @@ WatchedLoop::WatchedLoop(std::span<TaskQueue::Lane> lanes, std::int64_t num_task
   if (scope == nullptr || scope->interrupt_ == nullptr || std::uncaught_exceptions() > 0) return;
   interrupt_ = scope->interrupt_;
   if (scope->is_task_) return;
-  check_interrupt();
+  const bool is_tiny = num_tasks == 1 && interrupt_->on_long_work_ != nullptr &&
+                       ++interrupt_->tiny_loops_ <= kMostTinyLoops;
+  if (!is_tiny) check_interrupt();
   if (num_tasks == 1) return;
   const WatchedLoop* none = nullptr;
   can_be_drained_ = interrupt_->loop_.compare_exchange_strong(none, this);
@@ -65,8 +73,10 @@ WatchedLoop::~WatchedLoop() {
 }
 
 void WatchedLoop::work(int index, const std::function<void(TaskQueue&)>& worker) const {
-  const InterruptScope scope(interrupt_, true);
   TaskQueue queue(lanes_, index, num_tasks_);
+  // A lone task is just serial code on the caller's thread.
+  if (num_tasks_ == 1) return worker(queue);
+  const InterruptScope scope(interrupt_, true);
   worker(queue);
 }
 

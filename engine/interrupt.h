@@ -29,8 +29,9 @@ class Interrupt {
   /// The thread calls `callback` at its next check outside a loop. It may throw.
   void call_soon(Callback callback) { callback_ = callback; }
   bool is_requested() const { return is_requested_; }
-  /// For reuse, while no thread is in its scope.
-  void reset();
+  /// For reuse, while no thread is in its scope. The thread calls `on_long_work` once, when its
+  /// work turns out not to be tiny, so that only then need the owner pay to listen for requests.
+  void reset(Callback on_long_work = nullptr);
 
  private:
   friend class WatchedLoop;
@@ -40,6 +41,8 @@ class Interrupt {
   std::atomic<Callback> callback_{nullptr};
   std::atomic<const class WatchedLoop*> loop_{nullptr};
   std::atomic<int> requests_running_{0};
+  Callback on_long_work_ = nullptr;
+  int tiny_loops_ = 0;
 };
 
 /// While it lives, this thread's work answers to `interrupt`, or to none if that is null.
