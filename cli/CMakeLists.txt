@@ -5,6 +5,7 @@ add_library(nearhop_commands STATIC
   files.cpp
   generate.cpp
   info.cpp
+  input_flags.cpp
   predict.cpp
   progress.cpp
   train.cpp

@@ -20,14 +20,15 @@ bool is_part_of(const fs::path& file, const fs::path& data) {
   if (name.ends_with(kMatrix))
     return file.string().starts_with(name.substr(0, name.size() - kMatrix.size()) + "test.txt");
   const bool may_be_read = file.extension() != ".safetensors" && file.extension() != ".npz";
-  const auto is_in = [&](const fs::path& folder) {
-    return file.string().starts_with((folder / "").string());
-  };
-  return may_be_read &&
-         (is_in(data) || (data.filename() == "raw" && is_in(resolved(data / ".." / "split"))));
+  return may_be_read && (is_inside(file, data) ||
+                         (data.filename() == "raw" && is_inside(file, data / ".." / "split")));
 }
 
 }  // namespace
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return resolved(file).string().starts_with((resolved(folder) / "").string());
+}
 
 void require_apart(const fs::path& output, const std::vector<fs::path>& others) {
   const fs::path target = resolved(output);

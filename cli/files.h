@@ -11,4 +11,7 @@ namespace nearhop::cli {
 void require_apart(const std::filesystem::path& output,
                    const std::vector<std::filesystem::path>& others);
 
+/// Whether `file` is anywhere under `folder`, once links are followed.
+bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder);
+
 }  // namespace nearhop::cli

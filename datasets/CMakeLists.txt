@@ -7,5 +7,9 @@ nearhop_add_library(datasets
     read_dataset.cpp read_ogb.cpp read_tu.cpp split.cpp statistics.cpp targets.cpp triples.cpp
     link_split.cpp zip_archive.cpp
     npz_collection.cpp npz_split.cpp
+    byte_stream.cpp edge_source.cpp input.cpp matrix_market.cpp node_labels.cpp read_graph.cpp
+    scipy_matrix.cpp text.cpp tokenizer.cpp whole_graph.cpp
+    table/arrow_column.cpp table/arrow_part.cpp table/assumptions.cpp table/columns.cpp
+    table/layout.cpp table/part.cpp table/reader.cpp table/sample.cpp table/text_part.cpp
   PUBLIC nearhop::graph
   PRIVATE libzip::zip ZLIB::ZLIB nearhop_xxhash)

@@ -27,16 +27,7 @@ GraphCollection read_either(const std::filesystem::path& path, const CollectionO
   if (holds_npz_collection(path)) return read_npz_collection(NpzReader(path), options, {});
   const Folder folder(path);
   if (const auto prefix = folder.prefix_of(kTuMark)) return read_tu(folder, *prefix, options);
-  const auto prefix = folder.prefix_of(kOgbMark);
-  if (!prefix) {
-    fail<FileError>(path.string(), "expected TU's NAME{} or OGB's raw/{} in it", kTuMark, kOgbMark);
-  }
-  // OGB's split lies beside its raw folder.
-  if (prefix->empty() && std::filesystem::is_directory(path / ".." / "split") &&
-      std::filesystem::canonical(path).filename() == "raw") {
-    return read_ogb(Folder(path / ".."), "raw/", options);
-  }
-  return read_ogb(folder, *prefix, options);
+  return read_ogb(path, options);
 }
 
 GraphCollection completed(GraphCollection data, const CollectionOptions& options) {

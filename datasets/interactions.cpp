@@ -111,7 +111,7 @@ Interactions read_interactions(const std::filesystem::path& path) try {
   const auto test = test_file_beside(path);
   if (!test) fail("no test set", "expected NAME_train.npz, with NAME_test.txt beside it");
   Interactions data;
-  data.train = users_by_items(merge_duplicates(read_csr(file, "").unweighted()), *test);
+  data.train = users_by_items(merge_duplicates(read_scipy_matrix(file, "").unweighted()), *test);
   data.test = read_test(*test, data.train);
   data.graph = both_directions(data.train);
   return data;

@@ -1,45 +1,17 @@
 #include <nearhop/datasets/line_reader.h>
 #include <nearhop/engine/interrupt.h>
-#include <zlib.h>
-
-#include <memory>
-#include <system_error>
 
 namespace nearhop {
 namespace {
 
 constexpr std::int64_t kChunkBytes = 1 << 16;
-constexpr std::size_t kMaxLineBytes = 1 << 28;
-
-std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
-
-// zlib passes a file that is not gzipped through as it is.
-LineReader::ReadSome open_file(const std::string& path) {
-  gzFile_s* const opened = gzopen(path.c_str(), "rbe");
-  if (opened == nullptr) {
-    fail<FileError>(path, "cannot open: {}", std::generic_category().message(errno));
-  }
-  return
-      [path, file = std::shared_ptr<gzFile_s>(opened, gzclose)](void* buffer, std::int64_t bytes) {
-        const int count = gzread(file.get(), buffer, bytes);
-        int code = Z_OK;
-        const std::string_view cause = gzerror(file.get(), &code);
-        require<FileError>(code != Z_BUF_ERROR, path, "it is truncated");
-        if (code != Z_OK) {
-          fail<FileError>(path, "cannot read it ({})", trimmed(cause.substr(cause.rfind(':') + 1)));
-        }
-        return std::int64_t{count};
-      };
-}
 
 }  // namespace
 
-LineReader::LineReader(const std::filesystem::path& path)
-    : LineReader(path.string(), open_file(path.string())) {}
+LineReader::LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes)
+    : name_(path.string()),
+      read_some_(text_of(std::make_shared<StoredFile>(path))),
+      max_line_bytes_(max_line_bytes) {}
 
 LineReader::LineReader(std::string name, ReadSome read_some)
     : name_(std::move(name)), read_some_(std::move(read_some)) {}
@@ -48,7 +20,7 @@ bool LineReader::read_more() {
   check_interrupt();
   text_.erase(text_.begin(), text_.begin() + std::exchange(position_, 0));
   const std::size_t kept = text_.size();
-  if (kept > kMaxLineBytes) fail("it is longer than {} bytes", kMaxLineBytes);
+  if (std::cmp_greater(kept, max_line_bytes_)) fail("it is longer than {} bytes", max_line_bytes_);
   text_.resize(kept + kChunkBytes);
   text_.resize(kept + read_some_(text_.data() + kept, kChunkBytes));
   return text_.size() > kept;
@@ -66,40 +38,27 @@ bool LineReader::next() {
     for (; position_ + length < text_.size() || read_more(); ++length) {
       end = text_[position_ + length];
       if (end == '\n' || end == '\r') break;
-      if (end == '\0') fail("expected UTF-8 text, found UTF-16 or binary data");
+      if (end == '\0') fail("{}", kNotText);
     }
     line_ = {text_.data() + position_, length};
     position_ = std::min(position_ + length + 1, text_.size());
     follows_return_ = end == '\r';
     // Files that were joined end to end have a mark at each joint.
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
     while (line_.starts_with(kByteOrderMark)) line_.remove_prefix(kByteOrderMark.size());
-    line_ = trimmed(line_);
+    // A tab at either end separates an empty field.
+    line_.remove_prefix(std::min(line_.find_first_not_of(' '), line_.size()));
+    line_ = line_.substr(0, line_.find_last_not_of(' ') + 1);
     if (line_.find_first_not_of(" \t\x1A") != std::string_view::npos) return true;
   }
   return false;
 }
 
-void split_fields(std::string_view line, std::string_view separators,
-                  std::vector<std::string_view>& fields) {
-  constexpr std::size_t kNone = std::string_view::npos;
-  const auto* const found =
-      std::ranges::find_if(separators, [&](char c) { return line.find(c) != kNone; });
-  const char separator = found != separators.end() ? *found : ' ';
-  fields.clear();
-  for (std::size_t end = 0; end != kNone; line.remove_prefix(std::min(end + 1, line.size()))) {
-    line = trimmed(line);
-    const std::size_t closing = line.starts_with('"') ? line.find('"', 1) : kNone;
-    end = line.find(separator, closing != kNone ? closing : 0);
-    const std::string_view field = trimmed(line.substr(0, end));
-    const bool is_quoted = closing != kNone && field.ends_with('"');
-    fields.push_back(is_quoted ? trimmed(field.substr(1, field.size() - 2)) : field);
-  }
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t kMaxBytes = 60;
-  return fmt::format("{:?}{}", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
+std::span<const std::string_view> LineReader::split(std::string_view separators) {
+  const auto* const found = std::ranges::find_if(
+      separators, [&](char c) { return line_.find(c) != std::string_view::npos; });
+  padded_line_.assign(line_);
+  tokenizer_.start(padded_line_, found != separators.end() ? *found : ' ');
+  return tokenizer_.next_row();
 }
 
 }  // namespace nearhop

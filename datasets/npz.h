@@ -24,6 +24,7 @@ class NpzReader {
   /// Stands for a file of these arrays, which are on the CPU. Each is read as a copy.
   explicit NpzReader(const NpzArrays& arrays);
 
+  const std::string& path() const { return path_; }
   const std::vector<std::string>& names() const { return names_; }
   bool contains(std::string_view name) const;
   Tensor read(std::string_view name) const;

@@ -46,24 +46,4 @@ Graph build_from(std::string_view name, const std::function<Graph()>& build) {
   }
 }
 
-Graph read_csr(const NpzReader& file, const std::string& prefix) {
-  const auto part = [&](const char* suffix) {
-    return NamedArray{prefix + suffix, file.read(prefix + suffix)};
-  };
-  // SciPy's other formats have the same arrays.
-  if (file.contains(prefix + "format")) {
-    const std::string format = file.read_text(prefix + "format");
-    require(format == "csr", prefix + "format", "expected csr, found {:?}; save a.tocsr()", format);
-  }
-  const auto shape = whole_numbers(part("shape")).to_vector<std::int64_t>();
-  require(shape.size() == 2, prefix + "shape", "expected 2 numbers, found {}", shape.size());
-  const Tensor offsets = whole_numbers(part("indptr"));
-  require(offsets.numel() - 1 == shape[0], prefix + "indptr",
-          "it has {} entries, but {}shape says {} rows", offsets.numel(), prefix, shape[0]);
-  const Tensor columns = whole_numbers(part("indices"));
-  const Tensor values = finite_floats(part("data"));
-  return build_from(prefix + "*",
-                    [&] { return Graph::from_csr(offsets, columns, shape[1], values); });
-}
-
 }  // namespace nearhop

@@ -27,7 +27,9 @@ Tensor finite_floats(const NamedArray& array);
 /// Names the array in the errors of a graph's factory.
 Graph build_from(std::string_view name, const std::function<Graph()>& build);
 
-/// A SciPy CSR matrix, stored as PREFIXdata, PREFIXindices, PREFIXindptr and PREFIXshape.
-Graph read_csr(const NpzReader& file, const std::string& prefix);
+/// A CSR, CSC or COO matrix whose arrays have SciPy's names after `prefix`. Weights are float32,
+/// unless `keep_float64` is set and their type needs more.
+Graph read_scipy_matrix(const NpzReader& file, const std::string& prefix,
+                        bool keep_float64 = false);
 
 }  // namespace nearhop

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -21,13 +20,7 @@ bool is_comment(std::string_view line) {
 }  // namespace
 
 std::optional<double> NumberRows::parse(std::string_view field) const {
-  constexpr std::array<std::string_view, 6> kMissing{"", "NA", "N/A", "n/a", "#N/A", "null"};
-  if (may_lack_ && std::ranges::find(kMissing, field) != kMissing.end()) return NAN;
-  if (field.starts_with('+')) field.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(field.begin(), field.end(), value);
-  if (error != std::errc{} || end != field.end()) return std::nullopt;
-  return value;
+  return may_lack_ && means_missing(field) ? NAN : parse_number(field);
 }
 
 bool NumberRows::next() {
@@ -35,9 +28,10 @@ bool NumberRows::next() {
     const std::string_view line = lines_.line();
     if (is_comment(line)) continue;
     // Commas come last, so that decimal commas between other separators are errors.
-    split_fields(line, ";\t,", fields_);
+    fields_ = lines_.split(";\t,");
     // Spreadsheets pad a row with empty cells.
-    while (!may_lack_ && !fields_.empty() && fields_.back().empty()) fields_.pop_back();
+    while (!may_lack_ && !fields_.empty() && fields_.back().empty())
+      fields_ = fields_.first(fields_.size() - 1);
     const auto is_word = [&](std::string_view field) {
       return !field.empty() && std::isalpha(static_cast<unsigned char>(field[0])) != 0 &&
              !parse(field);

@@ -30,7 +30,7 @@ class NumberRows {
   LineReader lines_;
   bool may_lack_;
   bool has_begun_ = false;
-  std::vector<std::string_view> fields_;
+  std::span<const std::string_view> fields_;
   std::vector<double> row_;
 };
 

@@ -3,6 +3,7 @@
 #include <nearhop/datasets/dataset.h>
 #include <nearhop/datasets/edge_rows.h>
 #include <nearhop/datasets/from_arrays.h>
+#include <nearhop/datasets/matrix_files.h>
 #include <nearhop/datasets/npz_arrays.h>
 #include <nearhop/datasets/npz_parts.h>
 #include <nearhop/engine/check.h>
@@ -17,7 +18,7 @@ namespace {
 constexpr double kSparseBelow = 0.1;
 
 Features read_features(const NpzReader& file) {
-  if (file.contains("attr_indptr")) return Features(read_csr(file, "attr_"));
+  if (file.contains("attr_indptr")) return Features(read_scipy_matrix(file, "attr_"));
   const NamedArray array = read_any(file, {"x", "node_features", "attr_matrix"});
   if (!array.defined()) return {};
   require(array.values.rank() == 1 || array.values.rank() == 2, array.name,
@@ -91,21 +92,44 @@ void read_edge_values(const NpzReader& file, Dataset& data) {
   }
 }
 
-Graph read_matrix(const NpzReader& file, std::optional<NodeCounts> num_nodes) {
+// What comes before the names of the matrix's arrays.
+std::string matrix_prefix(const NpzReader& file) {
   const bool is_scipy = file.contains("format") || file.contains("indptr");
   require(is_scipy || file.contains("adj_indptr"), "no graph",
           "expected an array named edge_index, edges, adj_indptr or indptr; found: {}",
           fmt::join(std::span(file.names()).first(std::min(file.names().size(), 20UL)), ", "));
+  return is_scipy ? "" : "adj_";
+}
+
+Graph read_matrix(const NpzReader& file, std::optional<NodeCounts> num_nodes) {
+  const std::string prefix = matrix_prefix(file);
   for (const char* name : {"edge_attr", "edge_type"}) {
     require(!file.contains(name), name, "it needs the edges as a list, in edge_index or edges");
   }
-  Graph graph = without_unit_weights(read_csr(file, is_scipy ? "" : "adj_")).sorted();
-  if (!is_scipy) return to_undirected(graph);
+  Graph graph = without_unit_weights(read_scipy_matrix(file, prefix)).sorted();
+  if (!prefix.empty()) return to_undirected(graph);
   const std::int64_t count = num_nodes ? num_nodes->num_dst : graph.num_dst();
   require(graph.is_square() && graph.num_dst() == count, "shape",
           "expected a matrix of {0} by {0} nodes, found {1} by {2}", count, graph.num_dst(),
           graph.num_src());
   return graph;
+}
+
+Graph listed_edges(const NpzReader& file, const NamedArray& array,
+                   std::optional<NodeCounts> num_nodes) {
+  const bool is_directed = array.name == "edge_index";
+  const int pair_axis = is_directed ? 0 : 1;
+  require(array.values.rank() == 2 && array.values.shape()[pair_axis] == 2, array.name,
+          "expected shape {}, found {}", is_directed ? "[2, edges]" : "[edges, 2]",
+          array.values.shape());
+  const Tensor pairs = whole_numbers(array);
+  const auto ends = [&](int side) {
+    return pairs.narrow(pair_axis, side, 1).view({pairs.numel() / 2});
+  };
+  const NamedArray weight = read_any(file, {"edge_weight"});
+  const Tensor weights = weight.defined() ? finite_floats(weight) : Tensor();
+  return build_from(array.name,
+                    [&] { return Graph::from_edges(ends(0), ends(1), num_nodes, weights); });
 }
 
 Dataset read_parts(const NpzReader& file, const ReadOptions& options,
@@ -149,18 +173,7 @@ void read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes,
     return;
   }
   const bool is_directed = array.name == "edge_index";
-  const int pair_axis = is_directed ? 0 : 1;
-  require(array.values.rank() == 2 && array.values.shape()[pair_axis] == 2, array.name,
-          "expected shape {}, found {}", is_directed ? "[2, edges]" : "[edges, 2]",
-          array.values.shape());
-  const Tensor pairs = whole_numbers(array);
-  const auto ends = [&](int side) {
-    return pairs.narrow(pair_axis, side, 1).view({pairs.numel() / 2});
-  };
-  const NamedArray weight = read_any(file, {"edge_weight"});
-  const Tensor weights = weight.defined() ? finite_floats(weight) : Tensor();
-  data.graph = build_from(array.name,
-                          [&] { return Graph::from_edges(ends(0), ends(1), num_nodes, weights); });
+  data.graph = listed_edges(file, array, num_nodes);
   read_edge_values(file, data);
   if (!data.edge_attr.defined() && !data.edge_type.defined()) {
     // Nothing depends on the file's order of edges, so it need not be kept.
@@ -174,6 +187,25 @@ Dataset make_dataset(const NpzArrays& arrays, const ReadOptions& options,
                      const std::optional<Graph>& graph) {
   require(options.split >= 0, "split", "it must not be negative, found {}", options.split);
   return read_parts(NpzReader(arrays), options, graph);
+}
+
+Graph read_npz_graph(const std::filesystem::path& path) try {
+  const NpzReader file(path);
+  const NamedArray array = read_any(file, {"edge_index", "edges"});
+  if (!array.defined()) return read_scipy_matrix(file, matrix_prefix(file), true);
+  Dataset data;
+  data.x = read_features(file);
+  const bool is_collection = file.contains(kGraphOffsets);
+  std::optional<NodeCounts> num_nodes = is_collection ? std::nullopt : agreed_num_nodes(file, data);
+  const Tensor bounds =
+      whole_numbers(is_collection ? read_any(file, {std::string(kGraphOffsets)}) : array);
+  std::int64_t declared = num_nodes ? num_nodes->num_dst : 0;
+  for (const auto node : bounds.to_vector<std::int64_t>()) declared = std::max(declared, node);
+  if (is_collection) num_nodes = declared;
+  if (!data.x.defined()) check_declared_nodes(file.path(), declared, array.values.numel() / 2);
+  return listed_edges(file, array, num_nodes);
+} catch (const InvalidArgument& error) {
+  fail<FileError>(path.string(), "{}", error.what());
 }
 
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options) {

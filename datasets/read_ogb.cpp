@@ -2,7 +2,10 @@
 // two lists of counts say which rows belong to which graph.
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/edge_rows.h>
+#include <nearhop/datasets/matrix_files.h>
 #include <nearhop/datasets/number_rows.h>
+#include <nearhop/datasets/split.h>
+#include <nearhop/graph/transforms.h>
 
 #include <array>
 #include <cmath>
@@ -36,6 +39,7 @@ Graph read_edges(NumberRows rows, const Counts& nodes, const Counts& edges, cons
     dst.push_back(nodes[g] + rows.whole(1, "a node of its own graph", 0, last));
   }
   count.check(rows.lines(), std::ssize(src));
+  check_declared_nodes(rows.lines().name(), nodes.back(), count.count);
   return Graph::from_edges(Tensor::of(src), Tensor::of(dst), nodes.back());
 }
 
@@ -46,19 +50,23 @@ std::optional<TargetKind> kind_of(const Tensor& labels) {
   return std::nullopt;
 }
 
-// `prefix` names the split's folder.
-void read_split(const Folder& folder, const std::string& prefix, GraphCollection& data) {
+// `prefix` names the split's folder, and `thing` is what a row of the targets is for.
+template <class Data>
+void read_split(const Folder& folder, const std::string& prefix, std::string_view thing,
+                Data& data) {
   const std::array<std::pair<const char*, Tensor*>, 3> sets{
       {{"train.csv", &data.train}, {"valid.csv", &data.val}, {"test.csv", &data.test}}};
   const Tensor labelled = labelled_rows(data.y);
-  std::vector<const char*> listed_in(data.num_graphs());
+  const std::string what = fmt::format("a {} number", thing);
+  std::vector<const char*> listed_in(labelled.rows());
   for (const auto& [name, mask] : sets) {
     *mask = Tensor::zeros(labelled.spec());
     for (NumberRows rows(folder.open(prefix + name)); rows.next(1);) {
-      const std::int64_t g = rows.whole(0, "a graph number", 0, data.num_graphs() - 1);
-      if (listed_in[g] != nullptr) rows.lines().fail("graph {} is already in {}", g, listed_in[g]);
-      listed_in[g] = name;
-      mask->mutable_data<bool>()[g] = labelled.data<bool>()[g];
+      const std::int64_t i = rows.whole(0, what, 0, labelled.rows() - 1);
+      if (listed_in[i] != nullptr)
+        rows.lines().fail("{} {} is already in {}", thing, i, listed_in[i]);
+      listed_in[i] = name;
+      mask->template mutable_data<bool>()[i] = labelled.data<bool>()[i];
     }
   }
 }
@@ -73,6 +81,51 @@ std::vector<std::string> split_folders(const Folder& folder) {
   found.erase(std::ranges::unique(found).begin(), found.end());
   return found;
 }
+
+// With what comes before the mark.
+std::pair<Folder, std::string> open_ogb(const std::filesystem::path& path) {
+  Folder folder(path);
+  const std::optional<std::string> prefix = folder.prefix_of(kOgbMark);
+  if (!prefix)
+    fail<FileError>(path.string(), "expected TU's NAME{} or OGB's raw/{} in it", kTuMark, kOgbMark);
+  // The split lies beside the raw folder.
+  if (prefix->empty() && std::filesystem::is_directory(path / ".." / "split") &&
+      std::filesystem::canonical(path).filename() == "raw") {
+    return {Folder(path / ".."), "raw/"};
+  }
+  return {std::move(folder), *prefix};
+}
+
+// The files under raw/, and the counts that they must agree with.
+class RawFiles {
+ public:
+  RawFiles(const Folder& folder, std::string prefix) : folder_(folder), prefix_(std::move(prefix)) {
+    NumberRows node_counts = rows_of("num-node-list.csv");
+    NumberRows edge_counts = rows_of("num-edge-list.csv");
+    nodes_ = read_offsets(node_counts);
+    edges_ = read_offsets(edge_counts);
+    require<FileError>(nodes_.size() > 1, node_counts.lines().name(), "it lists no graphs");
+    graphs().check(edge_counts.lines(), std::ssize(edges_) - 1);
+  }
+
+  bool has(const char* name) const { return folder_.contains(prefix_ + name); }
+  NumberRows rows_of(const char* name, bool may_lack = false) const {
+    return NumberRows(folder_.open(prefix_ + name), may_lack);
+  }
+
+  const Counts& node_offsets() const { return nodes_; }
+  RowCount graphs() const { return {std::ssize(nodes_) - 1, "graphs in num-node-list.csv"}; }
+  RowCount nodes() const { return {nodes_.back(), "nodes in num-node-list.csv"}; }
+  RowCount edges() const { return {edges_.back(), "edges in num-edge-list.csv"}; }
+
+  Graph graph() const { return read_edges(rows_of("edge.csv"), nodes_, edges_, edges()); }
+
+ private:
+  const Folder& folder_;
+  std::string prefix_;
+  Counts nodes_;
+  Counts edges_;
+};
 
 }  // namespace
 
@@ -92,47 +145,77 @@ Counts find_categories(Tensor& features, bool of_edges) {
   return fits ? Counts(standard.begin(), standard.end()) : counts;
 }
 
-GraphCollection read_ogb(const Folder& folder, const std::string& prefix,
-                         const CollectionOptions& options) {
-  const auto has = [&](const char* name) { return folder.contains(prefix + name); };
-  const auto rows_of = [&](const char* name, bool may_lack = false) {
-    return NumberRows(folder.open(prefix + name), may_lack);
-  };
-  require(!has("node-label.csv"), prefix + "node-label.csv",
-          "only OGB's collections of graphs (ogbg) are read; save a node dataset as an .npz file");
-  NumberRows node_counts = rows_of("num-node-list.csv");
-  NumberRows edge_counts = rows_of("num-edge-list.csv");
-  const Counts nodes = read_offsets(node_counts);
-  const Counts edges = read_offsets(edge_counts);
-  const RowCount num_graphs{std::ssize(nodes) - 1, "graphs in num-node-list.csv"};
-  const RowCount num_nodes{nodes.back(), "nodes in num-node-list.csv"};
-  const RowCount num_edges{edges.back(), "edges in num-edge-list.csv"};
-  require<FileError>(num_graphs.count > 0, node_counts.lines().name(), "it lists no graphs");
-  num_graphs.check(edge_counts.lines(), std::ssize(edges) - 1);
-
+GraphCollection read_ogb(const std::filesystem::path& path, const CollectionOptions& options) {
+  const auto [folder, prefix] = open_ogb(path);
+  require(!folder.contains(prefix + "node-label.csv"), prefix + "node-label.csv",
+          "this is a dataset of nodes; read it with read_dataset");
+  const RawFiles raw(folder, prefix);
   GraphCollection data;
-  data.offsets = Tensor::of(nodes);
-  if (options.with_targets && has("graph-label.csv")) {
-    const Tensor y = read_table(rows_of("graph-label.csv", true), num_graphs, DType::kFloat64);
+  data.offsets = Tensor::of(raw.node_offsets());
+  if (options.with_targets && raw.has("graph-label.csv")) {
+    const Tensor y =
+        read_table(raw.rows_of("graph-label.csv", true), raw.graphs(), DType::kFloat64);
     set_targets(data, make_targets(prefix + "graph-label.csv", y,
                                    options.target ? options.target : kind_of(y)));
     const std::vector<std::string> splits = split_folders(folder);
     data.num_splits = std::ssize(splits);
     if (options.split >= 0 && options.split < data.num_splits) {
-      read_split(folder, splits[options.split], data);
+      read_split(folder, splits[options.split], "graph", data);
     }
   }
-  if (has("node-feat.csv")) {
-    data.x = read_table(rows_of("node-feat.csv"), num_nodes, DType::kFloat32);
+  if (raw.has("node-feat.csv")) {
+    data.x = read_table(raw.rows_of("node-feat.csv"), raw.nodes(), DType::kFloat32);
     data.node_categories = find_categories(data.x, /*of_edges=*/false);
   }
-  if (has("edge-feat.csv")) {
-    data.edge_attr = read_table(rows_of("edge-feat.csv"), num_edges, DType::kFloat32);
+  if (raw.has("edge-feat.csv")) {
+    data.edge_attr = read_table(raw.rows_of("edge-feat.csv"), raw.edges(), DType::kFloat32);
     data.edge_categories = find_categories(data.edge_attr, /*of_edges=*/true);
   }
-  data.graph = read_edges(rows_of("edge.csv"), nodes, edges, num_edges);
+  data.graph = raw.graph();
   add_reverse_edges(data.graph, {&data.edge_attr});
   return data;
+}
+
+Dataset read_ogb_nodes(const std::filesystem::path& path, const ReadOptions& options) try {
+  const auto [folder, prefix] = open_ogb(path);
+  const RawFiles raw(folder, prefix);
+  require(raw.graphs().count == 1, "num-node-list.csv",
+          "this is a collection of graphs; read it with read_collection");
+  Dataset data;
+  if (raw.has("node-feat.csv"))
+    data.x = read_table(raw.rows_of("node-feat.csv"), raw.nodes(), DType::kFloat32);
+  data.graph = raw.graph();
+  if (raw.has("edge-feat.csv")) {
+    data.edge_attr = read_table(raw.rows_of("edge-feat.csv"), raw.edges(), DType::kFloat32);
+    add_reverse_edges(data.graph, {&data.edge_attr});
+  } else {
+    data.graph = to_undirected(data.graph);
+  }
+  if (!options.with_targets || !raw.has("node-label.csv")) return data;
+  const Tensor y = read_table(raw.rows_of("node-label.csv", true), raw.nodes(), DType::kFloat64);
+  const Targets targets = make_targets(prefix + "node-label.csv", y, options.target);
+  std::tie(data.y, data.target, data.num_classes) =
+      std::tie(targets.y, targets.kind, targets.num_classes);
+  const std::vector<std::string> splits = split_folders(folder);
+  data.num_splits = std::ssize(splits);
+  require(options.split >= 0 && options.split < std::max<std::int64_t>(data.num_splits, 1), "split",
+          "number {} was asked for, but there are {}, from 0", options.split, data.num_splits);
+  if (splits.empty()) {
+    const Split split = random_split(data.y, {.seed = options.seed});
+    std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
+  } else {
+    read_split(folder, splits[options.split], "node", data);
+  }
+  return data;
+} catch (const InvalidArgument& error) {
+  fail<FileError>(path.string(), "{}", error.what());
+}
+
+Graph read_ogb_graph(const std::filesystem::path& path) try {
+  const auto [folder, prefix] = open_ogb(path);
+  return RawFiles(folder, prefix).graph();
+} catch (const InvalidArgument& error) {
+  fail<FileError>(path.string(), "{}", error.what());
 }
 
 }  // namespace nearhop

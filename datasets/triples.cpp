@@ -30,31 +30,11 @@ class Numbering {
 // The column that a header calls the relation.
 std::optional<std::int64_t> relation_column(std::span<const std::string_view> fields) {
   const auto names_it = [](std::string_view field) {
-    std::string name(field);
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::string name = lower_case(field);
     return name == "relation" || name == "predicate";
   };
   const auto found = std::ranges::find_if(fields, names_it);
   return found != fields.end() ? std::optional(found - fields.begin()) : std::nullopt;
-}
-
-bool is_utf8(std::string_view text) {
-  // Below these, a code of that many bytes would have fitted in fewer.
-  constexpr std::array<std::uint32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
-  for (std::size_t at = 0; at < text.size();) {
-    const auto first = static_cast<unsigned char>(text[at++]);
-    const int length = std::countl_one(first);
-    if (length == 0) continue;
-    if (length == 1 || length > 4 || at + length - 1 > text.size()) return false;
-    std::uint32_t code = first & (0x7FU >> length);
-    for (int i = 1; i < length; ++i) {
-      const auto next = static_cast<unsigned char>(text[at++]);
-      if (std::countl_one(next) != 1) return false;
-      code = (code << 6) | (next & 0x3FU);
-    }
-    if (code < kLeast[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return false;
-  }
-  return true;
 }
 
 using Fact = std::array<std::int64_t, 3>;
@@ -74,19 +54,18 @@ Triples read_facts(LineReader lines, Numbering& entity, Numbering& relation,
                    std::span<const Fact> training) {
   bool is_first = true;
   std::array<std::vector<std::int64_t>, 3> columns;
-  std::vector<std::string_view> fields;
   while (lines.next()) {
     // Ids may hold commas and semicolons, so those separate only where nothing else does.
-    split_fields(lines.line(), "\t", fields);
+    auto fields = lines.split("\t");
     const bool is_plain =
         lines.line().find('\t') != std::string_view::npos ||
         (fields.size() == 3 && !fields[0].ends_with(',') && !fields[0].ends_with(';'));
     if (lines.line().starts_with('#') && lines.line().find('\t') == std::string_view::npos)
       continue;
-    if (!is_plain) split_fields(lines.line(), ";,", fields);
-    while (!fields.empty() && fields.back().empty()) fields.pop_back();
+    if (!is_plain) fields = lines.split(";,");
+    while (!fields.empty() && fields.back().empty()) fields = fields.first(fields.size() - 1);
     if (fields.empty()) continue;
-    if (!is_utf8(lines.line())) lines.fail("it is not UTF-8; save the file in that encoding");
+    if (!is_text(lines.line())) lines.fail("it is not UTF-8; save the file in that encoding");
     if (fields.size() != 3 || fields[0].empty() || fields[1].empty()) {
       lines.fail("expected head, relation and tail, separated by tabs; found {}",
                  excerpt(lines.line()));

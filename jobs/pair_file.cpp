@@ -57,11 +57,10 @@ Table read_pairs(const std::filesystem::path& path, const Data& data) {
   std::vector<Column> columns = columns_for(data);
   std::vector<std::string_view> names(columns.size());
   std::ranges::transform(columns, names.begin(), &Column::name);
-  std::vector<std::string_view> fields;
   LineReader lines(path);
   for (bool is_first = true; lines.next(); is_first = false) {
-    split_fields(lines.line(), "\t,", fields);
-    if (is_first && fields == names) continue;
+    const auto fields = lines.split("\t,");
+    if (is_first && std::ranges::equal(fields, names)) continue;
     if (fields.size() != columns.size())
       lines.fail("expected {}; found {}", fmt::join(names, ", "), excerpt(lines.line()));
     for (std::size_t i = 0; i < fields.size(); ++i) columns[i].add(fields[i], lines);

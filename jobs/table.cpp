@@ -1,4 +1,5 @@
 #include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/text.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/table.h>
@@ -7,14 +8,6 @@
 
 namespace nearhop {
 namespace {
-
-std::string text_cell(std::string_view text) {
-  const bool is_formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
-  std::string cell = is_formula ? "\"'" : "\"";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell + '"';
-}
 
 std::vector<std::string> headings_of(const Table& table) {
   std::vector<std::string> cells;

@@ -53,7 +53,7 @@ DAMAGED = {
     "line 2: expected a graph number from 1 to 2": TU | {"D_graph_indicator.txt": "1\n3\n"},
     "it ends after 1 rows, but there are 2 graphs": TU | {"D_graph_labels.txt": "1\n"},
     "line 6: there are more rows than the 5 nodes": TU | {"D_node_labels.txt": "0\n" * 9},
-    "found UTF-16": TU | {"D_A.txt": TU["D_A.txt"].encode("utf-16")},
+    "UTF-16 without": TU | {"D_A.txt": TU["D_A.txt"].encode("utf-16-le")},
     "it has no file named D_A.txt": {"D_graph_indicator.txt": "1\n"},
     "more than one dataset": TU | {"E_graph_indicator.txt": "1\n"},
     "its edges stop at graph 26 of 30": CHAIN,

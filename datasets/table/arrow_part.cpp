@@ -1,0 +1,209 @@
+#include <nearhop/datasets/table/arrow_column.h>
+#include <nearhop/datasets/table/part.h>
+#include <nearhop/datasets/text.h>
+#include <nearhop/engine/check.h>
+
+#include <mutex>
+
+namespace nearhop {
+namespace table {
+namespace {
+
+constexpr std::int64_t kPieceCells = 1 << 14;
+
+struct ParquetHook {
+  std::mutex mutex;
+  ParquetReader reader;
+};
+
+ParquetHook& parquet_hook() {
+  static ParquetHook hook;
+  return hook;
+}
+
+// One of the interface's structs, which is released once.
+template <class Struct>
+struct Owned : Struct {
+  Owned() : Struct{} {}
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() {
+    if (this->release != nullptr) this->release(this);
+  }
+};
+
+struct ArrowTable {
+  std::string name;
+  Owned<ArrowSchema> type{};
+  Cells header{};
+  Columns columns{};
+  const Schema* schema = nullptr;
+};
+
+struct Slice {
+  std::shared_ptr<const ArrowTable> table;
+  std::shared_ptr<const Owned<ArrowArray>> batch;
+  std::int64_t begin;
+  std::int64_t size;
+  // The table's rows before it.
+  std::int64_t before;
+
+  ArrowColumn column(std::int64_t position) const {
+    return {*table->type.children[position], *batch->children[position], batch->offset + begin};
+  }
+
+  void operator()(const PaddedText& /*text*/, Rows& rows, Tally& tally) const;
+};
+
+std::string float_problem(const ArrowColumn& column, std::string_view id) {
+  if (!column.holds_floats() || id.find_first_not_of("-0123456789") == std::string_view::npos)
+    return "";
+  return fmt::format("the id {} is a float, and not exactly a whole number; store ids as text", id);
+}
+
+void Slice::operator()(const PaddedText& /*text*/, Rows& rows, Tally& tally) const {
+  const Schema& schema = *table->schema;
+  const Columns& columns = table->columns;
+  const ArrowColumn first = column(columns.first);
+  const ArrowColumn second = column(columns.second.value_or(columns.first));
+  std::vector<ArrowColumn> numbers;
+  numbers.reserve(columns.numbers.size());
+  for (const std::int64_t position : columns.numbers) numbers.push_back(column(position));
+
+  // Ids are copied, since nothing may be read beyond Arrow's buffers.
+  rows.copies.resize(0);
+  std::vector<std::int64_t> ends;
+  std::array<ArrowColumn::Digits, 3> digits{};
+  for (std::int64_t row = 0; row < size; ++row) {
+    const std::array ids{first.text(row, digits[0]), second.text(row, digits[1])};
+    std::string problem = text_problem(schema.kind(), ids[0], ids[1]);
+    if (problem.empty()) problem = float_problem(first, ids[0]);
+    if (problem.empty() && schema.kind() == Kind::kEdges) problem = float_problem(second, ids[1]);
+    for (std::size_t i = 0; i < numbers.size() && problem.empty(); ++i) {
+      if (const double value = numbers[i].number(row); is_fit_number(schema, value)) {
+        rows.numbers.push_back(static_cast<float>(value));
+      } else {
+        const std::string_view found = numbers[i].text(row, digits[2]);
+        problem = number_problem(schema, table->header, columns.numbers[i], found);
+      }
+    }
+    if (!problem.empty()) {
+      rows.numbers.resize(rows.origins.size() * numbers.size());
+      if (tally.reject(schema.options(), table->name, "row", before + row + 1, problem,
+                       fmt::format("{},{}", ids[0], ids[1]))) {
+        continue;
+      }
+      break;
+    }
+    for (const std::string_view id : ids) {
+      const std::int64_t at = rows.copies.size();
+      rows.copies.resize(at + std::ssize(id));
+      id.copy(rows.copies.data() + at, id.size());
+      ends.push_back(rows.copies.size());
+    }
+    rows.origins.push_back(static_cast<std::int32_t>(row));
+  }
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    const char* const text = rows.copies.data();
+    (i % 2 == 0 ? rows.first : rows.second)
+        .emplace_back(text + (i > 0 ? ends[i - 1] : 0), text + ends[i]);
+  }
+  rows.place = [this, &rows](std::int64_t row) {
+    return fmt::format("{}: row {}", table->name, before + rows.origins[row] + 1);
+  };
+}
+
+class ArrowPart : public Part {
+ public:
+  ArrowPart(ArrowArrayStream& stream, std::optional<InputFile> file, Schema& schema)
+      : file_(std::move(file)) {
+    static_cast<ArrowArrayStream&>(stream_) = std::exchange(stream, {});
+    table_->name = file_ ? file_->path : "the table";
+    table_->schema = &schema;
+    const std::string& name = table_->name;
+    require(stream_.release != nullptr, name, "its stream was read already");
+    check(stream_.get_schema(&stream_, &table_->type));
+    const ArrowSchema& type = table_->type;
+    require<FileError>(std::string_view(type.format) == "+s", name,
+                       "expected a table of columns, found a single array");
+    for (const ArrowSchema* const child : std::span(type.children, type.n_children))
+      table_->header.emplace_back(child->name != nullptr ? child->name : "");
+    const Columns& columns = table_->columns = schema.choose(name, table_->header, type.n_children);
+    std::vector<std::int64_t> used = columns.numbers;
+    used.insert(used.end(), {columns.first, columns.second.value_or(columns.first)});
+    for (const std::int64_t column : used) {
+      require<FileError>(ArrowColumn::can_read(*type.children[column]), name,
+                         "expected strings or numbers in column {}, found Arrow's type {}",
+                         column_name(table_->header, column),
+                         excerpt(type.children[column]->format));
+    }
+    piece_rows_ = ceil_div(kPieceCells, std::ssize(used));
+  }
+
+  bool next(Piece& piece) override {
+    while (batch_ == nullptr || taken_ == batch_->length) {
+      batch_ = std::make_shared<Owned<ArrowArray>>();
+      taken_ = 0;
+      check(stream_.get_next(&stream_, batch_.get()));
+      if (batch_->release == nullptr) return false;
+      require<FileError>(batch_->n_children == table_->type.n_children, table_->name,
+                         "a batch has {} columns, but the schema has {}", batch_->n_children,
+                         table_->type.n_children);
+    }
+    const std::int64_t size = std::min(piece_rows_, batch_->length - taken_);
+    piece.parse = Slice{table_, batch_, taken_, size, rows_};
+    taken_ += size;
+    rows_ += size;
+    return true;
+  }
+
+  std::optional<InputFile> describe() const override { return file_; }
+
+ private:
+  void check(int status) {
+    if (status == 0) return;
+    const char* const cause = stream_.get_last_error(&stream_);
+    const std::string text = cause != nullptr ? cause : std::generic_category().message(status);
+    // pyarrow adds a traceback.
+    fail<FileError>(table_->name, "cannot read it ({})",
+                    text.substr(0, std::min(text.find('\n'), text.find(". Detail: "))));
+  }
+
+  Owned<ArrowArrayStream> stream_;
+  std::optional<InputFile> file_;
+  std::shared_ptr<ArrowTable> table_ = std::make_shared<ArrowTable>();
+  std::shared_ptr<Owned<ArrowArray>> batch_;
+  std::int64_t piece_rows_ = 0;
+  std::int64_t taken_ = 0;
+  std::int64_t rows_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Part> open_arrow(ArrowArrayStream* stream, Schema& schema) {
+  require(stream != nullptr, "the table", "its stream is null");
+  return std::make_unique<ArrowPart>(*stream, std::nullopt, schema);
+}
+
+std::unique_ptr<Part> open_parquet(const std::filesystem::path& path, Schema& schema) {
+  const ParquetReader reader = [] {
+    const std::scoped_lock lock(parquet_hook().mutex);
+    return parquet_hook().reader;
+  }();
+  require<FileError>(reader != nullptr, path.string(),
+                     "this program cannot read Parquet; the command that `pip install "
+                     "nearhop[parquet]` installs can");
+  InputFile file = describe_file(path);
+  Owned<ArrowArrayStream> stream;
+  reader(path, &stream);
+  return std::make_unique<ArrowPart>(stream, std::move(file), schema);
+}
+
+}  // namespace table
+
+void set_parquet_reader(ParquetReader reader) {
+  const std::scoped_lock lock(table::parquet_hook().mutex);
+  table::parquet_hook().reader = std::move(reader);
+}
+
+}  // namespace nearhop

@@ -1,0 +1,290 @@
+#include <nearhop/datasets/table/layout.h>
+#include <nearhop/datasets/table/sample.h>
+#include <nearhop/datasets/text.h>
+#include <nearhop/engine/check.h>
+
+namespace nearhop::table {
+namespace {
+
+using Rows = std::span<const SampleRow>;
+
+constexpr std::size_t kMostTitles = 20;
+
+bool is_number(const std::string& cell) {
+  std::string pointed = cell;
+  std::ranges::replace(pointed, ',', '.');
+  return parse_number(pointed).has_value();
+}
+
+bool has_digit(const std::string& cell) {
+  return cell.find_first_of("0123456789") != std::string::npos;
+}
+
+bool could_be_name(const std::string& cell) {
+  if (cell.empty()) return true;
+  const char first = lower_case(cell.substr(0, 1))[0];
+  const bool is_letter = (first >= 'a' && first <= 'z') || static_cast<std::int8_t>(first) < 0;
+  return (is_letter || first == '_' || first == ':') && !is_number(cell) && !means_missing(cell);
+}
+
+// Whether nine in ten of the cells in that column pass, of at least `least`.
+bool mostly(Rows rows, std::size_t column, bool (*passes)(const std::string&), int least = 1) {
+  int count = 0;
+  int passed = 0;
+  for (const SampleRow& row : rows) {
+    if (column >= row.cells.size() || row.cells[column].empty()) continue;
+    ++count;
+    passed += passes(row.cells[column]) ? 1 : 0;
+  }
+  return count >= least && 10 * passed >= 9 * count;
+}
+
+// Whether one of its first cells is an id further down.
+bool recurs(const Cells& cells, Rows below) {
+  const auto start = [](const Cells& all) {
+    return std::span(all).first(std::min(all.size(), 3UL));
+  };
+  return std::ranges::any_of(below, [&](const SampleRow& row) {
+    return row.cells != cells && std::ranges::any_of(start(cells), [&](const std::string& cell) {
+             return !cell.empty() && std::ranges::count(start(row.cells), cell) > 0;
+           });
+  });
+}
+
+// Words above numbers, or above codes that hold digits.
+bool stands_out(const Cells& cells, Rows below) {
+  if (cells[0].empty() && mostly(below, 0, has_digit)) return cells.size() > 2;
+  if (!std::ranges::all_of(cells, could_be_name) || recurs(cells, below)) return false;
+  const bool has_digits = std::ranges::any_of(cells, has_digit);
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    if (cells[column].empty()) continue;
+    if (mostly(below, column, is_number) || (!has_digits && mostly(below, column, has_digit, 2)))
+      return true;
+  }
+  return false;
+}
+
+class LayoutFinder {
+ public:
+  LayoutFinder(const PaddedText& text, Sample sample, const std::string& file, Schema& schema)
+      : text_(text.view()), sample_(std::move(sample)), file_(file), schema_(schema) {}
+
+  Layout find() {
+    layout_.delimiter = sample_.delimiter;
+    const std::optional<std::size_t> header = find_header();
+    const std::size_t titles = header ? *header : count_titles();
+    if (titles > 0) {
+      schema_.assumptions().add(file_, "{} line{} above the table, from {}, {} taken as its title",
+                                titles, titles == 1 ? "" : "s", excerpt(rows()[0].line),
+                                titles == 1 ? "was" : "were");
+    }
+    const std::size_t skipped = header ? titles + 1 : titles;
+    layout_.start = skipped > 0 ? rows()[skipped - 1].end : sample_.start;
+    data_ = rows().subspan(skipped);
+    find_width(header);
+    if (!header) find_header_in_comment();
+    layout_.columns = schema_.choose(file_, layout_.header, layout_.width);
+    if (layout_.header.empty()) tell_of_first_row();
+    judge_marked_lines();
+    judge_numbers();
+    return layout_;
+  }
+
+ private:
+  Rows rows() const { return sample_.rows; }
+  std::string place(const SampleRow& row) const {
+    return line_place(file_, count_lines(text_.substr(0, row.begin)) + 1);
+  }
+
+  bool is_full(const SampleRow& row) const {
+    const auto filled = std::ranges::count_if(row.cells, [](auto& cell) { return !cell.empty(); });
+    const std::int64_t least = std::min(sample_.width, rows().back().used_width());
+    return filled >= 2 && std::ssize(row.cells) >= least && row.used_width() <= sample_.width;
+  }
+
+  // Rows that might be data are passed over only for a header that is set apart from them.
+  std::optional<std::size_t> find_header() {
+    const std::optional<bool> given = schema_.options().header;
+    if (given == false) return std::nullopt;
+    std::optional<std::size_t> first_full;
+    std::optional<std::size_t> guess;
+    for (std::size_t i = 0; i < std::min(rows().size(), kMostTitles + 1); ++i) {
+      const SampleRow& row = rows()[i];
+      const bool is_unlike_data = stands_out(row.cells, rows().subspan(i + 1));
+      const Naming naming = row.used_width() >= 2 ? schema_.naming(row.cells) : Naming::kNone;
+      const bool is_named = naming == Naming::kSure || (naming == Naming::kLikely && is_full(row));
+      if (is_named && (!first_full || row.follows_blank_line || is_unlike_data)) {
+        return naming == Naming::kSure || is_unlike_data || given ? i : guessed(i);
+      }
+      if (!is_full(row)) continue;
+      if (is_unlike_data && (!first_full || row.follows_blank_line)) guess = i;
+      if (!first_full) first_full = i;
+      if (has_digit(row.cells[0])) break;
+    }
+    if (guess) return given ? *guess : guessed(*guess);
+    return given && !names_in_comment() ? first_full : std::nullopt;
+  }
+
+  std::size_t guessed(std::size_t header) {
+    const SampleRow& row = rows()[header];
+    schema_.require_new_first_row(file_, row.cells);
+    schema_.assumptions().add(
+        place(row), "{} was taken as a header; if it is data, give --no-header", excerpt(row.line));
+    return header;
+  }
+
+  // Without a header, a title must not pass for a damaged row.
+  std::size_t count_titles() const {
+    const auto is_title = [&](const SampleRow& row) {
+      if (is_full(row) || !could_be_name(row.cells[0])) return false;
+      const bool is_phrase = row.used_width() == 1 && row.cells[0].find(' ') != std::string::npos;
+      return is_phrase || (&row != &rows().back() && (&row + 1)->follows_blank_line) ||
+             mostly(rows().last(rows().size() / 2), 0, is_number);
+    };
+    const std::size_t count = std::ranges::find_if_not(rows(), is_title) - rows().begin();
+    return count < rows().size() && count <= kMostTitles ? count : 0;
+  }
+
+  void find_width(std::optional<std::size_t> header) {
+    const std::int64_t most = header ? std::ssize(rows()[*header].cells) : sample_.width;
+    layout_.width = data_.empty() ? most : 2;
+    if (header) layout_.width = rows()[*header].used_width();
+    for (const SampleRow& row : data_) {
+      if (std::ssize(row.cells) == most) layout_.width = std::max(layout_.width, row.used_width());
+    }
+    // NetworkX writes a dictionary after each edge.
+    layout_.is_ragged = !header && sample_.delimiter == ' ' &&
+                        mostly(data_, 2, [](auto& cell) { return cell.starts_with('{'); });
+    if (layout_.is_ragged) layout_.width = 3;
+    if (header) layout_.header = rows()[*header].cells;
+    if (header) layout_.header.resize(layout_.width);
+  }
+
+  // As in SNAP's files. Returns where that line ends, too.
+  std::optional<std::pair<Cells, std::int64_t>> names_in_comment() const {
+    const auto is_above = [&](const SampleRow& row) {
+      return rows().empty() || row.begin < rows()[0].begin;
+    };
+    const auto last = std::ranges::find_if_not(sample_.marked, is_above);
+    if (last == sample_.marked.begin()) return std::nullopt;
+    std::string_view line = (last - 1)->line;
+    line.remove_prefix(line.find_first_of("#%"));
+    PaddedText text;
+    text.assign(line.substr(std::min(line.find_first_not_of("#% \t"), line.size())));
+    for (const char delimiter : {sample_.delimiter, ' '}) {
+      Tokenizer tokenizer;
+      tokenizer.start(text, delimiter);
+      const auto fields = tokenizer.next_row();
+      const Cells names(fields.begin(), fields.end());
+      if (std::ssize(names) == sample_.width && schema_.naming(names) != Naming::kNone)
+        return std::pair(names, (last - 1)->end);
+    }
+    return std::nullopt;
+  }
+
+  void find_header_in_comment() {
+    const auto found = schema_.options().header == false ? std::nullopt : names_in_comment();
+    if (!found) return;
+    layout_.header = found->first;
+    layout_.header.resize(layout_.width);
+    layout_.start = std::max(layout_.start, found->second);
+  }
+
+  void tell_of_first_row() {
+    if (data_.empty() || schema_.options().header || !layout_.fits(data_[0].cells)) return;
+    const Cells& cells = data_[0].cells;
+    if (is_number(cells[layout_.columns.first]) ||
+        std::ranges::any_of(layout_.columns.numbers, [&](auto i) { return is_number(cells[i]); })) {
+      return;
+    }
+    constexpr std::size_t kRowsToRecurIn = 5;
+    if (std::ranges::none_of(cells, has_digit) && !recurs(cells, data_.subspan(1))) {
+      if (data_.size() > kRowsToRecurIn) schema_.require_new_first_row(file_, cells);
+      schema_.remember_first_row(file_, cells);
+    }
+    schema_.assumptions().add(place(data_[0]),
+                              "{} was taken as data; if it is a header, give --header",
+                              excerpt(data_[0].line));
+  }
+
+  void judge_marked_lines() {
+    if (const std::optional<bool> given = schema_.options().comments) {
+      layout_.marked = *given ? Marked::kComment : Marked::kRow;
+      return;
+    }
+    std::vector<SampleRow> fitting;
+    std::ranges::copy_if(sample_.marked, std::back_inserter(fitting), [&](const SampleRow& row) {
+      return row.begin >= layout_.start && layout_.fits(row.cells) && !reads_as_comment(row.line);
+    });
+    const auto has_marked_id = [&](const SampleRow& row) {
+      const auto second = static_cast<std::size_t>(layout_.columns.second.value_or(0));
+      return second > 0 && second < row.cells.size() && is_marked(row.cells[second]);
+    };
+    if (std::ranges::any_of(data_, has_marked_id) || std::ranges::any_of(fitting, has_marked_id) ||
+        (data_.empty() && sample_.delimiter != ' ')) {
+      layout_.marked = Marked::kRow;
+      if (fitting.empty()) return;
+      schema_.assumptions().add(place(fitting[0]),
+                                "{} and lines like it were taken as data; if they are comments, "
+                                "give --comments",
+                                excerpt(fitting[0].line));
+    } else if (mostly(data_, 0, is_number) ||
+               (fitting.size() == 1 && !data_.empty() && fitting[0].begin < rows()[0].begin)) {
+      layout_.marked = Marked::kComment;
+    }
+  }
+
+  void judge_numbers() {
+    std::optional<std::string> doubtful;
+    bool has_decimal_points = false;
+    for (const SampleRow& row : data_) {
+      if (!layout_.fits(row.cells)) continue;
+      for (const std::int64_t column : layout_.columns.numbers) {
+        const std::string& cell = row.cells[column];
+        const std::size_t at = cell.find_first_of(".,");
+        if (at == std::string::npos || !is_number(cell)) continue;
+        if (!may_group_thousands(cell, cell[at])) {
+          (cell[at] == ',' ? layout_.has_decimal_commas : has_decimal_points) = true;
+        } else if (cell[at] == '.') {
+          doubtful = cell;
+        }
+      }
+    }
+    if (doubtful && sample_.delimiter == ';' && !has_decimal_points &&
+        !layout_.has_decimal_commas) {
+      schema_.assumptions().add(
+          file_, "the point in numbers such as {} was taken as a decimal point", *doubtful);
+    }
+  }
+
+  std::string_view text_;
+  Sample sample_;
+  const std::string& file_;
+  Schema& schema_;
+  Rows data_;
+  Layout layout_;
+};
+
+}  // namespace
+
+std::optional<Layout> find_layout(const PaddedText& text, bool is_whole, const std::string& file,
+                                  Schema& schema) {
+  require<FileError>(!is_matrix_market(text.view()), file,
+                     "a Matrix Market file must be given alone, by its name");
+  const std::string_view start = text.view().substr(0, 1024);
+  require<FileError>(std::ranges::count(start, '\0') <= std::ssize(start) / 8, file, "{}",
+                     kNotText);
+  Sample sample = take_sample(text, is_whole, file, schema);
+  if (sample.width > 0) return LayoutFinder(text, std::move(sample), file, schema).find();
+  if (!sample.rows.empty()) {
+    const SampleRow& row = sample.rows[0];
+    fail<FileError>(line_place(file, count_lines(text.view().substr(0, row.begin)) + 1),
+                    "expected at least two fields, found {}; --delimiter names their separator",
+                    excerpt(row.line));
+  }
+  require<FileError>(is_whole, line_place(file, count_lines(text.view()) + 1),
+                     "no row ends within the first {} bytes, which is the limit", kMaxRowBytes);
+  return std::nullopt;
+}
+
+}  // namespace nearhop::table
