@@ -3,15 +3,20 @@ pybind11_add_module(_core NO_EXTRAS
   call.cpp
   command.cpp
   ctrl_c.cpp
+  dlpack.cpp
+  graph.cpp
+  host.cpp
+  layers.cpp
   models.cpp
   module.cpp
   openmp.cpp
   operators.cpp
+  propagate.cpp
   sampling.cpp
   spgemm.cpp
 )
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands dlpack::dlpack ${CMAKE_DL_LIBS})
 nearhop_configure(_core)
 install(TARGETS _core DESTINATION nearhop COMPONENT python EXCLUDE_FROM_ALL)
 

@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "dlpack.h"
+
 namespace nearhop::python {
 namespace {
 
@@ -43,6 +45,18 @@ std::vector<Tensor> borrow(const std::vector<OptionalArray>& arrays) {
   return tensors;
 }
 
+Tensor borrow_any(py::handle array) {
+  if (array.is_none()) return {};
+  return py::isinstance<py::capsule>(array) ? from_capsule(array) : borrow(array.cast<py::array>());
+}
+
+std::vector<Tensor> borrow_all(const py::sequence& arrays) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const auto& array : arrays) tensors.push_back(borrow_any(array));
+  return tensors;
+}
+
 py::object to_numpy(const Tensor& given) {
   if (!given.defined()) return py::none();
   const Tensor tensor = given.detach().to(Device{});
@@ -62,6 +76,14 @@ py::list to_numpy(Inputs tensors) {
   py::list arrays;
   for (const Tensor& tensor : tensors) arrays.append(to_numpy(tensor));
   return arrays;
+}
+
+py::list to_capsules(Inputs tensors) {
+  py::list capsules;
+  for (const Tensor& tensor : tensors) {
+    capsules.append(tensor.defined() ? py::object(to_capsule(tensor)) : py::none());
+  }
+  return capsules;
 }
 
 }  // namespace nearhop::python

@@ -1,4 +1,4 @@
-// NumPy arrays to tensors and back, without copying where the layout allows.
+// Python's arrays to tensors and back, without copying where the layout allows.
 #pragma once
 
 #include <nearhop/engine/autograd.h>
@@ -23,8 +23,13 @@ Tensor borrow(const pybind11::array& array);
 Tensor borrow(const OptionalArray& array);
 std::vector<Tensor> borrow(const std::vector<OptionalArray>& arrays);
 
+/// From a NumPy array, a DLPack capsule or None.
+Tensor borrow_any(pybind11::handle array);
+std::vector<Tensor> borrow_all(const pybind11::sequence& arrays);
+
 /// An array that keeps the tensor's memory alive. An undefined tensor becomes None.
 pybind11::object to_numpy(const Tensor& given);
 pybind11::list to_numpy(Inputs tensors);
+pybind11::list to_capsules(Inputs tensors);
 
 }  // namespace nearhop::python

@@ -1,72 +1,71 @@
 #include "call.h"
 
-#include <nearhop/engine/random.h>
+#include <nearhop/engine/stream.h>
 #include <pybind11/stl.h>
 
 #include "arrays.h"
-#include "openmp.h"
+#include "dlpack.h"
+#include "host.h"
 
 namespace nearhop::python {
 namespace {
 
 namespace py = pybind11;
-using Arrays = std::vector<OptionalArray>;
+using OptionalHost = std::optional<Host>;
 
-// The calling framework's seed, and its number of OpenMP threads. Without them, we use our own.
-using Host = std::pair<std::optional<std::uint64_t>, int>;
-
-template <class Work>
-auto run_for(const Host& host, const Work& work) {
-  const auto& [seed, num_threads] = host;
-  std::optional<RandomScope> random;
-  if (seed) random.emplace(RandomKey(*seed));
-  const OpenMpThreads threads(num_threads);
-  const HostThreadsScope scope(num_threads > 1 && OpenMpThreads::are_available() ? &threads
-                                                                                 : nullptr);
-  return without_gil(work);
+py::list results_for(const OptionalHost& host, Inputs tensors) {
+  return host ? to_capsules(tensors) : to_numpy(tensors);
 }
 
 // Python may write to a result, so it must not be the caller's own memory.
-py::list results_to_numpy(std::vector<Tensor> results) {
+std::vector<Tensor> with_own_memory(std::vector<Tensor> results) {
   for (Tensor& result : results) {
     if (result.is_borrowed() || !result.is_contiguous()) result = result.clone();
   }
-  return to_numpy(results);
+  return results;
 }
 
-py::list run(const Call& call, const Arrays& arrays, const Host& host) {
-  const std::vector<Tensor> inputs = borrow(arrays);
-  return results_to_numpy(run_for(host, [&] { return call.function(inputs); }));
+py::list run(const Call& call, const py::sequence& arrays, const OptionalHost& host) {
+  const std::vector<Tensor> inputs = borrow_all(arrays);
+  return results_for(host, run_for(host, [&] {
+                       const NoGrad no_grad;
+                       return with_own_memory(call.function(inputs));
+                     }));
 }
 
-// The tape, the outputs, the saved arrays, and whether those share memory with each input and then
-// each output.
-py::tuple record(const Call& call, const Arrays& arrays, const std::vector<bool>& needs_grad,
+// The position of the one whose memory `tensor` shares, or -1.
+std::int64_t owner_of(const Tensor& tensor, Inputs candidates) {
+  const auto owner = std::ranges::find_if(
+      candidates, [&](const Tensor& candidate) { return tensor.is_view_of(candidate); });
+  return owner != candidates.end() ? owner - candidates.begin() : -1;
+}
+
+// The tape, the outputs, the saved arrays, and the owner of each of those among the inputs and
+// then the outputs.
+py::tuple record(const Call& call, const py::sequence& arrays, const std::vector<bool>& needs_grad,
                  const Host& host) {
-  const std::vector<Tensor> inputs = borrow(arrays);
+  std::vector<Tensor> operands = borrow_all(arrays);
   auto tape = std::make_unique<Recording>();
-  const Recording::Forward forward =
-      run_for(host, [&] { return tape->forward(call.function, inputs, needs_grad); });
-  std::vector<bool> is_saved;
-  for (const auto* const tensors : {&inputs, &forward.outputs}) {
-    for (const Tensor& tensor : *tensors) {
-      is_saved.push_back(std::ranges::any_of(
-          forward.saved, [&](const Tensor& saved) { return saved.is_view_of(tensor); }));
-    }
-  }
-  return py::make_tuple(std::move(tape), results_to_numpy(forward.outputs), to_numpy(forward.saved),
-                        is_saved);
+  const Recording::Forward forward = run_for(host, [&] {
+    auto [outputs, saved] = tape->forward(call.function, operands, needs_grad);
+    return Recording::Forward{with_own_memory(std::move(outputs)), std::move(saved)};
+  });
+  operands.insert(operands.end(), forward.outputs.begin(), forward.outputs.end());
+  py::list owners;
+  for (const Tensor& saved : forward.saved) owners.append(owner_of(saved, operands));
+  return py::make_tuple(std::move(tape), to_capsules(forward.outputs), to_capsules(forward.saved),
+                        owners);
 }
 
-py::list backward(Recording& tape, const Arrays& saved_arrays, const Arrays& grad_arrays,
-                  const Host& host) {
-  const std::vector<Tensor> saved = borrow(saved_arrays);
-  const std::vector<Tensor> grads = borrow(grad_arrays);
-  return to_numpy(run_for(host, [&] {
+py::list backward(Recording& tape, const py::sequence& saved_arrays,
+                  const py::sequence& grad_arrays, const Host& host) {
+  const std::vector<Tensor> saved = borrow_all(saved_arrays);
+  const std::vector<Tensor> grads = borrow_all(grad_arrays);
+  return to_capsules(run_for(host, [&] {
     std::vector<Tensor> results = tape.backward(saved, grads);
     // The other framework may add to a gradient in place.
     for (Tensor& grad : results) {
-      if (grad.defined() && !grad.is_sole_owner()) grad = grad.clone();
+      if (grad.defined() && !(grad.is_sole_owner() && grad.is_contiguous())) grad = grad.clone();
     }
     return results;
   }));
@@ -77,6 +76,10 @@ py::list backward(Recording& tape, const Arrays& saved_arrays, const Arrays& gra
 void bind_call(py::module_& module) {
   py::class_<Recording>(module, "Tape").def("backward", &backward);
   py::class_<Call>(module, "Call").def("run", &run).def("record", &record);
+  module.def("to_numpy", [](py::handle capsule) { return to_numpy(from_capsule(capsule)); });
+  module.def("synchronize", [](int type, int index) {
+    without_gil([device = device_from_dlpack(type, index)] { synchronize(device); });
+  });
 }
 
 }  // namespace nearhop::python

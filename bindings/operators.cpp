@@ -1,9 +1,17 @@
 #include "operators.h"
 
-#include <nearhop/nearhop.h>
+#include <nearhop/ops/attention/attention.h>
+#include <nearhop/ops/index/gather.h>
+#include <nearhop/ops/index/segment.h>
+#include <nearhop/ops/matmul/matmul.h>
+#include <nearhop/ops/matmul/relation.h>
+#include <nearhop/ops/normalize/gcn_weights.h>
+#include <nearhop/ops/sddmm/sddmm.h>
+#include <nearhop/ops/softmax/softmax.h>
+#include <nearhop/ops/spgemm/spgemm.h>
+#include <nearhop/ops/spmm/spmm.h>
 #include <pybind11/stl.h>
 
-#include "arrays.h"
 #include "call.h"
 
 namespace nearhop::python {
@@ -11,12 +19,6 @@ namespace {
 
 namespace py = pybind11;
 using Count = std::optional<std::int64_t>;
-
-// For an operator with one result.
-template <class Function>
-Call call_of(Function function) {
-  return {[function = std::move(function)](Inputs in) { return std::vector{function(in)}; }};
-}
 
 Call spmm_call(const Graph& graph, std::string_view message, std::string_view reduce,
                Count feature_tile, Count source_block, std::optional<bool> schedule) {
@@ -45,49 +47,9 @@ Call attention_call(const Graph& graph, std::string_view score, std::optional<do
   }};
 }
 
-// function(arguments, random key, needs_grad) returns the messages and, unless needs_grad is None,
-// a function from their gradient to those of the arguments. `captured` stands for whatever else
-// `function` differentiates by itself.
-Tensor call_message(const py::object& function, Inputs arguments, const Tensor& captured) {
-  std::optional<std::vector<bool>> needs_grad;
-  if (is_grad_enabled()) {
-    needs_grad.emplace();
-    for (const Tensor& argument : arguments) needs_grad->push_back(argument.requires_grad());
-  }
-  const auto [messages, pullback] = with_gil([&] {
-    const auto [array, callback] =
-        function(to_numpy(arguments), next_random_key().bits(0), needs_grad)
-            .cast<std::pair<py::array, py::object>>();
-    return std::pair(borrow(array), share(callback));
-  });
-  std::vector<Tensor> inputs(arguments.begin(), arguments.end());
-  inputs.push_back(captured);
-  return with_backward("message", messages, inputs, [held = pullback](Backward& pass) {
-    const Tensor grad = pass.take_grad();
-    const std::vector<Tensor> grads = with_gil(
-        [&] { return borrow((*held)(to_numpy(grad)).cast<std::vector<OptionalArray>>()); });
-    for (int i = 0; i < std::ssize(grads); ++i) {
-      if (grads[i].defined()) pass.add_grad(i, grads[i]);
-    }
-  });
-}
-
-// The inputs are x_src, x_dst, edge, and the stand-in for captured tensors.
-Call propagate_call(const Graph& graph, py::object function, std::string_view reduce,
-                    Count block_edges) {
-  return call_of([graph, held = share(std::move(function)), reduce = parse_reduce(reduce),
-                  block_edges](Inputs in) {
-    const auto message = [held, captured = in[3]](const auto&... arguments) {
-      return call_message(*held, std::array{arguments...}, captured);
-    };
-    return propagate(graph, message, in[0], {in[1], in[2], reduce, block_edges});
-  });
-}
-
-std::pair<Graph, Call> gcn_weights_call(const Graph& graph, bool add_self_loops, bool improved) {
+Call gcn_weights_call(const Graph& graph, bool add_self_loops, bool improved) {
   const GcnOptions options{.add_self_loops = add_self_loops, .improved = improved};
-  return {add_self_loops ? replace_self_loops(graph).graph : graph.unweighted(),
-          call_of([=](Inputs in) { return gcn_weights(graph, in[0], options).weight; })};
+  return call_of([=](Inputs in) { return gcn_weights(graph, in[0], options).weight; });
 }
 
 void bind_indexing(py::module_& module) {
@@ -124,13 +86,17 @@ void bind_operators(py::module_& module) {
     return call_of([graph](Inputs in) { return edge_softmax(graph, in[0]); });
   });
   module.def("attention", &attention_call);
-  module.def("propagate", &propagate_call);
   module.def("gcn_weights", &gcn_weights_call);
   module.def("spgemm_values", [](const Graph& a, const Graph& b, const Graph& pattern) {
     return call_of([=](Inputs in) { return spgemm_values(a, b, pattern, in[0], in[1]); });
   });
   module.def("linear", [] {
     return call_of([](Inputs in) { return linear(in[0], in[1], {.bias = in[2]}); });
+  });
+  module.def("epilogue", [](std::string_view name, double probability) {
+    return call_of([=, activation = parse_activation(name)](Inputs in) {
+      return apply_epilogue(in[0], {.activation = activation, .dropout = probability});
+    });
   });
   bind_indexing(module);
 }

@@ -75,4 +75,5 @@ if(NEARHOP_BUILD_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
     OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   nearhop_find_or_fetch(pybind11 2.13 pybind/pybind11 v3.0.1)
+  nearhop_find_or_fetch(dlpack "" dmlc/dlpack v1.1 BUILD_MOCK=OFF)
 endif()

@@ -14,6 +14,7 @@ struct Storage {
   /// Null for a tensor that has only been recorded, until a plan finds it a place.
   std::byte* data = nullptr;
   std::int64_t bytes = 0;
+  Device device;
   Buffer<std::byte> owned;
   bool is_borrowed = false;
   std::shared_ptr<const void> lender;

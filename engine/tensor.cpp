@@ -3,6 +3,7 @@
 #include <nearhop/engine/context.h>
 #include <nearhop/engine/copy.h>
 #include <nearhop/engine/executor/recorder.h>
+#include <nearhop/engine/foreign.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/storage.h>
 #include <nearhop/engine/tensor.h>
@@ -17,13 +18,14 @@ struct Layout {
   std::int64_t byte_offset = 0;
   TensorSpec spec;
   std::int64_t row_stride = 0;
-  Device device;
 };
 
 std::int64_t item_bytes(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
 
-bool has_contiguous_rows(const TensorSpec& spec, std::span<const std::int64_t> byte_strides) {
+bool can_borrow(const void* data, const TensorSpec& spec,
+                std::span<const std::int64_t> byte_strides) {
   std::int64_t expected = item_bytes(spec.dtype);
+  if (reinterpret_cast<std::intptr_t>(data) % expected != 0) return false;
   for (int axis = spec.shape.rank() - 1; axis > 0; --axis) {
     if (spec.shape[axis] > 1 && byte_strides[axis] != expected) return false;
     expected *= spec.shape[axis];
@@ -55,13 +57,14 @@ Tensor Tensor::empty(const TensorSpec& spec, Device device) {
   auto storage = std::make_shared<Storage>();
   // At least a byte, so that only an undefined tensor has a null pointer.
   storage->bytes = std::max<std::int64_t>(spec.shape.numel() * item_bytes(spec.dtype), 1);
+  storage->device = device;
   Allocator& allocator = Context::current(device).allocator();
   if (Recorder* const recorder = Recorder::active()) {
     recorder->add_value(storage);
   } else {
     storage->allocate(allocator);
   }
-  return Impl::wrap({std::move(storage), 0, spec, spec.shape.cols(), device});
+  return Impl::wrap({std::move(storage), 0, spec, spec.shape.cols()});
 }
 
 Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
@@ -81,8 +84,7 @@ Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
   }
   require(std::ssize(byte_strides) == spec.shape.rank(), "borrow",
           "expected a stride for each axis of {}, found {}", spec.shape, byte_strides.size());
-  if (reinterpret_cast<std::intptr_t>(data) % item != 0 ||
-      !has_contiguous_rows(spec, byte_strides)) {
+  if (!can_borrow(data, spec, byte_strides)) {
     Tensor copy = empty(spec);
     copy_strided(data, byte_strides, copy);
     return copy;
@@ -92,7 +94,19 @@ Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
   storage->is_borrowed = true;
   storage->lender = std::move(owner);
   const std::int64_t row_stride = byte_strides.empty() ? 1 : byte_strides[0] / item;
-  return Impl::wrap({std::move(storage), 0, spec, row_stride, {}});
+  return Impl::wrap({std::move(storage), 0, spec, row_stride});
+}
+
+Tensor borrow_from(Device device, const void* data, const TensorSpec& spec,
+                   std::span<const std::int64_t> byte_strides, std::shared_ptr<const void> owner) {
+  if (device.is_cpu()) return Tensor::borrow(data, spec, byte_strides, std::move(owner));
+  require_available(device);
+  if (spec.shape.numel() == 0) return Tensor::empty(spec, device);
+  require(std::ssize(byte_strides) == spec.shape.rank() && can_borrow(data, spec, byte_strides),
+          "borrow", "the rows of a {} on {} must be contiguous and aligned", spec, device);
+  Tensor tensor = Tensor::borrow(data, spec, byte_strides, std::move(owner));
+  tensor.storage()->device = device;
+  return tensor;
 }
 
 Tensor::Impl& Tensor::impl() const {
@@ -101,7 +115,7 @@ Tensor::Impl& Tensor::impl() const {
 }
 
 const TensorSpec& Tensor::spec() const { return impl().layout.spec; }
-Device Tensor::device() const { return impl().layout.device; }
+Device Tensor::device() const { return storage()->device; }
 std::int64_t Tensor::row_stride() const { return impl().layout.row_stride; }
 AutogradState& Tensor::autograd() const { return impl().autograd; }
 std::uint64_t Tensor::version() const { return impl().layout.storage->version; }

@@ -1,8 +1,21 @@
 #include <nearhop/models/appnp.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 
 namespace nearhop {
+namespace {
+
+WeightedEdges with_dropout(const WeightedEdges& edges, double probability, DType dtype) {
+  if (edges.weight.defined()) return {edges.graph, dropout(edges.weight, probability)};
+  const Graph sorted = edges.graph.sorted().to(dtype);
+  const Tensor weight = sorted.is_weighted()
+                            ? sorted.csr_weight()
+                            : Tensor::full({{sorted.num_edges()}, dtype}, 1, sorted.device());
+  return {sorted, dropout(weight, probability)};
+}
+
+}  // namespace
 
 APPNP::APPNP(const Options& options) : options_(options) {
   require_layer_count("APPNP", "K", options.K);
@@ -10,22 +23,20 @@ APPNP::APPNP(const Options& options) : options_(options) {
   require_share("APPNP", "dropout", options.dropout);
 }
 
-Tensor APPNP::operator()(const Hops& hops, const Tensor& x) const {
+Tensor APPNP::operator()(const Hops& hops, const Tensor& x, const Tensor& edge_weight) const {
   require_float("APPNP", "x", x);
   const GcnOptions scaling{.add_self_loops = options_.add_self_loops, .dtype = x.dtype()};
   const Tensor restart = mul(x, options_.alpha);
+  const HopEdges edges(hops, options_.K, edge_weight, options_.normalize, scaling,
+                       1 - options_.alpha);
+  const bool drops = is_training() && options_.dropout > 0;
+  const bool continues = drops && options_.cumulative_dropout && !hops.is_sampled();
   Tensor hidden = x;
-  Tensor kept;
+  WeightedEdges step;
   for (int hop = 0; hop < options_.K; ++hop) {
-    const Graph step =
-        scaled_graph(options_.normalize ? hops.gcn_graph(hop, scaling) : hops.graph(hop),
-                     1 - options_.alpha, x.dtype());
-    if (is_training() && options_.dropout > 0) {
-      const bool continues = options_.cumulative_dropout && hop > 0 && !hops.is_sampled();
-      kept = dropout(continues ? kept : step.csr_weight(), options_.dropout);
-    }
-    hidden = spmm(step, hidden,
-                  {.weight = kept, .epilogue = {.addend = hops.destinations(hop, restart)}});
+    if (hop == 0 || !continues) step = edges.at(hop);
+    if (drops) step = with_dropout(step, options_.dropout, x.dtype());
+    hidden = aggregate(step, hidden, {.addend = hops.destinations(hop, restart)});
   }
   return hidden;
 }

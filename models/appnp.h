@@ -27,7 +27,8 @@ class APPNP : public Module {
   explicit APPNP(const Options& options);
 
   /// Takes a Graph too. Each step is one SpMM.
-  Tensor operator()(const Hops& hops, const Tensor& x) const;
+  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own.
+  Tensor operator()(const Hops& hops, const Tensor& x, const Tensor& edge_weight = {}) const;
 
  private:
   Options options_;

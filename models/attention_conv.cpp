@@ -35,10 +35,11 @@ AttentionConv::AttentionConv(const Layout& layout) : layout_(layout) {
 
 Tensor AttentionConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                                 AttentionCall call) const {
+  const std::int64_t dst_rows = x_dst.defined() ? x_dst.rows() : graph.num_dst();
   require(
-      x_src.rows() == graph.num_src() && x_dst.rows() == graph.num_dst(), layout_.name,
+      x_src.rows() == graph.num_src() && dst_rows == graph.num_dst(), layout_.name,
       "x must have a row for each of the graph's {} sources and {} destinations, found {} and {}",
-      graph.num_src(), graph.num_dst(), x_src.rows(), x_dst.rows());
+      graph.num_src(), graph.num_dst(), x_src.rows(), dst_rows);
   return convolve(graph, x_src, x_dst, std::move(call));
 }
 

@@ -50,12 +50,14 @@ Tensor GATConv::convolve(const Graph& graph, const Features& x_src, const Featur
     score_dst = both.narrow(1, options_.heads, options_.heads);
   } else {
     score_src = linear(h_src, as_matrix(att_src_));
-    score_dst = linear((*lin_dst_)(x_dst), as_matrix(att_dst_));
+    score_dst = x_dst.defined() ? linear((*lin_dst_)(x_dst), as_matrix(att_dst_))
+                                : Tensor::zeros({{graph.num_dst(), options_.heads}, h_src.dtype()},
+                                                h_src.device());
   }
 
   if (lin_edge_ == nullptr) call.edge_attr = {};
   call.epilogue = with_bias(std::move(call.epilogue), bias_);
-  if (res_ != nullptr) {
+  if (res_ != nullptr && x_dst.defined()) {
     call.epilogue.addend = (*res_)(x_dst, {.addend = std::exchange(call.epilogue.addend, {})});
   }
   return attend(graph, std::move(call), [&](const Graph& edges, AttentionOptions options) {

@@ -32,7 +32,7 @@ struct GATConvOptions {
 /// "res.weight".
 ///
 /// Returned weights are after dropout. As in PyTorch Geometric, edge_attr is ignored without an
-/// edge_dim.
+/// edge_dim, and an undefined x_dst leaves its terms out.
 class GATConv : public AttentionConv {
  public:
   using Options = GATConvOptions;

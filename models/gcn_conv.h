@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nearhop/models/linear.h>
-#include <nearhop/ops/normalize/gcn_weights.h>
 
 namespace nearhop {
 
@@ -25,15 +24,14 @@ class GCNConv : public Module {
   explicit GCNConv(const Options& options);
 
   /// The epilogue is fused into the layer's last kernel.
-  Tensor operator()(const Graph& graph, const Features& x, Epilogue epilogue = {}) const;
+  Tensor operator()(const Graph& graph, const Features& x, Epilogue epilogue = {}) const {
+    return weighted(graph, x, {}, std::move(epilogue));
+  }
   /// With a weight for each edge, which may need a gradient, in place of the graph's own.
   Tensor weighted(const Graph& graph, const Features& x, const Tensor& edge_weight,
                   Epilogue epilogue = {}) const;
 
  private:
-  GcnOptions scaling() const;
-  Tensor convolve(const WeightedEdges& edges, const Features& x, Epilogue epilogue) const;
-
   Options options_;
   const Linear& lin_;
   Tensor bias_;

@@ -1,5 +1,6 @@
 #include <nearhop/models/gcnii.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/functions.h>
 #include <nearhop/ops/matmul/matmul.h>
@@ -33,22 +34,22 @@ Tensor GCN2Conv::near_identity(const Tensor& weight) const {
 }
 
 Tensor GCN2Conv::operator()(const Graph& graph, const Tensor& x, const Tensor& x_0,
-                            Epilogue epilogue) const {
-  return restarting(graph, x, mul(x_0, options_.alpha), std::move(epilogue));
+                            Epilogue epilogue, const Tensor& edge_weight) const {
+  return restarting(graph, x, mul(x_0, options_.alpha), std::move(epilogue), edge_weight);
 }
 
 Tensor GCN2Conv::restarting(const Graph& graph, const Tensor& x, const Tensor& restart,
-                            Epilogue epilogue) const {
+                            Epilogue epilogue, const Tensor& edge_weight) const {
   const DType dtype = weight1_.dtype();
   require_spec("GCN2Conv", "x_0", restart, {{graph.num_dst(), options_.channels}, dtype});
   const GcnOptions scaling{.add_self_loops = options_.add_self_loops, .dtype = dtype};
-  const Graph step = scaled_graph(options_.normalize ? gcn_normalize(graph, scaling) : graph,
-                                  1 - options_.alpha, dtype);
+  const WeightedEdges step =
+      scaled_edges(graph, edge_weight, options_.normalize, scaling, 1 - options_.alpha);
   if (weight2_.defined()) {
     epilogue.addend = matmul(restart, near_identity(weight2_),
                              {.epilogue = {.addend = std::exchange(epilogue.addend, {})}});
   }
-  return matmul(spmm(step, x, {.epilogue = {.addend = weight2_.defined() ? Tensor() : restart}}),
+  return matmul(aggregate(step, x, {.addend = weight2_.defined() ? Tensor() : restart}),
                 near_identity(weight1_), {.epilogue = std::move(epilogue)});
 }
 

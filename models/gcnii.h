@@ -28,11 +28,12 @@ class GCN2Conv : public Module {
   explicit GCN2Conv(const Options& options);
 
   /// The epilogue is fused into the layer's last kernel.
-  Tensor operator()(const Graph& graph, const Tensor& x, const Tensor& x_0,
-                    Epilogue epilogue = {}) const;
+  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own.
+  Tensor operator()(const Graph& graph, const Tensor& x, const Tensor& x_0, Epilogue epilogue = {},
+                    const Tensor& edge_weight = {}) const;
   /// With alpha x_0, which a stack of these layers need compute only once.
   Tensor restarting(const Graph& graph, const Tensor& x, const Tensor& restart,
-                    Epilogue epilogue = {}) const;
+                    Epilogue epilogue = {}, const Tensor& edge_weight = {}) const;
 
  private:
   Tensor near_identity(const Tensor& weight) const;

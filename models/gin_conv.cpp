@@ -11,13 +11,13 @@ IsomorphismConv::IsomorphismConv(const GINConvOptions& options)
   eps_ = trains_eps_ ? add_parameter("eps", eps) : add_buffer("eps", eps);
 }
 
-Tensor IsomorphismConv::own_term(const Graph& graph, Tensor x_dst) const {
+Tensor gin_own_term(const Graph& graph, Tensor x_dst, const Tensor& eps, bool trains_eps) {
   require(x_dst.rows() == graph.num_dst(), "GINConv",
           "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
           x_dst.rows());
   // Saves a pass in the usual case. Looking would make a GPU wait.
-  if (!trains_eps_ && eps_.device().is_cpu() && eps_.item() == 0) return x_dst;
-  return mul(std::move(x_dst), add(eps_, Tensor::full(eps_.spec(), 1, eps_.device())).view({}));
+  if (!trains_eps && eps.device().is_cpu() && eps.item() == 0) return x_dst;
+  return mul(std::move(x_dst), add(eps, Tensor::full(eps.spec(), 1, eps.device())).view({}));
 }
 
 GINConv::GINConv(const Options& options) : IsomorphismConv(options) {

@@ -14,13 +14,17 @@ struct GINConvOptions {
   std::optional<std::int64_t> edge_dim{};
 };
 
+/// (1 + eps) x_dst, after checking its rows.
+Tensor gin_own_term(const Graph& graph, Tensor x_dst, const Tensor& eps, bool trains_eps);
+
 /// State: "eps" and "nn...".
 class IsomorphismConv : public Module {
  protected:
   explicit IsomorphismConv(const GINConvOptions& options);
 
-  /// (1 + eps) x, after checking its rows.
-  Tensor own_term(const Graph& graph, Tensor x_dst) const;
+  Tensor own_term(const Graph& graph, Tensor x_dst) const {
+    return gin_own_term(graph, std::move(x_dst), eps_, trains_eps_);
+  }
   const MLP& nn() const { return nn_; }
 
  private:

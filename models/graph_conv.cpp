@@ -13,10 +13,12 @@ GraphConv::GraphConv(const Options& options)
 
 Tensor GraphConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                             Epilogue epilogue, const Tensor& edge_weight) const {
-  require(x_dst.rows() == graph.num_dst(), "GraphConv",
-          "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
-          x_dst.rows());
-  epilogue.addend = lin_root_(x_dst, {.addend = std::exchange(epilogue.addend, {})});
+  if (x_dst.defined()) {
+    require(x_dst.rows() == graph.num_dst(), "GraphConv",
+            "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
+            x_dst.rows());
+    epilogue.addend = lin_root_(x_dst, {.addend = std::exchange(epilogue.addend, {})});
+  }
   return lin_rel_.aggregated(
       graph, x_src, {.weight = edge_weight, .reduce = aggr_, .epilogue = std::move(epilogue)});
 }

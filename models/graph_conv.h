@@ -25,7 +25,8 @@ class GraphConv : public Module {
   Tensor operator()(const Graph& graph, const Features& x, Epilogue epilogue = {}) const {
     return bipartite(graph, x, x, std::move(epilogue));
   }
-  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own.
+  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own. An undefined
+  /// x_dst leaves its term out.
   Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                    Epilogue epilogue = {}, const Tensor& edge_weight = {}) const;
 

@@ -1,6 +1,7 @@
 #include <nearhop/models/light_gcn.h>
 #include <nearhop/models/linear.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 
 namespace nearhop {
@@ -14,11 +15,11 @@ Tensor first_embeddings(const ModelOptions& options) {
 
 }  // namespace
 
-Tensor LGConv::operator()(const Graph& graph, const Tensor& x, Epilogue epilogue) const {
+Tensor LGConv::operator()(const Graph& graph, const Tensor& x, Epilogue epilogue,
+                          const Tensor& edge_weight) const {
   require_float("LGConv", "x", x);
-  return spmm(
-      normalize_ ? gcn_normalize(graph, {.add_self_loops = false, .dtype = x.dtype()}) : graph, x,
-      {.epilogue = std::move(epilogue)});
+  const GcnOptions scaling{.add_self_loops = false, .dtype = x.dtype()};
+  return aggregate(scaled_edges(graph, edge_weight, normalize_, scaling), x, std::move(epilogue));
 }
 
 LightGCN::LightGCN(const ModelOptions& options)

@@ -18,7 +18,9 @@ class LGConv : public Module {
 
   explicit LGConv(const Options& options = {}) : normalize_(options.normalize) {}
 
-  Tensor operator()(const Graph& graph, const Tensor& x, Epilogue epilogue = {}) const;
+  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own.
+  Tensor operator()(const Graph& graph, const Tensor& x, Epilogue epilogue = {},
+                    const Tensor& edge_weight = {}) const;
 
  private:
   bool normalize_;

@@ -1,5 +1,5 @@
 #include <nearhop/engine/check.h>
-#include <nearhop/engine/random.h>
+#include <nearhop/models/given_parameters.h>
 #include <nearhop/models/linear.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/matmul/matmul.h>
@@ -16,9 +16,9 @@ Linear::Linear(const LinearOptions& options) {
   const double kaiming = 1 / std::sqrt(static_cast<double>(options.in_channels));
   weight_ = add_parameter("weight", options.weight_initializer == Initializer::kGlorot
                                         ? glorot(shape)
-                                        : random_uniform({shape}, -kaiming, kaiming));
+                                        : initial_values(shape, kaiming));
   if (options.bias) {
-    bias_ = add_parameter("bias", random_uniform({{options.out_channels}}, -kaiming, kaiming));
+    bias_ = add_parameter("bias", initial_values({options.out_channels}, kaiming));
   }
 }
 
@@ -58,8 +58,7 @@ Tensor Linear::aggregated(const Graph& graph, const Features& x, SpmmOptions opt
 
 Tensor glorot(const Shape& shape) {
   const auto fans = static_cast<double>(shape[shape.rank() - 2] + shape[shape.rank() - 1]);
-  const double bound = std::sqrt(6 / fans);
-  return random_uniform({shape}, -bound, bound);
+  return initial_values(shape, std::sqrt(6 / fans));
 }
 
 Epilogue with_bias(Epilogue epilogue, const Tensor& bias) {

@@ -20,7 +20,8 @@ RGCNConv::RGCNConv(const Options& options) : options_(options) {
   require_positive(kWhere, "num_bases", matrices);
   weight_ = add_parameter("weight", glorot({matrices, in, out}));
   if (options.num_bases) comp_ = add_parameter("comp", glorot({options.num_relations, matrices}));
-  if (options.root_weight) root_ = add_parameter("root", glorot({in, out}));
+  if (options.root_weight)
+    root_ = add_parameter("root", glorot({options.dst_channels.value_or(in), out}));
   if (options.bias) bias_ = add_parameter("bias", Tensor::zeros({{out}}));
 }
 

@@ -19,6 +19,8 @@ struct RGCNConvOptions {
   Reduce aggr = Reduce::kMean;
   bool root_weight = true;
   bool bias = true;
+  /// The width of x_dst, if it is not in_channels.
+  std::optional<std::int64_t> dst_channels{};
 };
 
 /// Parameters: "weight", "root" and "bias", and with bases "comp".

@@ -20,7 +20,7 @@ SAGEConv::SAGEConv(const Options& options)
 
 Tensor SAGEConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                            Epilogue epilogue) const {
-  if (lin_r_ != nullptr) {
+  if (lin_r_ != nullptr && x_dst.defined()) {
     require(x_dst.rows() == graph.num_dst(), "SAGEConv",
             "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
             x_dst.rows());

@@ -29,6 +29,7 @@ class SAGEConv : public Module {
   Tensor operator()(const Graph& graph, const Features& x, Epilogue epilogue = {}) const {
     return bipartite(graph, x, x, std::move(epilogue));
   }
+  /// An undefined x_dst leaves its term out.
   Tensor bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                    Epilogue epilogue = {}) const;
   /// For a sampled block, whose destinations are the first rows of x.

@@ -1,4 +1,5 @@
 #include <nearhop/models/options.h>
+#include <nearhop/models/scaled_edges.h>
 #include <nearhop/models/sgc.h>
 
 namespace nearhop {
@@ -10,16 +11,19 @@ SGConv::SGConv(const Options& options)
   require_layer_count("SGConv", "K", options.K);
 }
 
-Tensor SGConv::operator()(const Hops& hops, const Features& x, Epilogue epilogue) const {
+Tensor SGConv::operator()(const Hops& hops, const Features& x, Epilogue epilogue,
+                          const Tensor& edge_weight) const {
   const GcnOptions scaling{.add_self_loops = options_.add_self_loops,
                            .dtype = lin_.weight().dtype()};
+  const HopEdges edges(hops, options_.K, edge_weight, /*normalize=*/true, scaling);
   const auto smoothed = [&](Tensor h, Epilogue after) {
     const int last = options_.K - 1;
-    for (int hop = 0; hop < last; ++hop) h = spmm(hops.gcn_graph(hop, scaling), h);
-    return spmm(hops.gcn_graph(last, scaling), h, {.epilogue = std::move(after)});
+    for (int hop = 0; hop < last; ++hop) h = aggregate(edges.at(hop), h);
+    return aggregate(edges.at(last), h, std::move(after));
   };
   // In training, constant features that go first need no backward pass, and can be hoisted.
-  const bool is_constant = !x.is_sparse() && !x.values().requires_grad();
+  const bool is_constant =
+      !x.is_sparse() && !x.values().requires_grad() && !edge_weight.requires_grad();
   if (lin_.goes_last(hops.graph(0), x) || (is_constant && is_training())) {
     return lin_(smoothed(x.values(), {}), std::move(epilogue));
   }

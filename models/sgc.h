@@ -23,7 +23,9 @@ class SGConv : public Module {
   explicit SGConv(const Options& options);
 
   /// Takes a Graph too. The epilogue is fused into the layer's last kernel.
-  Tensor operator()(const Hops& hops, const Features& x, Epilogue epilogue = {}) const;
+  /// An `edge_weight`, which may need a gradient, takes the place of the graph's own.
+  Tensor operator()(const Hops& hops, const Features& x, Epilogue epilogue = {},
+                    const Tensor& edge_weight = {}) const;
 
  private:
   Options options_;

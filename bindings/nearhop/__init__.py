@@ -5,7 +5,6 @@ from ._core import (
     devices,
     manual_seed,
     num_threads,
-    release_cached_memory,
     set_num_threads,
     set_simd_target,
     simd_target,
@@ -22,6 +21,7 @@ from ._index import (
     segment_reduce,
     segment_softmax,
 )
+from ._memory import release_cached_memory
 from ._models import Model, load_model
 from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
 from ._sampling import Block, sample_neighbors

@@ -16,7 +16,7 @@ def as_count(where: str, name: str, value: SupportsIndex) -> int:
     # Testing for a protocol takes microseconds, so the usual type comes first.
     if not isinstance(value, int) and not isinstance(value, SupportsIndex):
         raise TypeError(f"{where}: {name} must be an integer, found {type(value).__name__}")
-    count = operator.index(value)
+    count = value if type(value) is int else operator.index(value)
     if not 0 <= count <= INT64.max:
         raise ValueError(f"{where}: {name} is out of range: {count}")
     return count
@@ -32,7 +32,7 @@ def require_constant(where: str, name: str, value: object) -> None:
 
 
 def as_real(where: str, name: str, value: SupportsFloat) -> float:
-    if not isinstance(value, SupportsFloat):
+    if not isinstance(value, (float, int)) and not isinstance(value, SupportsFloat):
         raise TypeError(f"{where}: {name} must be a number, found {type(value).__name__}")
     require_constant(where, name, value)
     return float(value)

@@ -8,9 +8,8 @@ dropout, ``[edges, heads]``.
 
 from typing import Any
 
-from . import _core
 from ._arrays import as_real
-from ._dispatch import ArrayT, features, handle_of, run
+from ._dispatch import ArrayT, features, graph_of, run
 from ._graph import Graph
 
 
@@ -23,11 +22,12 @@ def attend(
     scale: float | None = None,
     negative_slope: float = 0,
 ) -> Any:
-    handle, probability = handle_of(where, g), as_real(where, "dropout", dropout)
+    probability = as_real(where, "dropout", dropout)
     factor = None if scale is None else as_real(where, "scale", scale)
     slope = as_real(where, "negative_slope", negative_slope)
-    call = _core.attention(handle, where, factor, slope, probability, bool(return_weights))
-    outputs = run(call, features(where, **operands), is_random=probability > 0)
+    options = where, factor, slope, probability, bool(return_weights)
+    inputs = features(where, **operands)
+    outputs = run("attention", [graph_of(where, g)], options, inputs, is_random=probability > 0)
     return tuple(outputs) if return_weights else outputs[0]
 
 

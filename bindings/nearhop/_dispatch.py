@@ -1,79 +1,94 @@
-"""Runs an operator on NumPy arrays or on torch tensors, and returns the kind that it was given.
+"""Runs an operator on any kind of array, and returns the kind that it was given.
 
 torch is imported only once the caller has passed one of its tensors.
 """
 
-import sys
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
-from . import _core
+from . import _core, _foreign
 from ._arrays import Array, as_features, as_indices, as_weights
-from ._graph import Graph
+from ._graph import GraphLike
+from ._kinds import bridge, is_foreign, is_torch
 
 if TYPE_CHECKING:
     import torch
 
-ArrayT = TypeVar("ArrayT", Array, "torch.Tensor")
+__all__ = ["bridge", "is_torch"]
+
+ArrayT = TypeVar("ArrayT", Array, "torch.Tensor", _foreign.SupportsDLPack)
 Reduce: TypeAlias = Literal["sum", "mean", "max", "min"]
 
 
-def is_torch(value: object) -> bool:
-    module = sys.modules.get("torch")
-    return module is not None and isinstance(value, module.Tensor)
-
-
-@cache
-def bridge() -> Any:
-    from . import _torch  # noqa: PLC0415
-
-    return _torch
-
-
-def handle_of(where: str, g: Graph, name: str = "g") -> _core.Graph:
-    if not isinstance(g, Graph):
+def graph_of(where: str, g: GraphLike, name: str = "g") -> GraphLike:
+    if not isinstance(g, GraphLike):
         raise TypeError(f"{where}: {name} must be a nearhop.Graph, found {type(g).__name__}")
-    return g._handle
+    return g
+
+
+def handle_of(where: str, g: GraphLike, name: str = "g") -> _core.Graph:
+    handle: _core.Graph = graph_of(where, g, name)._handle
+    return handle
+
+
+def feature(where: str, name: str, values: Any) -> Any:
+    """As float32 or float64, in the kind of array that it is. None stays None."""
+    if is_torch(values):
+        return bridge().as_features(where, name, values)
+    return values if values is None or is_foreign(values) else as_features(where, name, values)
 
 
 def features(where: str, **named: Any) -> list[Any]:
-    """Each as float32 or float64, in the kind of array that it is. None stays None."""
-    checked = []
-    for name, values in named.items():
-        if values is not None:
-            check = bridge().as_features if is_torch(values) else as_features
-            values = check(where, name, values)  # noqa: PLW2901
-        checked.append(values)
-    return checked
+    return [feature(where, name, values) for name, values in named.items()]
 
 
 def indices(where: str, name: str, values: Any) -> Any:
-    return (bridge().as_indices if is_torch(values) else as_indices)(where, name, values)
+    if is_torch(values):
+        return bridge().as_indices(where, name, values)
+    return values if is_foreign(values) else as_indices(where, name, values)
 
 
 def numbers(where: str, **named: Any) -> list[Any]:
     """As features(), but integers are accepted too."""
+    return [
+        (indices if "int" in type_name(values) else feature)(where, name, values)
+        for name, values in named.items()
+    ]
 
-    def check(name: str, values: Any) -> Any:
-        if "int" in str(getattr(values, "dtype", "")):
-            return indices(where, name, values)
-        return features(where, **{name: values})[0]
 
-    return [check(name, values) for name, values in named.items()]
+def type_name(values: Any) -> str:
+    return str(getattr(values, "dtype", "")).removeprefix("torch.")
 
 
 def weights(where: str, values: Any, like: Any = None) -> Any:
     """Real numbers, in the floating type of `like` if that is given."""
-    dtype = None if like is None else str(like.dtype).removeprefix("torch.")
+    if values is None or is_foreign(values):
+        return values
+    dtype = type_name(like) or None
     return (bridge().as_weights if is_torch(values) else as_weights)(where, values, dtype)
 
 
-def run(call: _core.Call, inputs: Sequence[Any], is_random: bool = False) -> list[Any]:
-    if any(map(is_torch, inputs)):
-        return list(bridge().run(call, inputs, is_random))
-    return call.run(inputs, (None, 0))
+def run(
+    name: str,
+    graphs: Sequence[GraphLike],
+    options: Sequence[Any],
+    inputs: Sequence[Any],
+    is_random: bool = False,
+) -> Sequence[Any]:
+    """The results of `_core.NAME(*graphs, *options)`, whose shapes `_shapes.py` must know."""
+    for values in inputs:
+        if is_torch(values):
+            results: Sequence[Any] = bridge().run(name, graphs, options, inputs, is_random)
+            return results
+    return run_call(getattr(_core, name)(*[g._handle for g in graphs], *options), inputs)
 
 
-def run_one(call: _core.Call, *inputs: Any) -> Any:
-    return run(call, inputs)[0]
+def run_call(call: _core.Call, inputs: Sequence[Any]) -> Sequence[Any]:
+    """For inputs that are not torch's."""
+    if any(map(is_foreign, inputs)):
+        return _foreign.run(call, inputs)
+    return call.run(inputs, None)
+
+
+def run_one(name: str, graphs: Sequence[GraphLike], options: Sequence[Any], *inputs: Any) -> Any:
+    return run(name, graphs, options, inputs)[0]

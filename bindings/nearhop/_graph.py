@@ -2,16 +2,44 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _core
-from ._arrays import Array, as_count, as_indices, as_weights
+from . import _core, _formats
+from ._arrays import Array, as_count
+from ._formats import lent
+from ._keys import key_for, value_of
 
 
-class Graph:
+class GraphLike:
+    """What an operator takes as its graph.
+
+    torch.compile cannot see `_handle`. It carries `_sizes` and `_parts()`, which are tensors and
+    plain values, to `_restore` of the class that `_kind` names.
+    """
+
+    __slots__ = ()
+
+    kinds: ClassVar[dict[str, type[GraphLike]]] = {}
+    _kind: ClassVar[str]
+    _handle: Any
+    _sizes: tuple[int, int, int]
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        if kind:
+            cls._kind, cls.kinds[kind] = kind, cls
+
+    def _parts(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    @classmethod
+    def _restore(cls, sizes: list[int], parts: list[Any]) -> Any:
+        raise NotImplementedError
+
+
+class Graph(GraphLike, kind="graph"):
     """An immutable directed multigraph. An edge ``src -> dst`` sends ``x[src]`` to ``dst``.
 
     Duplicate edges and self loops are kept, and each counts. Values per edge go in and come out in
@@ -19,12 +47,21 @@ class Graph:
     what operators derive from it, so build it once and use it many times.
     """
 
-    __slots__ = ("_handle",)
+    __slots__ = ("__weakref__", "_handle", "_key", "_sizes")
+
+    _handle: _core.Graph
 
     def __init__(self, handle: _core.Graph) -> None:
         if not isinstance(handle, _core.Graph):
-            raise TypeError("build a Graph with from_edges, from_csr or from_scipy")
-        self._handle = handle
+            raise TypeError("build a Graph with from_edges or another of its from_ methods")
+        self._handle, self._sizes, self._key = handle, handle.sizes, key_for(handle)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return (self._key,)
+
+    @classmethod
+    def _restore(cls, sizes: list[int], parts: list[Any]) -> Any:
+        return value_of(parts[0])
 
     @staticmethod
     def from_edges(
@@ -35,7 +72,8 @@ class Graph:
     ) -> Graph:
         """``num_nodes`` is a count, or ``(num_src, num_dst)``.
 
-        Without it the graph is square, and its last node is the largest one named.
+        Without it the graph is square, and its last node is the largest one named. It is built
+        on the device that holds the edges.
         """
         where = "from_edges"
         counts = None
@@ -46,9 +84,21 @@ class Graph:
                 raise ValueError(f"{where}: num_nodes must be a count or a pair, found {num_nodes}")
             num_src, num_dst = np.broadcast_to(num_nodes, 2)
             counts = as_count(where, "num_nodes", num_src), as_count(where, "num_nodes", num_dst)
-        sources, destinations = as_indices(where, "src", src), as_indices(where, "dst", dst)
-        weights = as_weights(where, weight)
-        return Graph(_core.Graph.from_edges(sources, destinations, counts, weights))
+        sources, destinations, weights, host = lent(where, {"src": src, "dst": dst}, weight)
+        return Graph(_core.Graph.from_edges(sources, destinations, counts, weights, host))
+
+    @staticmethod
+    def from_edge_index(
+        edge_index: Any,
+        num_nodes: int | tuple[int, int] | None = None,
+        weight: ArrayLike | None = None,
+    ) -> Graph:
+        """From PyTorch Geometric's ``[2, num_edges]`` array, whose rows are ``src`` and ``dst``."""
+        rows = edge_index if hasattr(edge_index, "shape") else np.asarray(edge_index)
+        if len(rows.shape) != 2 or rows.shape[0] != 2:
+            found = tuple(rows.shape)
+            raise ValueError(f"from_edge_index: expected shape (2, num_edges), found {found}")
+        return Graph.from_edges(rows[0, :], rows[1, :], num_nodes, weight)
 
     @staticmethod
     def from_csr(
@@ -56,11 +106,9 @@ class Graph:
     ) -> Graph:
         """The edges into node ``d`` come from ``src[offsets[d]:offsets[d + 1]]``, in any order."""
         where = "from_csr"
-        begins, sources = as_indices(where, "offsets", offsets), as_indices(where, "src", src)
-        weights = as_weights(where, weight)
-        return Graph(
-            _core.Graph.from_csr(begins, sources, as_count(where, "num_src", num_src), weights)
-        )
+        count = as_count(where, "num_src", num_src)
+        begins, sources, weights, host = lent(where, {"offsets": offsets, "src": src}, weight)
+        return Graph(_core.Graph.from_csr(begins, sources, count, weights, host))
 
     @staticmethod
     def from_scipy(a: Any) -> Graph:
@@ -76,17 +124,37 @@ class Graph:
         entries = a.tocoo(copy=False)
         return Graph.from_edges(entries.col, entries.row, (num_src, num_dst), entries.data)
 
+    @staticmethod
+    def from_torch_sparse(a: Any) -> Graph:
+        """As ``from_scipy``, for a torch tensor in the COO, CSR or CSC layout."""
+        dst, src, values = _formats.entries_of(a)
+        return Graph.from_edges(src, dst, (a.shape[1], a.shape[0]), values)
+
+    @staticmethod
+    def from_networkx(graph: Any, weight: str | None = "weight") -> Graph:
+        """Node ``i`` is ``list(graph)[i]``. An undirected edge gives one each way, a loop only one.
+
+        If any edge has the attribute that ``weight`` names, the graph is weighted, and the other
+        edges weigh 1.
+        """
+        src, dst, values = _formats.edges_of_networkx(graph, weight)
+        return Graph.from_edges(src, dst, len(graph), values)
+
+    @property
+    def device(self) -> str:
+        return self._handle.device
+
     @property
     def num_src(self) -> int:
-        return self._handle.num_src
+        return self._sizes[0]
 
     @property
     def num_dst(self) -> int:
-        return self._handle.num_dst
+        return self._sizes[1]
 
     @property
     def num_edges(self) -> int:
-        return self._handle.num_edges
+        return self._sizes[2]
 
     def edges(self) -> tuple[Array, Array]:
         """``(src, dst)``, as new int32 arrays."""
@@ -116,9 +184,45 @@ class Graph:
         values = np.ones(self.num_edges, np.float32) if weight is None else weight
         return scipy.sparse.csr_array((values, src, offsets), shape=(self.num_dst, self.num_src))
 
+    def to_edge_index(self) -> Any:
+        """PyG's form: an int64 tensor of ``[2, num_edges]``, on the graph's device."""
+        import torch  # noqa: PLC0415 (torch is optional)
+
+        device = self.device.replace("hip", "cuda")
+        return torch.from_numpy(np.stack(self.edges())).to(device, torch.int64)
+
+    def to_torch_sparse(self) -> Any:
+        """A CSR tensor whose rows are destinations. Duplicate edges are summed."""
+        import torch  # noqa: PLC0415
+
+        weight, indices = self.weight(), self.to_edge_index().flip(0)
+        values = np.ones(self.num_edges, np.float32) if weight is None else weight
+        size = (self.num_dst, self.num_src)
+        entries = torch.sparse_coo_tensor(
+            indices, torch.from_numpy(values).to(indices.device), size, check_invariants=False
+        )
+        return entries.coalesce().to_sparse_csr()
+
+    def to_networkx(self) -> Any:
+        """A ``MultiDiGraph`` on the nodes 0, 1, ..., with any weights as the attribute "weight"."""
+        import networkx  # noqa: PLC0415 (NetworkX is optional)
+
+        if self.num_src != self.num_dst:
+            found = f"{self.num_src} sources and {self.num_dst} destinations"
+            raise ValueError(f"to_networkx: the graph must be square, found {found}")
+        graph, weight = networkx.MultiDiGraph(), self.weight()
+        graph.add_nodes_from(range(self.num_dst))
+        src, dst = (nodes.tolist() for nodes in self.edges())
+        if weight is None:
+            graph.add_edges_from(zip(src, dst, strict=True))
+        else:
+            graph.add_weighted_edges_from(zip(src, dst, weight.tolist(), strict=True))
+        return graph
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph.from_edges, (*self.edges(), (self.num_src, self.num_dst), self.weight())
 
     def __repr__(self) -> str:
         sizes = f"num_src={self.num_src}, num_dst={self.num_dst}, num_edges={self.num_edges}"
-        return f"Graph({sizes}, weighted={self._handle.is_weighted})"
+        device = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"Graph({sizes}, weighted={self._handle.is_weighted}{device})"

@@ -1,17 +1,28 @@
 """Operators over a graph's edges.
 
-Each takes NumPy arrays or torch tensors of float32 or float64, reads them in place if each row is
-contiguous, and returns the same kind. With torch, each is differentiable in every floating input.
-Values per edge are in the graph's edge order.
+Each takes NumPy arrays, torch tensors or other DLPack arrays of float32 or float64, reads them in
+place if each row is contiguous, and returns the same kind. With torch, each is differentiable in
+every floating input. Values per edge are in the graph's edge order.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from . import _core
-from ._arrays import Array, as_features, as_optional_count
-from ._dispatch import ArrayT, Reduce, features, handle_of, is_torch, numbers, run_one, weights
+from . import _core, _foreign
+from ._arrays import as_optional_count
+from ._dispatch import (
+    ArrayT,
+    Reduce,
+    feature,
+    features,
+    graph_of,
+    numbers,
+    run_call,
+    run_one,
+    weights,
+)
 from ._graph import Graph
+from ._kinds import bridge, is_torch
 
 
 def spmm(
@@ -38,9 +49,11 @@ def spmm(
     where = "spmm"
     tile = as_optional_count(where, "feature_tile", feature_tile)
     block = as_optional_count(where, "source_block", source_block)
-    call = _core.spmm(handle_of(where, g), str(message), str(reduce), tile, block, schedule)
-    (rows,) = features(where, x=x)
-    result: ArrayT = run_one(call, rows, weights(where, weight, rows))
+    options = str(message), str(reduce), tile, block, schedule
+    rows = feature(where, "x", x)
+    result: ArrayT = run_one(
+        where, [graph_of(where, g)], options, rows, weights(where, weight, rows)
+    )
     return result
 
 
@@ -55,15 +68,15 @@ def sddmm(
     A dot product removes the last axis: ``[nodes, heads, width]`` gives ``[edges, heads]``. "src"
     and "dst" copy the row of one end, and the other argument is None.
     """
-    call = _core.sddmm(handle_of("sddmm", g), str(op))
-    result: ArrayT = run_one(call, *features("sddmm", x_src=x_src, x_dst=x_dst))
+    rows = features("sddmm", x_src=x_src, x_dst=x_dst)
+    result: ArrayT = run_one("sddmm", [graph_of("sddmm", g)], [str(op)], *rows)
     return result
 
 
 def edge_softmax(g: Graph, scores: ArrayT) -> ArrayT:
     """The softmax over the edges into each node, for each column. All -inf gives zeros."""
-    call = _core.edge_softmax(handle_of("edge_softmax", g))
-    result: ArrayT = run_one(call, *features("edge_softmax", scores=scores))
+    where = "edge_softmax"
+    result: ArrayT = run_one(where, [graph_of(where, g)], [], feature(where, "scores", scores))
     return result
 
 
@@ -77,8 +90,13 @@ def gcn_weights(
     weight 1, or 2 if ``improved``.
     """
     where = "gcn_weights"
-    handle, call = _core.gcn_weights(handle_of(where, g), bool(add_self_loops), bool(improved))
-    return Graph(handle), run_one(call, weights(where, weight))
+    options = bool(add_self_loops), bool(improved)
+    scaled = run_one(where, [graph_of(where, g)], options, weights(where, weight))
+    if not add_self_loops:
+        return g, scaled
+    if is_torch(scaled) and bridge().is_compiling():
+        return bridge()._torch_compile.with_loops_replaced(g, scaled.shape[0]), scaled
+    return Graph(g._handle.replace_self_loops()), scaled
 
 
 def propagate(
@@ -101,20 +119,21 @@ def propagate(
     where = "propagate"
     if not callable(message):
         raise TypeError(f"{where}: message must be a function, found {type(message).__name__}")
-    handle, size = handle_of(where, g), as_optional_count(where, "block_edges", block_edges)
+    graph_of(where, g)
+    size = as_optional_count(where, "block_edges", block_edges)
     inputs = numbers(where, x_src=x_src, x_dst=x_dst, edge=edge)
-
-    def bind(callback: Callable[..., Any]) -> _core.Call:
-        return _core.propagate(handle, callback, str(reduce), size)
-
-    def on_arrays(arrays: Sequence[Array | None], *_: object) -> tuple[Array, None]:
-        return as_features(where, "the result of message", message(*arrays)), None
-
-    result: Any
+    result: ArrayT
     if any(map(is_torch, inputs)):
-        from . import _torch_message  # noqa: PLC0415
+        import nearhop._torch_message as on_torch  # noqa: PLC0415
 
-        result = _torch_message.propagate(bind, message, inputs)
-    else:
-        result = run_one(bind(on_arrays), *inputs, None)
-    return result  # type: ignore[no-any-return]
+        result = on_torch.propagate(g, message, inputs, str(reduce), size)  # type: ignore[assignment]
+        return result
+    make = _foreign.maker_of(inputs)
+
+    def on_capsules(capsules: Sequence[Any], *_: object) -> tuple[Any, None]:
+        messages = message(*[None if capsule is None else make(capsule) for capsule in capsules])
+        return _foreign.lend(feature(where, "the result of message", messages)), None
+
+    call = _core.propagate(g._handle, on_capsules, str(reduce), size)
+    (result,) = run_call(call, [*inputs, None])
+    return result

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from . import _core
 from ._arrays import as_count, as_optional_count, as_real
-from ._dispatch import ArrayT, features, handle_of, run_one
+from ._dispatch import ArrayT, features, graph_of, handle_of, run_one
 from ._graph import Graph
 
 
@@ -73,9 +73,10 @@ def spgemm_values(
     is differentiable in both.
     """
     where = "spgemm_values"
-    graphs = {"a": a, "b": b, "pattern": pattern}
-    call = _core.spgemm_values(*(handle_of(where, g, name) for name, g in graphs.items()))
-    result: ArrayT = run_one(call, *features(where, a_weight=a_weight, b_weight=b_weight))
+    graphs = [graph_of(where, g, name) for name, g in (("a", a), ("b", b), ("pattern", pattern))]
+    result: ArrayT = run_one(
+        where, graphs, [], *features(where, a_weight=a_weight, b_weight=b_weight)
+    )
     return result
 
 

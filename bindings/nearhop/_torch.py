@@ -7,38 +7,53 @@ between, so torch notices edits in place, and its checkpointing can drop and rec
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch.autograd.forward_ad import unpack_dual
+from torch.compiler import is_compiling
 
-from . import _arrays, _core
+from . import _arrays, _core, _torch_compile
 from ._arrays import MAX_AXES, Array
+from ._graph import GraphLike
+from ._torch_places import Place, place_of
 
-_core.find_openmp(torch._C.__file__)
+FLOATS = (torch.float32, torch.float64)
+HALVES = (torch.float16, torch.bfloat16)
 
 
 def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
-    if not tensor.is_cpu or tensor.layout != torch.strided:
-        found = f"{tensor.layout} on {tensor.device}"
-        raise ValueError(f"{where}: {name} must be a dense tensor on the CPU, found {found}")
+    if tensor.layout != torch.strided:
+        raise ValueError(f"{where}: {name} must be a dense tensor, found {tensor.layout}")
     if unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise NotImplementedError(f"{where}: there is no forward-mode derivative for {name}")
     if tensor.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {tuple(tensor.shape)}")
 
 
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    """Under autocast, operators compute in float32."""
+    if tensor.dtype in HALVES and torch.is_autocast_enabled(tensor.device.type):
+        return tensor.float()
+    return tensor
+
+
 def as_features(where: str, name: str, tensor: torch.Tensor) -> torch.Tensor:
     require_plain(where, name, tensor)
-    if tensor.dtype not in (torch.float32, torch.float64):
+    tensor = widened(tensor)
+    if tensor.dtype not in FLOATS:
         raise TypeError(f"{where}: {name} must be float32 or float64, found {tensor.dtype}")
     return tensor
 
 
 def as_indices(where: str, name: str, tensor: torch.Tensor) -> torch.Tensor:
     require_plain(where, name, tensor)
+    # PyG's Index and EdgeIndex only wrap the tensor that has the memory.
+    if type(tensor) is not torch.Tensor and hasattr(tensor, "as_tensor"):
+        tensor = tensor.as_tensor()
     if tensor.dtype in (torch.int32, torch.int64):
         return tensor
-    return torch.from_numpy(_arrays.as_indices(where, name, to_array(tensor)))
+    if tensor.dtype in (torch.uint8, torch.int8, torch.int16):
+        return tensor.int()
+    return torch.from_numpy(_arrays.as_indices(where, name, to_array(tensor))).to(tensor.device)
 
 
 def as_weights(where: str, tensor: torch.Tensor, dtype: str | None) -> torch.Tensor:
@@ -50,20 +65,17 @@ def as_weights(where: str, tensor: torch.Tensor, dtype: str | None) -> torch.Ten
 
 
 def to_array(value: Any) -> Any:
-    """A tensor's memory as an array. Anything else stays as it is."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    return value.numpy(force=value.requires_grad or value.is_neg())
+    """A tensor as a NumPy array, which on the CPU shares its memory. All else stays as it is."""
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
 def to_tensor(array: Array | None) -> torch.Tensor | None:
     return None if array is None else torch.from_numpy(array)
 
 
-def host(is_random: bool = False) -> tuple[int | None, int]:
-    # From torch's generator, so that torch.manual_seed governs it and a checkpoint repeats it.
-    seed = int(torch.randint(2**62, (), device="cpu")) if is_random else None
-    return seed, torch.get_num_threads()
+def draw_seed() -> torch.Tensor:
+    """From torch's generator, so that torch.manual_seed governs it and a checkpoint repeats it."""
+    return torch.randint(2**62, (), device="cpu")
 
 
 class Closure(Protocol):
@@ -78,15 +90,15 @@ class Recorded(torch.autograd.Function):
     """A call that has already run. The tensors are its inputs, and then those of its closure."""
 
     @staticmethod
-    def forward(ctx: Any, record: Any, closure: Closure | None, *tensors: Any) -> tuple[Any, ...]:
-        ctx.tape, results, saved, is_saved = record
-        outputs = tuple(map(torch.from_numpy, results))
-        ctx.closure, ctx.num_saved = closure, len(saved)
-        ctx.num_inputs = len(is_saved) - len(outputs)
-        inputs, captured = tensors[: ctx.num_inputs], tensors[ctx.num_inputs :]
+    def forward(ctx: Any, call: Any, *tensors: Any) -> tuple[Any, ...]:
+        (ctx.tape, results, saved, owners), num_inputs, ctx.place, ctx.closure = call
+        take = ctx.place.take
+        outputs = tuple(map(take, results))
+        operands = tensors[:num_inputs] + outputs
+        ctx.num_saved = len(saved)
         # Saving the tensors that own the saved memory is what makes torch watch it for edits.
-        owners = [t for t, shares in zip(inputs + outputs, is_saved, strict=True) if shares]
-        ctx.save_for_backward(*map(torch.from_numpy, saved), *owners, *captured)
+        watched = [operands[owner] for owner in set(owners) if owner >= 0]
+        ctx.save_for_backward(*map(take, saved), *watched, *tensors[num_inputs:])
         ctx.set_materialize_grads(False)
         return outputs
 
@@ -94,28 +106,49 @@ class Recorded(torch.autograd.Function):
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("nearhop's operators have no second derivative (create_graph=True)")
-        saved = [to_array(tensor) for tensor in ctx.saved_tensors[: ctx.num_saved]]
+        place: Place = ctx.place
+        saved = list(map(place.lend, ctx.saved_tensors[: ctx.num_saved]))
+        dense = [place.lend(g if g is None or not g.is_sparse else g.to_dense()) for g in grads]
         if ctx.closure:
             ctx.closure.start_backward()
-        results = ctx.tape.backward(saved, [to_array(grad) for grad in grads], host())
+        results = ctx.tape.backward(saved, dense, place.host())
+        place.hold_until_done(ctx.tape)
         of_captured = ctx.closure.finish_backward() if ctx.closure else []
-        return None, None, *map(to_tensor, results), *of_captured
+        return None, *map(place.take, results), *of_captured
 
 
 def run(
+    name: str,
+    graphs: Sequence[GraphLike],
+    options: Sequence[Any],
+    inputs: Sequence[Any],
+    is_random: bool = False,
+) -> Sequence[torch.Tensor]:
+    # A dispatch mode, such as make_fx's, would take results that it did not see made for constants.
+    if is_compiling() or torch._C._len_torch_dispatch_stack():
+        seed = draw_seed() if is_random else None
+        return _torch_compile.run(name, graphs, options, inputs, seed)
+    call = getattr(_core, name)(*[g._handle for g in graphs], *options)
+    return run_call(call, inputs, is_random)
+
+
+def run_call(
     call: _core.Call, inputs: Sequence[Any], is_random: bool, closure: Closure | None = None
 ) -> Sequence[torch.Tensor]:
+    if torch._C._is_tracing():
+        raise RuntimeError("torch.jit.trace cannot record nearhop's operators; use torch.compile")
+    place = place_of(inputs)
+    host = place.host(int(draw_seed()) if is_random else None)
     needs_grad = [isinstance(value, torch.Tensor) and value.requires_grad for value in inputs]
-    if not (torch.is_grad_enabled() and any(needs_grad)):
-        return [
-            torch.from_numpy(array)
-            for array in call.run(list(map(to_array, inputs)), host(is_random))
-        ]
-
-    # Nothing would notice an edit to a NumPy array before the backward pass, so those are copied.
-    tensors = [torch.from_numpy(v.copy()) if isinstance(v, np.ndarray) else v for v in inputs]
-    record = call.record(list(map(to_array, tensors)), needs_grad, host(is_random))
-    if closure is not None:
-        tensors += closure.tensors()
-    outputs: Sequence[torch.Tensor] = Recorded.apply(record, closure, *tensors)
+    outputs: Sequence[torch.Tensor]
+    if True in needs_grad and torch.is_grad_enabled():
+        # Nothing would notice an edit to another kind of array, so those are copied.
+        tensors = [v if v is None or isinstance(v, torch.Tensor) else place.copy(v) for v in inputs]
+        record = call.record(list(map(place.lend, tensors)), needs_grad, host)
+        if closure is not None:
+            tensors += closure.tensors()
+        outputs = Recorded.apply((record, len(inputs), place, closure), *tensors)
+    else:
+        outputs = list(map(place.take, call.run(list(map(place.lend, inputs)), host)))
+    place.hold_until_done(call)
     return outputs

@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from . import _core, _torch
-from ._arrays import Array
-from ._torch import to_array, to_tensor
+from ._graph import GraphLike
+from ._torch_places import Place, place_of
 from ._torch_replay import Editable, RandomStates, Swapping, leaves_besides
 
-Pullback = Callable[[Array], list[Array | None]]
+Pullback = Callable[[Any], list[Any]]
 
 
 CHANGED = (
@@ -29,11 +30,12 @@ CHANGED = (
 class TorchMessage:
     """The callback of _core.propagate, and the Closure of that call."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], place: Place) -> None:
+        self.function, self.place = function, place
         self.is_recorded = torch.is_grad_enabled()
-        self.autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
-        self.random = RandomStates()
+        kind = place.device.type
+        self.autocast = kind, torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
+        self.random = RandomStates(place.device)
         # By id: the captured tensors, and the leaves that are used where they cannot be swapped, as
         # in compiled code. Those are None until they have been looked for.
         self.captured: dict[int, torch.Tensor] = {}
@@ -54,23 +56,24 @@ class TorchMessage:
         return [self.totals.pop(position, None) for position in range(len(self.tensors()))]
 
     def __call__(
-        self, arrays: Sequence[Array | None], key: int, needs_grad: Sequence[bool] | None
-    ) -> tuple[Array, Pullback | None]:
-        arguments = [to_tensor(array) for array in arrays]
+        self, capsules: Sequence[Any], key: int, needs_grad: Sequence[bool] | None
+    ) -> tuple[Any, Pullback | None]:
+        arguments = list(map(self.place.take, capsules))
         if needs_grad is not None:
             return self.replay(arguments, key, needs_grad)
         if self.is_recorded and self.hidden is None:
             self.find_hidden(arguments)
-        return to_array(self.capture(arguments, key)), None
+        return self.place.lend(self.capture(arguments, key)), None
 
     def evaluate(self, arguments: Sequence[Any], key: int, mode: Swapping) -> torch.Tensor:
-        autocast = torch.autocast("cpu", *self.autocast, cache_enabled=False)
+        autocast = torch.autocast(*self.autocast, cache_enabled=False)
         with self.random.of(key), autocast, mode:
             messages = self.function(*arguments)
         if not isinstance(messages, torch.Tensor):
             found = type(messages).__name__
             raise TypeError(f"propagate: message must return a torch tensor, found {found}")
-        return _torch.as_features("propagate", "the result of message", messages)
+        with autocast:
+            return _torch.as_features("propagate", "the result of message", messages)
 
     def capture(self, arguments: Sequence[Any], key: int) -> torch.Tensor:
         mode = Swapping(torch.Tensor.detach)
@@ -105,7 +108,7 @@ class TorchMessage:
 
     def replay(
         self, arguments: Sequence[Any], key: int, needs_grad: Sequence[bool]
-    ) -> tuple[Array, Pullback]:
+    ) -> tuple[Any, Pullback]:
         leaves = [
             t.requires_grad_() for t, needs in zip(arguments, needs_grad, strict=True) if needs
         ]
@@ -118,33 +121,63 @@ class TorchMessage:
         if leaves_besides(messages, ends):
             raise ValueError(CHANGED.format("other"))
 
-        def pullback(grad: Array) -> list[Array | None]:
+        def pullback(grad: Any) -> list[Any]:
             if not (messages.requires_grad and ends):
                 return []
             # The way to a hidden leaf may lead through the caller's own graph, which must survive.
             grads = torch.autograd.grad(
-                messages, ends, to_tensor(grad), retain_graph=bool(self.hidden), allow_unused=True
+                messages,
+                ends,
+                self.place.take(grad),
+                retain_graph=bool(self.hidden),
+                allow_unused=True,
             )
             for position, term in enumerate(grads[len(leaves) :]):
                 if term is not None:
                     total = self.totals.get(position)
                     self.totals[position] = term.clone() if total is None else total.add_(term)
             of_leaves = iter(grads)
-            return [to_array(next(of_leaves)) if needs else None for needs in needs_grad]
+            return [self.place.lend(next(of_leaves)) if needs else None for needs in needs_grad]
 
-        return to_array(messages), pullback
+        return self.place.lend(messages), pullback
+
+
+def all_edges_at_once(
+    g: GraphLike, function: Callable[..., Any], reduce: str, x_src: Any, x_dst: Any, edge: Any
+) -> torch.Tensor:
+    """For torch.compile, which must see the function, and so cannot have it run for each block."""
+
+    def at(end: str, x: Any) -> Any:
+        if x is None:
+            return None
+        # Exact for the integers that a message is likely to use, such as types and positions.
+        rows = x if x.is_floating_point() else x.double()
+        ends = (rows, None) if end == "src" else (None, rows)
+        return _torch.run("sddmm", [g], [end], ends)[0].to(x.dtype)
+
+    messages = function(at("src", x_src), at("dst", x_dst), edge)
+    values = _torch.as_features("propagate", "the result of message", messages)
+    return _torch.run("spmm", [g], ["edge", reduce, None, None, None], [None, values])[0]
 
 
 def propagate(
-    bind: Callable[[Callable[..., Any]], _core.Call],
+    g: GraphLike,
     function: Callable[..., Any],
     inputs: Sequence[Any],
+    reduce: str,
+    block_edges: int | None,
 ) -> torch.Tensor:
-    message = TorchMessage(function)
+    if torch.compiler.is_compiling():
+        whole: torch.Tensor = checkpoint(
+            all_edges_at_once, g, function, reduce, *inputs, use_reentrant=False
+        )
+        return whole
+    place = place_of(inputs)
+    message = TorchMessage(function, place)
     # Whether anything is captured is known only afterwards, so the call is always recorded.
-    may_capture = torch.empty(0, dtype=torch.float32, device="cpu", requires_grad=True)
+    may_capture = torch.empty(0, dtype=torch.float32, device=place.device, requires_grad=True)
     # A function may refer to its own result, and the collector cannot follow a cycle through C++.
-    call = bind(weakref.proxy(message))
-    (out,) = _torch.run(call, [*inputs, may_capture], is_random=False, closure=message)
+    call = _core.propagate(g._handle, weakref.proxy(message), reduce, block_edges)
+    (out,) = _torch.run_call(call, [*inputs, may_capture], is_random=False, closure=message)
     needed = message.tensors() or any(getattr(value, "requires_grad", False) for value in inputs)
     return out if needed else out.detach()

@@ -7,32 +7,42 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import _core, _torch
+from . import _torch
 
 
 class RandomStates:
     """Repeats the draws made under a key. A function that draws nothing never has its state set."""
 
-    def __init__(self) -> None:
-        self.starts: dict[int, torch.Tensor] = {}
+    def __init__(self, device: torch.device) -> None:
+        self.generators = [torch.default_generator]
+        if device.type == "cuda":
+            self.generators.append(torch.cuda.default_generators[device.index])
+        self.starts: dict[int, list[torch.Tensor]] = {}
+
+    def states(self) -> list[torch.Tensor]:
+        return [generator.get_state() for generator in self.generators]
+
+    def restore(self, states: list[torch.Tensor]) -> None:
+        for generator, state in zip(self.generators, states, strict=True):
+            generator.set_state(state)
 
     @contextmanager
     def of(self, key: int) -> Iterator[None]:
-        now = torch.get_rng_state()
+        now = self.states()
         if key not in self.starts:
             yield
-            if not torch.equal(now, torch.get_rng_state()):
+            if not all(map(torch.equal, now, self.states())):
                 self.starts[key] = now
             return
-        torch.set_rng_state(self.starts[key])
+        self.restore(self.starts[key])
         try:
             yield
         finally:
-            torch.set_rng_state(now)
+            self.restore(now)
 
     def undo(self, key: int) -> None:
         if key in self.starts:
-            torch.set_rng_state(self.starts[key])
+            self.restore(self.starts[key])
 
 
 def suits_our_linear(x: Any, weight: Any, bias: Any = None) -> bool:
@@ -79,7 +89,7 @@ class Swapping(TorchFunctionMode):
             )
         arguments = self.swapped(args)
         if func is torch.nn.functional.linear and not keywords and suits_our_linear(*arguments):
-            return _torch.run(_core.linear(), (*arguments, None)[:3], is_random=False)[0]
+            return _torch.run("linear", [], [], (*arguments, None)[:3])[0]
         result = func(*arguments, **keywords)
         # Asking a tensor for its shape, say, is no use of its values.
         if isinstance(result, (int, torch.Size, torch.dtype, torch.device)):

@@ -211,8 +211,8 @@ def test_attention_dropout_on_numpy_follows_our_seed():
     ("call", "error", "text"),
     [
         (lambda x: nh.spmm(G, x.half()), TypeError, "spmm: x must be float32 or float64"),
-        (lambda x: nh.spmm(G, x.to("meta")), ValueError, "dense tensor on the CPU"),
-        (lambda x: nh.spmm(G, x.to_sparse()), ValueError, "dense tensor on the CPU"),
+        (lambda x: nh.spmm(G, x.to("meta")), ValueError, "a tensor is on meta"),
+        (lambda x: nh.spmm(G, x.to_sparse()), ValueError, "x must be a dense tensor"),
         (lambda x: nh.spmm(G, x, message="sub"), ValueError, "mul, add, src, edge"),
         (lambda x: nh.sddmm(G, x, x), ValueError, "5 destinations"),
         (lambda x: nh.sddmm(G, x, None), ValueError, "x_dst is"),

@@ -1,6 +1,30 @@
 """Drop-in layers and loaders for PyTorch Geometric."""
 
+from ._accelerate import Report, accelerate, report
+from ._attention_layers import GATConv, GATv2Conv, TransformerConv
 from ._loaders import LinkNeighborLoader, NeighborLoader
 from ._sampler import NeighborSampler
+from ._scaled_layers import APPNP, GCN2Conv, GCNConv, LGConv, SGConv
+from ._summing_layers import GINConv, GINEConv, GraphConv, RGCNConv, SAGEConv
 
-__all__ = ["LinkNeighborLoader", "NeighborLoader", "NeighborSampler"]
+__all__ = [
+    "APPNP",
+    "GATConv",
+    "GATv2Conv",
+    "GCN2Conv",
+    "GCNConv",
+    "GINConv",
+    "GINEConv",
+    "GraphConv",
+    "LGConv",
+    "LinkNeighborLoader",
+    "NeighborLoader",
+    "NeighborSampler",
+    "RGCNConv",
+    "Report",
+    "SAGEConv",
+    "SGConv",
+    "TransformerConv",
+    "accelerate",
+    "report",
+]

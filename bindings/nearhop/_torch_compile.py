@@ -1,0 +1,228 @@
+"""Every operator of the engine as one custom op of torch, which torch.compile keeps in its graph.
+
+Only tensors, numbers and strings may cross such an op. So a call is described by a JSON string with
+its numbers set aside, and its record reaches the backward pass through a key.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from . import _core
+from ._graph import Graph, GraphLike
+from ._keys import key_for, value_of
+from ._shapes import SHAPES
+from ._torch_places import place_of
+
+Tensors = list[torch.Tensor]
+
+
+class Encoder:
+    """Numbers stay out of the string, so that they may be symbolic."""
+
+    def __init__(self) -> None:
+        # torch would take an empty list for one of tensors.
+        self.ints: list[int] = [0]
+        self.floats: list[float] = [0.0]
+        self.tensors: Tensors = []
+
+    def encode(self, value: Any) -> str:
+        if value is None:
+            return "null"
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if isinstance(value, str):
+            return '"' + value + '"'
+        if isinstance(value, (tuple, list)):
+            return "[" + ",".join([self.encode(item) for item in value]) + "]"
+        if isinstance(value, (int, torch.SymInt)):
+            return self.set_aside("ints", self.ints, value)
+        if isinstance(value, (float, torch.SymFloat)):
+            return self.set_aside("floats", self.floats, value)
+        return self.set_aside("tensors", self.tensors, torch.as_tensor(value))
+
+    @staticmethod
+    def set_aside(name: str, values: list[Any], value: Any) -> str:
+        values.append(value)
+        return '{"' + name + '":' + str(len(values) - 1) + "}"
+
+
+@dataclass
+class Described:
+    name: str
+    graphs: list[tuple[str, list[int], list[Any]]]
+    options: list[Any]
+    inputs: list[Any]
+    needs_grad: list[bool]
+    seed: torch.Tensor | None
+
+    @staticmethod
+    def decode(text: str, ints: Any, floats: Any, tensors: Any) -> "Described":
+        aside = {"ints": ints, "floats": floats, "tensors": tensors}
+
+        def find(reference: dict[str, int]) -> Any:
+            name, position = reference.popitem()
+            return aside[name][position]
+
+        return Described(*json.loads(text, object_hook=find))
+
+    def call(self) -> _core.Call:
+        handles = [GraphLike.kinds[kind]._restore(*rest) for kind, *rest in self.graphs]
+        call: _core.Call = getattr(_core, self.name)(*handles, *self.options)
+        return call
+
+    def run(self) -> tuple[Tensors, "Record | None"]:
+        place, call = place_of(self.inputs), self.call()
+        host = place.host(None if self.seed is None else int(self.seed))
+        inputs = [t if t is None else t.contiguous() for t in self.inputs]
+        if not any(self.needs_grad):
+            outputs = list(map(place.take, call.run(list(map(place.lend, inputs)), host)))
+            place.hold_until_done(call)
+            return outputs, None
+        tape, results, saved, owners = call.record(
+            list(map(place.lend, inputs)), self.needs_grad, host
+        )
+        place.hold_until_done(call)
+        outputs = list(map(place.take, results))
+        return outputs, Record(tape, list(map(place.take, saved)), owners, inputs + outputs)
+
+
+class Record:
+    """A tape, and what it saved.
+
+    The compiler may reuse the memory of an input or output, and hand over an equal tensor for the
+    backward pass. So of what was saved in one of those, only its place there is kept.
+    """
+
+    def __init__(self, tape: _core.Tape, saved: Tensors, owners: list[int], operands: Any) -> None:
+        self.tape = tape
+        self.saved: list[Any] = list(saved)
+        for i, (view, owner) in enumerate(zip(saved, owners, strict=True)):
+            if owner >= 0 and view.numel() > 0:
+                offset = (view.data_ptr() - operands[owner].data_ptr()) // view.element_size()
+                self.saved[i] = owner, view.shape, view.stride(), offset
+
+    def saved_in(self, operands: Tensors) -> Tensors:
+        def view(owner: int, shape: Any, strides: Any, offset: int) -> torch.Tensor:
+            return operands[owner].contiguous().view(-1)[offset:].as_strided(shape, strides)
+
+        return [view(*entry) if isinstance(entry, tuple) else entry for entry in self.saved]
+
+
+@torch.library.custom_op("nearhop::forward", mutates_args=())
+def forward(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tensors:
+    """The results, and last the key of their record."""
+    outputs, record = Described.decode(text, ints, floats, tensors).run()
+    return [*outputs, torch.from_numpy(key_for(record))]
+
+
+@forward.register_fake
+def _(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tensors:
+    call = Described.decode(text, ints, floats, tensors)
+    shapes = SHAPES[call.name](
+        *[sizes for _, sizes, _ in call.graphs],
+        *call.options,
+        *[t if t is None else tuple(t.shape) for t in call.inputs],
+    )
+    like = next(t for t in call.inputs if t is not None)
+    unknown = torch.library.get_ctx().new_dynamic_size
+    outputs = [like.new_empty([unknown() if n is None else n for n in shape]) for shape in shapes]
+    return [*outputs, torch.empty(1, dtype=torch.int64, device="cpu")]
+
+
+@torch.library.custom_op("nearhop::backward", mutates_args=())
+def backward(
+    text: str,
+    ints: list[int],
+    floats: list[float],
+    tensors: Tensors,
+    outputs: Tensors,
+    grads: Tensors,
+) -> Tensors:
+    """The gradients of those inputs that need one."""
+    call = Described.decode(text, ints, floats, tensors)
+    *results, key = outputs
+    record = value_of(key)
+    if record is None:  # a saved-tensor hook kept only a copy of the key
+        results, record = call.run()
+    place = place_of(call.inputs)
+    saved = record.saved_in(call.inputs + results)
+    found = record.tape.backward(
+        list(map(place.lend, saved)), list(map(place.lend, grads)), place.host()
+    )
+    place.hold_until_done(record.tape)
+    return [
+        t.new_zeros(t.shape) if grad is None else place.take(grad)
+        for t, needs, grad in zip(call.inputs, call.needs_grad, found, strict=True)
+        if needs
+    ]
+
+
+@backward.register_fake
+def _(text: str, ints: Any, floats: Any, tensors: Any, outputs: Any, grads: Any) -> Tensors:
+    call = Described.decode(text, ints, floats, tensors)
+    pairs = zip(call.inputs, call.needs_grad, strict=True)
+    return [t.new_empty(t.shape) for t, needs in pairs if needs]
+
+
+def save(ctx: Any, inputs: Any, output: Tensors) -> None:
+    *ctx.description, tensors = inputs
+    ctx.num_tensors = len(tensors)
+    ctx.save_for_backward(*tensors, *output)
+
+
+def differentiate(ctx: Any, grads: Tensors) -> tuple[Any, ...]:
+    count, saved = ctx.num_tensors, list(ctx.saved_tensors)
+    found = iter(backward(*ctx.description, saved[:count], saved[count:], grads[:-1]))
+    call = Described.decode(*ctx.description, range(count))  # type: ignore[call-arg]
+    needing = {i for i, needs in zip(call.inputs, call.needs_grad, strict=True) if needs}
+    return None, None, None, [next(found) if i in needing else None for i in range(count)]
+
+
+forward.register_autograd(differentiate, setup_context=save)
+
+
+def run(
+    name: str,
+    graphs: Sequence[GraphLike],
+    options: Sequence[Any],
+    inputs: Sequence[Any],
+    seed: torch.Tensor | None,
+) -> Tensors:
+    needs_grad = [
+        isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
+        for value in inputs
+    ]
+    parts = [(g._kind, g._sizes, g._parts()) for g in graphs]
+    encoder = Encoder()
+    text = encoder.encode((name, parts, options, inputs, needs_grad, seed))
+    outputs: Tensors = forward(text, encoder.ints, encoder.floats, encoder.tensors)
+    return outputs[:-1]
+
+
+@torch.library.custom_op("nearhop::replace_self_loops", mutates_args=())
+def key_of_looped(key: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(key_for(value_of(key).replace_self_loops()))
+
+
+key_of_looped.register_fake(torch.empty_like)
+
+
+class KeyedGraph(Graph):
+    """A graph that is made inside a compiled function, where there is only its key."""
+
+    __slots__ = ()
+
+    def __init__(self, key: Any, sizes: tuple[int, int, int]) -> None:
+        self._key, self._sizes = key, sizes
+
+    @property
+    def _handle(self) -> Any:  # type: ignore[override]
+        return value_of(self._key)
+
+
+def with_loops_replaced(g: Graph, num_edges: int) -> Graph:
+    return KeyedGraph(key_of_looped(torch.as_tensor(g._key)), (g.num_src, g.num_dst, num_edges))

@@ -1,0 +1,119 @@
+"""How tensors cross between torch and the engine on each device, and what a call borrows."""
+
+from collections import deque
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _core
+from ._foreign import lend
+
+_core.find_openmp(torch._C.__file__)
+
+# The protocol's methods add microseconds of checks in Python to each of these.
+to_dlpack, from_dlpack = torch._C._to_dlpack, torch._C._from_dlpack
+
+
+class Place:
+    """The CPU: torch's threads, and the engine's memory."""
+
+    device = torch.device("cpu")
+
+    def host(self, seed: int | None = None) -> Any:
+        return seed, torch.get_num_threads(), None
+
+    def lend(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return to_dlpack(value.resolve_neg() if value.is_neg() else value)
+        return value if value is None or isinstance(value, np.ndarray) else lend(value)
+
+    def take(self, capsule: Any) -> Any:
+        return None if capsule is None else from_dlpack(capsule)
+
+    def copy(self, array: Any) -> torch.Tensor:
+        """Of an array that is not torch's."""
+        if isinstance(array, np.ndarray):
+            return torch.from_numpy(array.copy()).to(self.device)
+        return torch.from_dlpack(array).to(self.device, copy=True)
+
+    def hold_until_done(self, value: object) -> None:
+        """Keeps memory of the engine's own, such as a graph's, until queued work has finished."""
+
+
+class TorchMemory(Place):
+    """Takes memory from torch, and gives results that torch knows for its own."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.blocks: dict[int, torch.UntypedStorage] = {}
+        self.allocator = _core.Allocator(self.allocate, self.blocks.pop)
+
+    def allocate(self, size: int) -> int:
+        block = torch.UntypedStorage(size, device=self.device)
+        address: int = block.data_ptr()
+        self.blocks[address] = block
+        return address
+
+    def lend(self, value: Any) -> Any:
+        if value is None:
+            return None
+        tensor = value if isinstance(value, torch.Tensor) else self.copy(value)
+        has_whole_rows = tensor.ndim > 1 and tensor[:1].is_contiguous()
+        if not (has_whole_rows and tensor.stride(0) >= tensor[:1].numel()):
+            tensor = tensor.contiguous()
+        return super().lend(tensor)
+
+    def take(self, capsule: Any) -> Any:
+        tensor = super().take(capsule)
+        block = None if tensor is None else self.blocks.get(tensor.data_ptr())
+        if block is None:
+            return tensor
+        return tensor.new_empty(0).set_(block, 0, tensor.shape, tensor.stride())
+
+
+class Gpu(TorchMemory):
+    """Works on torch's current stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self.in_flight: deque[tuple[Any, object]] = deque()
+
+    def host(self, seed: int | None = None) -> Any:
+        stream = torch.cuda.current_stream(self.device).cuda_stream
+        return seed, 0, _core.Context(engine_device(self.device), stream, self.allocator)
+
+    def hold_until_done(self, value: object) -> None:
+        # The engine frees in the order of the default stream, which other streams do not follow.
+        stream = torch.cuda.current_stream(self.device)
+        if stream != torch.cuda.default_stream(self.device):
+            self.in_flight.append((stream.record_event(), value))
+        while self.in_flight and self.in_flight[0][0].query():
+            self.in_flight.popleft()
+
+
+CPU = Place()
+
+
+def engine_device(device: torch.device) -> str:
+    """torch calls AMD's GPUs "cuda" too."""
+    if device.type == "cuda":
+        return f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"
+    return device.type
+
+
+@cache
+def place_on(device: torch.device) -> Place:
+    if engine_device(device) not in _core.devices():
+        found = ", ".join(_core.devices())
+        raise ValueError(f"a tensor is on {device}, and this build of nearhop can use {found}")
+    return Gpu(device)
+
+
+def place_of(values: Any) -> Place:
+    """That of the first tensor that is not on the CPU. The engine refuses a mixture."""
+    for value in values:
+        if isinstance(value, torch.Tensor) and not value.is_cpu:
+            return place_on(value.device)
+    return CPU

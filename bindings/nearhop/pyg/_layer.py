@@ -1,0 +1,97 @@
+"""What our subclasses of PyG's layers have in common."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+
+from ._paths import NOT_CALLED, NotAccelerated, note_path, reducer_of, require_unobserved
+
+STEPS = frozenset({"message", "aggregate", "update", "message_and_aggregate", "edge_update"})
+DRIVERS = frozenset({"propagate", "edge_updater"})
+
+# Each of PyG's classes, and ours that takes its place.
+REPLACEMENTS: dict[type, type["Accelerated"]] = {}
+
+
+class Accelerated(torch.nn.Module):
+    """Runs the engine's layer of the same name on this module's parameters, where it can.
+
+    After a call, ``fallback_reason`` is None if it did, and otherwise says why PyG's code ran.
+    """
+
+    fallback_reason: str | None = NOT_CALLED
+
+    _pyg_class: ClassVar[type]
+    _changes_a_step: ClassVar[bool] = False
+    _takes_any_reducer: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        parent = cls.__bases__[-1]
+        if cls.__module__.startswith("nearhop.") and not issubclass(parent, Accelerated):
+            cls._pyg_class = parent
+            cls.__doc__ = (
+                f"{cls.__doc__}\n\nSee ``torch_geometric.nn.{parent.__name__}`` for its arguments."
+            )
+            REPLACEMENTS[parent] = cls
+        elif hasattr(cls, "_pyg_class"):
+            cls._changes_a_step = (
+                cls._changes_a_step
+                or any(getattr(cls, name) is not getattr(cls._pyg_class, name) for name in STEPS)
+                or not DRIVERS.isdisjoint(vars(cls))
+            )
+
+    def _either(self, pyg_forward: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            result = self._native(self._reducer(), *arguments)
+        except NotAccelerated as refusal:
+            note_path(self, refusal.args[0])
+        else:
+            note_path(self, None)
+            return result
+        return pyg_forward(*arguments)
+
+    def _native(self, reducer: str, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+    def _reducer(self) -> str:
+        """Also makes the checks that do not depend on the arguments."""
+        require_unobserved(self)
+        if self._changes_a_step or self._has_own_step():
+            raise NotAccelerated("a step of its message passing has been replaced")
+        if self.node_dim != -2 and self.node_dim != 0:
+            raise NotAccelerated("its node_dim is not the first of two axes")
+        reducer = reducer_of(self)
+        if reducer != "sum" and not self._takes_any_reducer:
+            raise NotAccelerated("its aggr is not a sum")
+        return reducer
+
+    def _has_own_step(self) -> bool:
+        own = self.__dict__
+        if "message" in own or "aggregate" in own or "update" in own or "edge_update" in own:
+            return True
+        if "message_and_aggregate" in own or "edge_updater" in own:
+            return True
+        # Explaining a layer leaves PyG's own propagate() on it.
+        return "propagate" in own and not self.propagate.__module__.startswith("torch_geometric")
+
+    def _as_pyg(self) -> Any:
+        """A layer of PyG's class that shares all of this one's state."""
+        layer: Any = object.__new__(self._pyg_class)
+        layer.__dict__.update(self.__dict__)
+        layer.__dict__.pop("fallback_reason", None)
+        return layer
+
+    def _set_jittable_templates(self, *arguments: Any, **keywords: Any) -> None:
+        # PyG generates propagate() from a class's name and source, which must be those of its own.
+        if type(self) is not REPLACEMENTS[self._pyg_class]:
+            super()._set_jittable_templates(*arguments, **keywords)  # type: ignore[misc]
+            return
+        self.inspector = copy.copy(self.inspector)
+        self.inspector._cls = self._pyg_class
+        self._as_pyg()._set_jittable_templates(*arguments, **keywords)
+
+    def __prepare_scriptable__(self) -> Any:
+        return self._as_pyg() if type(self) is REPLACEMENTS[self._pyg_class] else self

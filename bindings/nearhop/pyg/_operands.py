@@ -1,0 +1,190 @@
+"""Reads the arguments and parameters of a PyG layer, or says why they need PyG's own path."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.compiler import is_compiling
+from torch.nn import Parameter
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import Linear
+
+from .. import _core, _torch
+from .._torch_places import engine_device
+from ._edges import Edges, SparseEdges
+from ._paths import NotAccelerated, has_hook
+
+Tensor = torch.Tensor
+PLAIN = (Tensor, Parameter)
+INDEX_TYPES = (torch.int64, torch.int32)
+SPARSE = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
+
+
+@torch.compiler.assume_constant_result
+def can_use(device: torch.device) -> bool:
+    return engine_device(device) in _core.devices()
+
+
+def is_dense(value: Any) -> bool:
+    plain = type(value) in PLAIN or (is_compiling() and isinstance(value, Tensor))
+    return plain and value.layout == torch.strided
+
+
+def matrix(x: Any) -> Tensor:
+    if not is_dense(x) or x.ndim != 2:
+        raise NotAccelerated("x is not a plain, dense matrix")
+    if x.dtype not in _torch.FLOATS:
+        x = _torch.widened(x)
+        if x.dtype not in _torch.FLOATS:
+            raise NotAccelerated("x is not float32 or float64")
+    if not x.is_cpu and not can_use(x.device):
+        raise NotAccelerated("this build of nearhop cannot use the device of x")
+    return x  # type: ignore[no-any-return]
+
+
+def pair(x: Any) -> tuple[Tensor, Tensor | None]:
+    """The two are one object if they were given so."""
+    if not isinstance(x, (tuple, list)):
+        x = matrix(x)
+        return x, x
+    first = matrix(x[0])
+    if x[1] is x[0]:
+        return first, first
+    return first, None if x[1] is None else matrix(x[1])
+
+
+def is_flipped(layer: Any) -> bool:
+    return bool(layer.flow == "target_to_source")
+
+
+def edges_of(
+    layer: Any, edge_index: Any, first: Tensor, second: Tensor | None, size: Any = None
+) -> Edges:
+    """`first` and `second` have a row for each node that the two rows of `edge_index` name.
+
+    A reversed flow swaps the rows but, in PyG's generated code, not the features. So it works only
+    if the two have equally many rows.
+    """
+    if isinstance(edge_index, EdgeIndex):
+        if size is not None and tuple(size) != edge_index.sparse_size():
+            raise NotAccelerated("size disagrees with that of the EdgeIndex")
+        size, edge_index = edge_index.sparse_size(), edge_index.as_tensor()
+    if not is_dense(edge_index):
+        return sparse_edges_of(layer, edge_index, first)
+    if edge_index.ndim != 2 or edge_index.shape[0] != 2 or edge_index.dtype not in INDEX_TYPES:
+        raise NotAccelerated("edge_index is not two rows of int32 or int64")
+    require_together(edge_index, first)
+    rows, columns = first.shape[0], None if second is None else second.shape[0]
+    if size is not None:
+        columns = size[1] if columns is None else columns
+        if (size[0] is not None and size[0] != rows) or (
+            size[1] is not None and size[1] != columns
+        ):
+            raise NotAccelerated("size disagrees with x")
+    if columns is None:
+        columns = rows
+    return (
+        Edges(edge_index, columns, rows, True)
+        if is_flipped(layer)
+        else Edges(edge_index, rows, columns)
+    )
+
+
+def sparse_edges_of(layer: Any, adj_t: Any, x_src: Tensor) -> Edges:
+    if type(adj_t) not in PLAIN or adj_t.layout not in SPARSE:
+        raise NotAccelerated("edge_index is neither a plain tensor nor torch's COO, CSR or CSC")
+    if adj_t.ndim != 2 or adj_t.dense_dim() != 0 or is_flipped(layer):
+        raise NotAccelerated(
+            "the sparse adjacency has several values for each edge, or a reversed flow"
+        )
+    if adj_t.is_sparse and not adj_t.is_coalesced():
+        raise NotAccelerated("the sparse adjacency is not coalesced")
+    require_together(adj_t, x_src)
+    return SparseEdges(adj_t)
+
+
+def dst_side(edges: Edges, x_src: Tensor, x_dst: Tensor | None) -> tuple[Tensor | None, bool]:
+    """x_dst as the engine's layers take it, and whether the call is bipartite."""
+    if x_dst is x_src and edges._sizes[0] == edges._sizes[1]:
+        return None, False
+    return x_dst, True
+
+
+def require_together(a: Tensor, b: Tensor) -> None:
+    if not (a.is_cpu and b.is_cpu) and a.device != b.device:
+        raise NotAccelerated("its tensors are on different devices")
+
+
+def is_sparse(edges: Edges) -> bool:
+    return type(edges) is SparseEdges
+
+
+def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
+    """Constant weights go into `edges`, where what is derived from them is remembered, and learned
+    ones are returned. A sparse matrix has its own."""
+    weight = edges.index.values() if is_sparse(edges) else edge_weight
+    if weight is None:
+        return None
+    if not is_dense(weight) or weight.numel() != edges._sizes[2]:
+        raise NotAccelerated("edge_weight is not one number for each edge")
+    require_together(weight, x)
+    if weight.dtype != x.dtype:
+        if torch.promote_types(weight.dtype, x.dtype) != x.dtype:
+            raise NotAccelerated("edge_weight is of a wider type than x")
+        weight = weight.to(x.dtype)
+    if weight.ndim != 1:
+        weight = weight.reshape(-1)
+    if weight.requires_grad and torch.is_grad_enabled():
+        return weight  # type: ignore[no-any-return]
+    edges.values = weight
+    return None
+
+
+def edge_rows(edge_attr: Any) -> Tensor:
+    if not is_dense(edge_attr) or edge_attr.ndim not in (1, 2):
+        raise NotAccelerated("edge_attr is not a plain, dense vector or matrix")
+    return _torch.widened(edge_attr)
+
+
+def linear(module: Any) -> tuple[Tensor | None, Tensor | None]:
+    """The weight and bias of a child that we would not call."""
+    if module is None:
+        return None, None
+    if type(module) is not Linear and type(module) is not torch.nn.Linear:
+        raise NotAccelerated("one of its linear layers has been replaced or parametrized")
+    if has_hook(module):
+        is_lazy = torch.nn.parameter.is_lazy(module.weight)
+        raise NotAccelerated(
+            "this call sets its sizes" if is_lazy else "one of its linear layers has a hook"
+        )
+    found = module._parameters
+    return (
+        (found["weight"], found["bias"])
+        if "weight" in found and "bias" in found
+        else (module.weight, module.bias)
+    )
+
+
+def unbiased(module: Any) -> Tensor | None:
+    weight, bias = linear(module)
+    if bias is not None:
+        raise NotAccelerated("one of its linear layers has been given a bias")
+    return weight
+
+
+def run_layer(
+    name: str, edges: Edges, options: Sequence[Any], inputs: Sequence[Any], is_random: bool = False
+) -> Sequence[Tensor]:
+    """The inputs are x, x_dst, the values per edge, and the parameters; see bindings/layers.cpp."""
+    x, x_dst = inputs[0], inputs[1]
+    dtype, is_cpu = x.dtype, x.is_cpu
+    for value in inputs:
+        if value is None or value is x:
+            continue
+        if value.dtype != dtype or not (type(value) in PLAIN or is_compiling()):
+            raise NotAccelerated("its arguments and parameters are not plain tensors of one type")
+        if not (is_cpu and value.is_cpu):
+            require_together(value, x)
+    if x.shape[0] != edges._sizes[0] or (x_dst is not None and x_dst.shape[0] != edges._sizes[1]):
+        raise NotAccelerated("x does not have a row for each node")
+    return _torch.run(name, (edges,), options, inputs, is_random)

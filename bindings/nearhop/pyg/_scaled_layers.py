@@ -1,0 +1,186 @@
+"""The layers that scale edges by degree, as GCN does."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric import nn
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from ._edges import Edges
+from ._layer import Accelerated
+from ._operands import edges_of, is_sparse, linear, matrix, run_layer, unbiased, with_weights
+from ._paths import NotAccelerated
+
+
+def with_shared_loops(edges: Edges, weight: Tensor) -> Tensor:
+    """The same weights. Of a node's loops only the last is used, but PyG gives its gradient to all."""
+    node, other = edges.index.unbind()
+    is_loop = node == other
+    if not torch.compiler.is_compiling() and int(is_loop.count_nonzero()) < 2:
+        return weight
+    totals = weight.new_zeros(edges._sizes[0]).index_add(0, node, weight.where(is_loop, 0))
+    return (weight.detach() + (totals - totals.detach())[node]).where(is_loop, weight)
+
+
+def scaled_edges(
+    layer: Any,
+    x: Tensor,
+    edge_index: Any,
+    edge_weight: Any,
+    normalize: bool,
+    add_loops: bool,
+    improved: bool = False,
+    has_cache: bool = False,
+) -> tuple[Edges, Tensor | None, bool, bool]:
+    """The edges, any learned weights, and whether the engine is still to normalise and add loops."""
+
+    def scaled_by_pyg() -> Any:
+        return gcn_norm(
+            edge_index, edge_weight, x.shape[0], improved, add_loops, layer.flow, x.dtype
+        )
+
+    if normalize and has_cache and isinstance(edge_index, Tensor):
+        if layer.cached and layer._cached_edge_index is None:
+            layer._cached_edge_index = scaled_by_pyg()
+        if layer._cached_edge_index is not None:
+            edge_index, edge_weight = layer._cached_edge_index
+            normalize = False
+
+    edges = edges_of(layer, edge_index, x, x)
+    learned = with_weights(edges, edge_weight, x)
+    if not (normalize and add_loops):
+        return edges, learned, normalize, False
+    if not is_sparse(edges):
+        return edges, learned if learned is None else with_shared_loops(edges, learned), True, True
+    # For a sparse matrix PyG adds a loop even to a node that has one.
+    if learned is not None:
+        return scaled_edges(layer, x, *scaled_by_pyg(), normalize=False, add_loops=False)
+    edges.more_loops = 2.0 if improved else 1.0
+    return edges, None, True, False
+
+
+def hops_of(layer: Any) -> int:
+    if not 1 <= layer.K <= 10_000:
+        raise NotAccelerated("K is not from 1 to 10,000")
+    return int(layer.K)
+
+
+def alpha_of(layer: Any) -> float:
+    if isinstance(layer.alpha, Tensor) or not 0 <= layer.alpha <= 1:
+        raise NotAccelerated("alpha is not a number from 0 to 1")
+    return float(layer.alpha)
+
+
+class GCNConv(Accelerated, nn.GCNConv):  # type: ignore[misc]
+    """The graph convolution of Kipf and Welling."""
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Any:
+        return self._either(super().forward, x, edge_index, edge_weight)
+
+    def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        x, weight, improved = matrix(x), unbiased(self._modules["lin"]), bool(self.improved)
+        edges, learned, *scaling = scaled_edges(
+            self,
+            x,
+            edge_index,
+            edge_weight,
+            bool(self.normalize),
+            bool(self.add_self_loops),
+            improved,
+            True,
+        )
+        return run_layer(
+            "gcn_conv", edges, (*scaling, improved), (x, None, learned, weight, self.bias)
+        )[0]
+
+
+class SGConv(Accelerated, nn.SGConv):  # type: ignore[misc]
+    """The simplified graph convolution of Wu and others."""
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Any:
+        return self._either(super().forward, x, edge_index, edge_weight)
+
+    def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Any:
+        if self._cached_x is not None:  # type: ignore[has-type]
+            return self.lin(self._cached_x.detach())  # type: ignore[has-type]
+        x, hops = matrix(x), hops_of(self)
+        parameters = () if self.cached else linear(self._modules["lin"])
+        edges, learned, normalize, add_loops = scaled_edges(
+            self, x, edge_index, edge_weight, True, bool(self.add_self_loops)
+        )
+        if normalize and not self.cached:
+            return run_layer("sg_conv", edges, (hops, add_loops), (x, None, learned, *parameters))[
+                0
+            ]
+        # Without restarts, APPNP is the hops alone.
+        (smoothed,) = run_layer(
+            "appnp", edges, (normalize, add_loops, hops, 0.0, 0.0), (x, None, learned)
+        )
+        if self.cached:
+            self._cached_x = smoothed
+        return self.lin(smoothed)
+
+
+class APPNP(Accelerated, nn.APPNP):  # type: ignore[misc]
+    """The propagation by personalised PageRank of Gasteiger and others."""
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Any:
+        return self._either(super().forward, x, edge_index, edge_weight)
+
+    def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        x, steps = matrix(x), (hops_of(self), alpha_of(self))
+        dropout = float(self.dropout) if self.training else 0.0
+        edges, learned, *scaling = scaled_edges(
+            self,
+            x,
+            edge_index,
+            edge_weight,
+            bool(self.normalize),
+            bool(self.add_self_loops),
+            has_cache=True,
+        )
+        return run_layer(
+            "appnp", edges, (*scaling, *steps, dropout), (x, None, learned), dropout > 0
+        )[0]
+
+
+class GCN2Conv(Accelerated, nn.GCN2Conv):  # type: ignore[misc]
+    """The layer of Chen and others' deep GCN, with initial residuals and identity mapping."""
+
+    def forward(
+        self, x: Tensor, x_0: Tensor, edge_index: Any, edge_weight: Tensor | None = None
+    ) -> Any:
+        return self._either(super().forward, x, x_0, edge_index, edge_weight)
+
+    def _native(self, _: str, x: Any, x_0: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        x, x_0, alpha = matrix(x), matrix(x_0), alpha_of(self)
+        if isinstance(self.beta, Tensor) or not 0 <= self.beta <= 100:
+            raise NotAccelerated("beta is not a number from 0 to 100")
+        edges, learned, *scaling = scaled_edges(
+            self,
+            x,
+            edge_index,
+            edge_weight,
+            bool(self.normalize),
+            bool(self.add_self_loops),
+            has_cache=True,
+        )
+        if x_0.shape[0] > edges._sizes[1]:
+            x_0 = x_0[: edges._sizes[1]]
+        inputs = x, x_0, learned, self.weight1, self.weight2
+        return run_layer("gcn2_conv", edges, (*scaling, alpha, float(self.beta)), inputs)[0]
+
+
+class LGConv(Accelerated, nn.LGConv):  # type: ignore[misc]
+    """The layer of He and others' LightGCN."""
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Any:
+        return self._either(super().forward, x, edge_index, edge_weight)
+
+    def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        x = matrix(x)
+        edges, learned, normalize, _loops = scaled_edges(
+            self, x, edge_index, edge_weight, bool(self.normalize), False
+        )
+        return run_layer("lg_conv", edges, (normalize,), (x, None, learned))[0]

@@ -1,0 +1,137 @@
+"""The layers that reduce their neighbours' features, and add a term for the node's own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric import nn
+
+from ._layer import Accelerated
+from ._operands import (
+    INDEX_TYPES,
+    dst_side,
+    edge_rows,
+    edges_of,
+    is_dense,
+    is_sparse,
+    linear,
+    matrix,
+    pair,
+    require_together,
+    run_layer,
+    unbiased,
+    with_weights,
+)
+from ._paths import NotAccelerated
+
+
+class SAGEConv(Accelerated, nn.SAGEConv):  # type: ignore[misc]
+    """The GraphSAGE layer of Hamilton, Ying and Leskovec."""
+
+    _takes_any_reducer = True
+
+    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
+        return self._either(super().forward, x, edge_index, size)
+
+    def _native(self, reducer: str, x: Any, edge_index: Any, size: Any) -> Tensor:
+        x_src, second = pair(x)
+        children = self._modules
+        parameters = (
+            *linear(children["lin_l"]),
+            unbiased(children["lin_r"] if self.root_weight else None),
+        )
+        edges = edges_of(self, edge_index, x_src, second, size)
+        # PyG's SAGEConv uses the values of a sparse matrix, which makes it a GraphConv.
+        name = "graph_conv" if is_sparse(edges) else "sage_conv"
+        learned = with_weights(edges, None, x_src)
+        if self.project:
+            linear(children["lin"])  # a hook must not run again if PyG's path is taken after all
+            x_src = matrix(self.lin(x_src).relu())
+        x_dst, differ = dst_side(edges, x_src, second)
+        inputs = x_src, x_dst if self.root_weight else None, learned, *parameters
+        (out,) = run_layer(name, edges, (differ, reducer), inputs)
+        return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
+
+
+class GraphConv(Accelerated, nn.GraphConv):  # type: ignore[misc]
+    """The layer of Morris and others."""
+
+    _takes_any_reducer = True
+
+    def forward(
+        self, x: Any, edge_index: Any, edge_weight: Tensor | None = None, size: Any = None
+    ) -> Any:
+        return self._either(super().forward, x, edge_index, edge_weight, size)
+
+    def _native(self, reducer: str, x: Any, edge_index: Any, edge_weight: Any, size: Any) -> Tensor:
+        x_src, second = pair(x)
+        parameters = *linear(self._modules["lin_rel"]), unbiased(self._modules["lin_root"])
+        edges = edges_of(self, edge_index, x_src, second, size)
+        x_dst, differ = dst_side(edges, x_src, second)
+        inputs = x_src, x_dst, with_weights(edges, edge_weight, x_src), *parameters
+        return run_layer("graph_conv", edges, (differ, reducer), inputs)[0]
+
+
+def require_one_width(x_src: Tensor, other: Tensor | None) -> None:
+    if other is not None and (other.ndim != 2 or other.shape[1] != x_src.shape[1]):
+        raise NotAccelerated("the terms of its sum have different widths")
+
+
+class GINConv(Accelerated, nn.GINConv):  # type: ignore[misc]
+    """The graph isomorphism layer of Xu and others. Its ``nn`` runs in torch."""
+
+    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
+        return self._either(super().forward, x, edge_index, size)
+
+    def _native(self, _: str, x: Any, edge_index: Any, size: Any) -> Any:
+        x_src, second = pair(x)
+        edges = edges_of(self, edge_index, x_src, second, size)
+        x_dst, differ = dst_side(edges, x_src, second)
+        require_one_width(x_src, x_dst)
+        inputs = x_src, x_dst, with_weights(edges, None, x_src), self.eps
+        return self.nn(run_layer("gin_sum", edges, (differ, False), inputs)[0])
+
+
+class GINEConv(Accelerated, nn.GINEConv):  # type: ignore[misc]
+    """The graph isomorphism layer with edge features, of Hu and others. Its ``nn`` runs in torch."""
+
+    def forward(
+        self, x: Any, edge_index: Any, edge_attr: Tensor | None = None, size: Any = None
+    ) -> Any:
+        return self._either(super().forward, x, edge_index, edge_attr, size)
+
+    def _native(self, _: str, x: Any, edge_index: Any, edge_attr: Any, size: Any) -> Any:
+        x_src, second = pair(x)
+        edges = edges_of(self, edge_index, x_src, second, size)
+        x_dst, differ = dst_side(edges, x_src, second)
+        rows, lin = edge_rows(edge_attr), self.lin
+        if lin is not None:
+            linear(lin)  # a hook must not run again if PyG's path is taken after all
+            rows = edge_rows(lin(rows))
+        require_one_width(x_src, x_dst)
+        require_one_width(x_src, rows)
+        return self.nn(
+            run_layer("gin_sum", edges, (differ, True), (x_src, x_dst, rows, self.eps))[0]
+        )
+
+
+class RGCNConv(Accelerated, nn.RGCNConv):  # type: ignore[misc]
+    """The relational layer of Schlichtkrull and others."""
+
+    _takes_any_reducer = True
+
+    def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Any:
+        return self._either(super().forward, x, edge_index, edge_type)
+
+    def _native(self, reducer: str, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
+        if self.num_blocks is not None:
+            raise NotAccelerated("its weights are block-diagonal")
+        x_src, second = pair(x)
+        edges = edges_of(self, edge_index, x_src, matrix(second))
+        if is_sparse(edges) or not is_dense(edge_type) or edge_type.dtype not in INDEX_TYPES:
+            raise NotAccelerated("it needs a plain edge_index, and an edge_type of int32 or int64")
+        require_together(edge_type, x_src)
+        edges.values, edges.num_relations = edge_type, int(self.num_relations)
+        x_dst, differ = dst_side(edges, x_src, second)
+        inputs = x_src, x_dst, None, self.weight, self.comp, self.root, self.bias
+        return run_layer("rgcn_conv", edges, (differ, reducer), inputs)[0]
