@@ -21,6 +21,7 @@ import sampling_benchmark
 import serving_benchmark
 import spgemm_benchmark
 import spmm_benchmark
+import walks_benchmark
 from processes import started_workers
 from spmm_contenders import KINDS
 from suite import GRAPHS, WIDTHS, Suite, data_folder
@@ -36,6 +37,7 @@ TABLES = (
     "propagate",
     "epoch",
     "sampling",
+    "walks",
     "minibatch",
     "pyg-loaders",
     "serving",
@@ -112,6 +114,8 @@ def main() -> None:
             propagate_benchmark.run(suite, arguments.torch, threads)
         if "sampling" in arguments.tables:
             sampling_benchmark.run(suite, pythons, graphs, threads)
+        if "walks" in arguments.tables and arguments.dgl:
+            walks_benchmark.run(suite, arguments.dgl, graphs, threads)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         if "pyg-loaders" in arguments.tables and arguments.torch:

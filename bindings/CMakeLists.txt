@@ -14,6 +14,7 @@ pybind11_add_module(_core NO_EXTRAS
   propagate.cpp
   sampling.cpp
   spgemm.cpp
+  walks.cpp
 )
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands dlpack::dlpack ${CMAKE_DL_LIBS})

@@ -19,6 +19,7 @@
 #include "propagate.h"
 #include "sampling.h"
 #include "spgemm.h"
+#include "walks.h"
 
 namespace nearhop::python {
 namespace {
@@ -62,6 +63,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_propagate(module);
   nh::python::bind_sampling(module);
   nh::python::bind_spgemm(module);
+  nh::python::bind_walks(module);
   module.def("manual_seed", &nh::manual_seed);
   module.def("devices", &nh::python::device_names);
   module.def("num_threads", &nh::num_threads);

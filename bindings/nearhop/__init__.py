@@ -26,6 +26,7 @@ from ._models import Model, load_model
 from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
 from ._sampling import Block, sample_neighbors
 from ._spgemm import exact_hops, metapath, ppr_diffusion, spgemm, spgemm_values, within_hops
+from ._walks import random_walks
 
 __all__ = [
     "Block",
@@ -46,6 +47,7 @@ __all__ = [
     "num_threads",
     "ppr_diffusion",
     "propagate",
+    "random_walks",
     "relation_matmul",
     "release_cached_memory",
     "sample_neighbors",

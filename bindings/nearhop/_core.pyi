@@ -140,6 +140,9 @@ class SubgraphSampler:
         list[tuple[Array, Array | None, list[int]]], list[tuple[Array, Array, list[int]]]
     ]: ...
 
+def random_walks(
+    graph: Graph, starts: Array, length: int, seed: int, weighted: bool, p: float, q: float, /
+) -> Array: ...
 def sample_neighbors(
     graph: Graph,
     seeds: Array,

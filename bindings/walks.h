@@ -1,0 +1,10 @@
+// Random walks.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace nearhop::python {
+
+void bind_walks(pybind11::module_& module);
+
+}  // namespace nearhop::python
