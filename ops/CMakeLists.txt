@@ -21,6 +21,7 @@ nearhop_add_library(ops
     rows/combine_cpu.cpp rows/dots_cpu.cpp
     sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
     simd/simd.cpp
+    skipgram/cpu.cpp
     softmax/cpu.cpp softmax/rows_cpu.cpp softmax/softmax.cpp
     spgemm/assembler.cpp spgemm/budget.cpp spgemm/cpu.cpp spgemm/numbering.cpp
     spgemm/pruning.cpp
