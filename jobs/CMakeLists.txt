@@ -4,4 +4,7 @@ nearhop_add_library(jobs
     pair_file.cpp pair_objective.cpp passes.cpp predict.cpp recipe.cpp recommendation_task.cpp
     scores.cpp setting_table.cpp settings.cpp setup.cpp situation.cpp supervision.cpp table.cpp
     train.cpp triple_task.cpp
+    embed/node2vec.cpp embed/skipgram.cpp
+    evaluate/confusion.cpp evaluate/labels.cpp evaluate/links.cpp evaluate/logistic.cpp
+    evaluate/map.cpp evaluate/vectors.cpp
   PUBLIC nearhop::datasets nearhop::models)
