@@ -10,7 +10,6 @@ nearhop_add_library(graph
     sampling/reached.cpp sampling/replacement.cpp sampling/subgraph.cpp
     one_hot.cpp relations.cpp
     ids.cpp pairing.cpp pairs/merge.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
-    ids.cpp
     walks/alias.cpp walks/walker.cpp walks/walks.cpp
   GPU_SOURCES
     gpu/builder.cu gpu/features.cu gpu/indices.cu gpu/loops.cu gpu/runs.cu gpu/transforms.cu

@@ -1,8 +1,9 @@
 """Walks follow edges, with the right chances."""
 
-import nearhop as nh
 import numpy as np
 import pytest
+
+import nearhop as nh
 
 
 def test_a_dead_end_ends_a_walk():
