@@ -16,6 +16,7 @@ import nearhop
 import parity_benchmark
 import propagate_benchmark
 import pyg_loaders_benchmark
+import pyg_messages_benchmark
 import quality_benchmark
 import sampling_benchmark
 import serving_benchmark
@@ -40,6 +41,7 @@ TABLES = (
     "walks",
     "minibatch",
     "pyg-loaders",
+    "pyg-messages",
     "serving",
     "graphs",
     "quality",
@@ -120,6 +122,8 @@ def main() -> None:
             minibatch_benchmark.run(suite, pythons, threads)
         if "pyg-loaders" in arguments.tables and arguments.torch:
             pyg_loaders_benchmark.run(suite, arguments.torch, graphs, threads)
+        if "pyg-messages" in arguments.tables and arguments.torch:
+            pyg_messages_benchmark.run(suite, arguments.torch, graphs, threads)
         if "serving" in arguments.tables:
             serving_benchmark.run(BUILD / "benchmarks" / "serving_worker", pythons, threads)
         if "epoch" in arguments.tables:

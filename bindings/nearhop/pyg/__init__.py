@@ -3,6 +3,7 @@
 from ._accelerate import Report, accelerate, report
 from ._attention_layers import GATConv, GATv2Conv, TransformerConv
 from ._loaders import LinkNeighborLoader, NeighborLoader
+from ._message_passing import MessagePassing
 from ._sampler import NeighborSampler
 from ._scaled_layers import APPNP, GCN2Conv, GCNConv, LGConv, SGConv
 from ._summing_layers import GINConv, GINEConv, GraphConv, RGCNConv, SAGEConv
@@ -18,6 +19,7 @@ __all__ = [
     "GraphConv",
     "LGConv",
     "LinkNeighborLoader",
+    "MessagePassing",
     "NeighborLoader",
     "NeighborSampler",
     "RGCNConv",

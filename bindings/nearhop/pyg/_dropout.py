@@ -20,6 +20,7 @@ from .._torch_places import CPU
 # Below these, torch keeps its own masks, and a model's other calls are not looked at.
 MIN_ELEMENTS = 1 << 18
 MIN_INPUT_ELEMENTS = 1 << 13
+RUN_AGAIN = ("torch.utils.checkpoint", "torch.autograd.function", "nearhop._torch_message")
 
 
 class Dropout(torch.autograd.Function):
@@ -68,14 +69,14 @@ class FastDropout(TorchFunctionMode):
         return func(*args, **kwargs)
 
     def may_be_run_again(self) -> bool:
-        """Whether this is a checkpointed part of the model.
+        """Whether this is a checkpointed part of the model, or a message of propagate().
 
         That runs again in the backward pass, outside this mode, and must then get the same mask.
         """
         frame: FrameType | None = sys._getframe()
         while frame is not None and id(frame) != self.entry:
             module = frame.f_globals.get("__name__", "")
-            if module in ("torch.utils.checkpoint", "torch.autograd.function"):
+            if module in RUN_AGAIN:
                 return True
             frame = frame.f_back
         return frame is None

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import (
     BaseSampler,
@@ -50,7 +50,8 @@ def graph_of(store: Any, size: tuple[int, int], weight_attr: str | None) -> Grap
     if edge_index.ndim != 2 or len(edge_index) != 2:
         found = list(edge_index.shape)
         raise ValueError(f"{WHERE}: edge_index must have the shape [2, edges], found {found}")
-    src, dst = edge_index.cpu().as_subclass(Tensor).numpy()
+    plain = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
+    src, dst = plain.cpu().numpy()
     weight = store.get(weight_attr)
     if weight is not None:
         weight = weight.detach().to("cpu", torch.promote_types(weight.dtype, torch.float32)).numpy()

@@ -8,15 +8,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
+import torch_geometric as pyg
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 
-torch = pytest.importorskip("torch")
-pyg = pytest.importorskip("torch_geometric")
-
-from torch_geometric.data import Data, HeteroData  # noqa: E402
-from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput  # noqa: E402
-
-import nearhop as nh  # noqa: E402
-from nearhop.pyg import LinkNeighborLoader, NeighborLoader, NeighborSampler  # noqa: E402
+import nearhop as nh
+from nearhop.pyg import LinkNeighborLoader, NeighborLoader, NeighborSampler
 
 WRITES, WRITTEN = ("user", "writes", "post"), ("post", "rev_writes", "user")
 CITES, TAGS = ("post", "cites", "post"), ("tag", "marks", "post")
@@ -368,7 +366,10 @@ def test_forked_workers_draw_afresh_after_threaded_work(options):
     loader = around_the_hub(**options)
     first = epoch(loader)
     assert len(set(draws([*first, *loader]))) == 8
-    assert draws(epoch(copy.deepcopy(loader))) == draws(first)
+    twin = copy.deepcopy(loader)
+    assert draws(epoch(twin)) == draws(first)
+    # Left to the garbage collector, persistent workers take seconds to end.
+    loader._iterator = twin._iterator = None
     for batch in first:
         assert_edges_are_real(batch, loader.data)
 
@@ -390,6 +391,15 @@ def test_a_copy_of_a_loader_gives_equal_batches(duplicate):
         LinkNeighborLoader(heterogeneous(), [2, 2], WRITES, neg_sampling="triplet", batch_size=16),
     ):
         assert_same_epochs(epoch(duplicate(loader)), epoch(loader))
+
+
+def test_edges_may_be_an_edge_index_or_narrow_integers():
+    data = homogeneous()
+    expected = first_batch(NeighborLoader(data, [2, 2], batch_size=9))
+    for edges in (pyg.EdgeIndex(data.edge_index), data.edge_index.int()):
+        data.edge_index = edges
+        batch = first_batch(NeighborLoader(data, [2, 2], batch_size=9))
+        torch.testing.assert_close(batch.edge_index, expected.edge_index.to(edges.dtype))
 
 
 def test_a_graph_without_edges_gives_its_seeds():

@@ -1,0 +1,49 @@
+"""Tensors with a shape and no memory, which let ``message()`` run with its gathers put off."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+HollowT = TypeVar("HollowT", bound="Hollow")
+
+QUERIES = {
+    *(Tensor.size, Tensor.dim, Tensor.numel, Tensor.__len__, Tensor.is_floating_point),
+    *(getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "is_cuda")),
+    Tensor.requires_grad.__get__,  # type: ignore[attr-defined]
+}
+
+
+class OtherForm(BaseException):
+    """The message does what a Hollow cannot. No ``except Exception`` in it may swallow this."""
+
+
+def require(holds: bool) -> None:
+    if not holds:
+        raise OtherForm
+
+
+class Hollow(Tensor):
+    """A subclass answers torch's functions. Whatever goes round them raises, and reads nothing."""
+
+    @classmethod
+    def of_shape(cls: type[HollowT], shape: Any, like: Tensor, needs_grad: bool) -> HollowT:
+        # Needing a gradient makes a custom autograd function touch it, even one that returns it.
+        return Tensor._make_wrapper_subclass(
+            cls, shape, dtype=like.dtype, device=like.device, requires_grad=needs_grad
+        )
+
+    @classmethod
+    def answer(cls, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in QUERIES:
+            return cls.answer(func, args, kwargs or {})
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+    @classmethod
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        raise OtherForm

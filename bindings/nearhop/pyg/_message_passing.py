@@ -1,0 +1,151 @@
+"""A base class that runs a PyG layer's own ``message()`` on the engine.
+
+A message that is a weight times a source's row becomes an SpMM (_message_product.py). Any other
+that treats each edge by itself (_message_trace.py) runs a block of edges at a time
+(_message_blocks.py), with its first linear layers moved to the nodes (_message_linear.py).
+For the rest, and where the graph is too small to gain, PyG's code runs.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex, nn
+
+from .._ops import spmm
+from ._edges import Edges
+from ._message_blocks import flat, in_blocks, unflat
+from ._message_call import MessageCall, collect, roll_back, snapshot
+from ._message_product import Product, as_product
+from ._message_trial import Verdict, try_message
+from ._paths import NOT_CALLED, NotAccelerated, has_hook, note_path, reducer_of, require_unobserved
+
+FEWEST_EDGES = 512
+# In edges x features: the least for which each of our paths is faster than PyG's, and a block.
+FEWEST_FOR_SPMM = 1 << 16
+FEWEST_FOR_LINEARS = 1 << 21
+FEWEST_FOR_BLOCKS = 1 << 23
+BLOCK_ELEMENTS = 1 << 20
+# A GPU waits for the host at each block, so there blocks are only for saving memory.
+FEWEST_FOR_GPU_BLOCKS = 1 << 27
+# PyG replaces this one too, if anyone makes an instance of the base class itself.
+GENERAL_PROPAGATE = vars(nn.MessagePassing).get("_orig_propagate", nn.MessagePassing.propagate)
+TOO_SMALL = "the graph is too small to gain"
+
+
+def aggregate(product: Product, edges: Any, reduce: Any) -> Tensor:
+    rows, shape = flat(product.rows, product.axis)
+    weight = product.weight
+    if weight is not None and weight.shape[1] == 1:
+        weight = weight.squeeze(1)
+    elif weight is not None and weight.shape[1] < rows.shape[1]:
+        rows = torch.unflatten(rows, 1, (weight.shape[1], -1))
+    return unflat(spmm(edges, rows, weight, reduce).flatten(1), product.axis, shape)
+
+
+def handwritten_propagate(cls: type) -> Any:
+    """The class's own propagate(), unless it is PyG's or one that PyG has generated."""
+    method = vars(cls).get("propagate")
+    is_pygs = method is GENERAL_PROPAGATE
+    return None if is_pygs or getattr(method, "__module__", "").endswith("_propagate") else method
+
+
+class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
+    """PyG's ``MessagePassing``, which does not hold a message for every edge at once.
+
+    ``message()`` is first tried on a few edges, and may then be called once for each block of them
+    and again in the backward pass. After a call, ``fallback_reason`` is None if the engine ran, or
+    says why PyG's own code did.
+    """
+
+    fallback_reason: str | None = NOT_CALLED
+    _pygs_propagate: ClassVar[Callable[..., Any]] = GENERAL_PROPAGATE
+
+    def propagate(self, edge_index: Any, *args: Any, **kwargs: Any) -> Any:
+        """As in PyG."""
+        is_general = self._explain or self._decomposed_layers != 1
+        pygs = GENERAL_PROPAGATE if is_general else type(self)._pygs_propagate
+        if torch.compiler.is_compiling():
+            return pygs(self, edge_index, *args, **kwargs)
+        try:
+            self._require_usable(edge_index)
+            reduce = reducer_of(self)
+            names = pygs.__code__.co_varnames[2 : pygs.__code__.co_argcount]
+            given = dict(zip(names, args, strict=False), **kwargs)
+            call, edges, for_update = collect(self, edge_index, given)
+            out = self._run(call, edges, reduce)
+        # For bad input, such as a node that does not exist, users expect PyG's own error.
+        except (NotAccelerated, ValueError) as error:
+            note_path(self, str(error))
+        else:
+            note_path(self, None)
+            return self.update(out, **for_update)
+        return pygs(self, edge_index, *args, **kwargs)
+
+    def _require_usable(self, edge_index: Any) -> None:
+        if type(edge_index) not in (Tensor, EdgeIndex) or edge_index.layout != torch.strided:
+            raise NotAccelerated("the graph is a sparse matrix")
+        require_unobserved(self)
+        if edge_index.numel() < 2 * FEWEST_EDGES:
+            raise NotAccelerated(TOO_SMALL)
+        if type(self).aggregate is not nn.MessagePassing.aggregate:
+            raise NotAccelerated("aggregate() is overridden")
+        if "message" in vars(self) or "aggregate" in vars(self):
+            raise NotAccelerated("message() or aggregate() has been replaced in this layer")
+        if self._decomposed_layers != 1:
+            raise NotAccelerated("decomposed_layers is set")
+        # A lazy module has one until its first call.
+        if any(has_hook(module) for module in self.modules() if module is not self):
+            raise NotAccelerated("a module inside it has a hook")
+
+    def _run(self, call: MessageCall, edges: Edges, reduce: Any) -> Tensor:
+        if call.num_edges * call.width < FEWEST_FOR_SPMM:
+            raise NotAccelerated(TOO_SMALL)
+        verdict = self._verdict(call)
+        is_on_cpu = call.device.type == "cpu"
+        fewest = FEWEST_FOR_LINEARS if verdict.has_linears else FEWEST_FOR_BLOCKS
+        fewest = fewest if is_on_cpu else FEWEST_FOR_GPU_BLOCKS
+        suits_blocks = verdict.obstacle is None and call.num_edges * verdict.width >= fewest
+        if verdict.is_product and not (verdict.makes_wide_weight and suits_blocks):
+            earlier = None if verdict.obstacle is None else snapshot(self)
+            product = as_product(self.message, call)
+            if product is not None:
+                return aggregate(product, edges, reduce)
+            if earlier is not None:  # The message is about to run again.
+                roll_back(self, earlier)
+        if not suits_blocks:
+            raise NotAccelerated(verdict.obstacle or TOO_SMALL)
+        # Only here does the result rest on the trial, so only here must that be a fresh one.
+        verdict, plan = try_message(self, call)
+        if verdict.obstacle is not None:
+            raise NotAccelerated(verdict.obstacle)
+        block_edges = min(max(BLOCK_ELEMENTS // verdict.width, 256), 16384) if is_on_cpu else None
+        return in_blocks(self, call, plan, edges, reduce, block_edges)
+
+    def _verdict(self, call: MessageCall) -> Verdict:
+        """Remembered for the last kind of call."""
+        kind = self.training, call.outline()
+        if vars(self).get("_tried", (None,))[0] != kind:
+            self.__dict__["_tried"] = kind, try_message(self, call)[0]
+        verdict: Verdict = vars(self)["_tried"][1]
+        return verdict
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG writes a propagate() for each class, and puts it where it would hide ours."""
+        cls = type(self)
+        if "_pygs_propagate" in vars(cls):
+            return
+        ours = next(method for base in cls.__mro__ if (method := handwritten_propagate(base)))
+        super()._set_jittable_templates(raise_on_error)
+        is_usable = ours is MessagePassing.propagate and cls.propagate is not ours
+        cls._pygs_propagate = cls.propagate if is_usable else GENERAL_PROPAGATE
+        cls.propagate = cls._orig_propagate = cls._jinja_propagate = ours  # type: ignore[method-assign]
+
+    def __prepare_scriptable__(self) -> Any:
+        """TorchScript gets the same layer with PyG's propagate()."""
+        cls = type(self)
+        members = {"propagate": cls._pygs_propagate, "__module__": cls.__module__}
+        twin: Any = object.__new__(type(cls.__name__, (cls,), members))
+        vars(twin).update(vars(self))
+        return twin
