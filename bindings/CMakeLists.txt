@@ -19,6 +19,9 @@ pybind11_add_module(_core NO_EXTRAS
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands dlpack::dlpack ${CMAKE_DL_LIBS})
 nearhop_configure(_core)
+# Another module in the process may hold other versions of the libraries that are linked in.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _core DESTINATION nearhop COMPONENT python EXCLUDE_FROM_ALL)
 
 # An importable package in the build folder: put BUILD/python on PYTHONPATH.

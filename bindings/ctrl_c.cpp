@@ -22,7 +22,7 @@ py::handle default_handler;
 unsigned long main_thread = 0;
 bool is_in_call = false;
 bool is_watching = false;
-Clock::time_point call_began;
+Clock::duration call_began;
 std::atomic<bool> has_default_handler{false};
 struct sigaction displaced;
 Interrupt interrupt;
@@ -56,7 +56,7 @@ void start_watching() {
   sigaction(SIGINT, &ours, &displaced);
   is_watching = true;
   // Only Python knows of a signal that came before now.
-  if (Clock::now() - call_began > std::chrono::milliseconds(5)) {
+  if (Clock::now().time_since_epoch() - call_began > std::chrono::milliseconds(5)) {
     interrupt.call_soon(run_python_handlers);
   }
 }
@@ -96,7 +96,7 @@ CtrlCWatch::CtrlCWatch() {
   if (PyCallable_Check(handler.ptr()) == 0) return;
   has_default_handler = handler.is(default_handler);
   is_in_call = true;
-  call_began = Clock::now();
+  call_began = Clock::now().time_since_epoch();
   interrupt.reset(start_watching);
   scope_.emplace(&interrupt);
 }

@@ -5,6 +5,8 @@ include(FetchContent)
 function(nearhop_fetch name repository tag)
   message(STATUS "${name} is not installed: fetching ${repository} ${tag}")
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  # CMake 4 refuses a project that asks for less.
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
   set(BUILD_SHARED_LIBS OFF)
   set(BUILD_TESTING OFF)
   foreach(option IN LISTS ARGN)

@@ -3,8 +3,24 @@
 # All other sources get the same flags under each of the three, so a compiler cache shares them.
 # Defines nearhop_gpu_runtime, and nearhop_add_gpu_sources(target sources...).
 
+# Earlier scans count in 32 bits.
+set(oldest_cuda 12.8)
+
+if(NEARHOP_GPU STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_banner)
+  endif()
+  if("${nvcc_banner}" MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL oldest_cuda)
+    set(NEARHOP_GPU CUDA)
+  else()
+    message(STATUS "Building for the CPU only: found no working nvcc ${oldest_cuda} or later")
+    set(NEARHOP_GPU OFF)
+  endif()
+endif()
 if(NOT NEARHOP_GPU MATCHES "^(OFF|CUDA|HIP|EMULATED)$")
-  message(FATAL_ERROR "NEARHOP_GPU must be OFF, CUDA or HIP; found ${NEARHOP_GPU}")
+  message(FATAL_ERROR "NEARHOP_GPU must be OFF, AUTO, CUDA or HIP; found ${NEARHOP_GPU}")
 endif()
 add_library(nearhop_gpu_runtime INTERFACE)
 
@@ -13,12 +29,17 @@ if(NEARHOP_GPU STREQUAL "CUDA")
     set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "Machine code and PTX for each of these")
   endif()
   enable_language(CUDA)
-  # Earlier scans count in 32 bits.
-  find_package(CUDAToolkit 12.8 REQUIRED)
+  find_package(CUDAToolkit ${oldest_cuda} REQUIRED)
   # The static runtime opens the driver only when it is called, so the program starts without one.
   target_link_libraries(nearhop_gpu_runtime INTERFACE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  # For cuBLAS, which is opened by name.
-  target_link_options(nearhop_gpu_runtime INTERFACE "LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}")
+  # For cuBLAS, which is opened by name. Under pip, the copy that PyTorch brings comes first, since
+  # a process can load only one.
+  if(SKBUILD)
+    list(APPEND CMAKE_INSTALL_RPATH $ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib
+      $ORIGIN/../nvidia/cublas/lib ${CUDAToolkit_LIBRARY_DIR})
+  else()
+    target_link_options(nearhop_gpu_runtime INTERFACE "LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}")
+  endif()
 endif()
 
 if(NEARHOP_GPU STREQUAL "HIP")
