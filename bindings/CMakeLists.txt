@@ -3,9 +3,12 @@ pybind11_add_module(_core NO_EXTRAS
   call.cpp
   command.cpp
   ctrl_c.cpp
+  data.cpp
   dlpack.cpp
+  functions.cpp
   graph.cpp
   host.cpp
+  layer_table.cpp
   layers.cpp
   models.cpp
   module.cpp
@@ -14,6 +17,9 @@ pybind11_add_module(_core NO_EXTRAS
   propagate.cpp
   sampling.cpp
   spgemm.cpp
+  tensor.cpp
+  training.cpp
+  turn.cpp
   walks.cpp
 )
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")

@@ -15,10 +15,11 @@ py::dtype numpy_dtype(DType dtype) {
 }
 
 DType tensor_dtype(const py::dtype& given) {
-  for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt64, DType::kInt32}) {
+  for (const DType dtype :
+       {DType::kFloat32, DType::kFloat64, DType::kInt64, DType::kInt32, DType::kBool}) {
     if (given.equal(numpy_dtype(dtype))) return dtype;
   }
-  throw py::type_error("expected an array of float32, float64, int32 or int64, found " +
+  throw py::type_error("expected an array of float32, float64, int32, int64 or bool, found " +
                        py::str(given).cast<std::string>());
 }
 

@@ -1,4 +1,4 @@
-// Models from model files.
+// Layers, models and their files.
 #pragma once
 
 #include <pybind11/pybind11.h>

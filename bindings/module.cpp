@@ -14,6 +14,7 @@
 #include "host.h"
 #include "layers.h"
 #include "models.h"
+#include "native.h"
 #include "openmp.h"
 #include "operators.h"
 #include "propagate.h"
@@ -57,7 +58,11 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_command(module);
   nh::python::bind_ctrl_c();
   nh::python::bind_layers(module);
+  nh::python::bind_tensor(module);
+  nh::python::bind_data(module);
+  nh::python::bind_functions(module);
   nh::python::bind_models(module);
+  nh::python::bind_training(module);
   nh::python::bind_openmp(module);
   nh::python::bind_operators(module);
   nh::python::bind_propagate(module);

@@ -22,7 +22,8 @@ from ._index import (
     segment_softmax,
 )
 from ._memory import release_cached_memory
-from ._models import Model, load_model
+from ._native import api as _native_api
+from ._native.api import *  # noqa: F403
 from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
 from ._sampling import Block, sample_neighbors
 from ._spgemm import exact_hops, metapath, ppr_diffusion, spgemm, spgemm_values, within_hops
@@ -31,7 +32,6 @@ from ._walks import random_walks
 __all__ = [
     "Block",
     "Graph",
-    "Model",
     "__version__",
     "attention",
     "devices",
@@ -41,7 +41,6 @@ __all__ = [
     "gather",
     "gatv2_attention",
     "gcn_weights",
-    "load_model",
     "manual_seed",
     "metapath",
     "num_threads",
@@ -66,3 +65,4 @@ __all__ = [
     "spmm",
     "within_hops",
 ]
+__all__ += _native_api.__all__

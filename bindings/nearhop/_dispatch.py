@@ -10,13 +10,14 @@ from . import _core, _foreign
 from ._arrays import Array, as_features, as_indices, as_weights
 from ._graph import GraphLike
 from ._kinds import bridge, is_foreign, is_torch
+from ._native.tensor import Tensor, run_on_tensors
 
 if TYPE_CHECKING:
     import torch
 
 __all__ = ["bridge", "is_torch"]
 
-ArrayT = TypeVar("ArrayT", Array, "torch.Tensor", _foreign.SupportsDLPack)
+ArrayT = TypeVar("ArrayT", Array, "torch.Tensor", Tensor, _foreign.SupportsDLPack)
 Reduce: TypeAlias = Literal["sum", "mean", "max", "min"]
 
 
@@ -86,7 +87,8 @@ def run(
 def run_call(call: _core.Call, inputs: Sequence[Any]) -> Sequence[Any]:
     """For inputs that are not torch's."""
     if any(map(is_foreign, inputs)):
-        return _foreign.run(call, inputs)
+        is_ours = any(isinstance(values, Tensor) for values in inputs)
+        return run_on_tensors(call, inputs) if is_ours else _foreign.run(call, inputs)
     return call.run(inputs, None)
 
 

@@ -6,6 +6,7 @@ every floating input. Values per edge are in the graph's edge order.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from . import _core, _foreign
@@ -23,6 +24,7 @@ from ._dispatch import (
 )
 from ._graph import Graph
 from ._kinds import bridge, is_torch
+from ._native.tensor import Tensor, propagate_tensors
 
 
 def spmm(
@@ -99,6 +101,10 @@ def gcn_weights(
     return Graph(g._handle.replace_self_loops()), scaled
 
 
+class UsesTensors(Exception):
+    """A message function on arrays has captured a Tensor, which may need a gradient."""
+
+
 def propagate(
     g: Graph,
     message: Callable[[Any, Any, Any], ArrayT],
@@ -121,7 +127,7 @@ def propagate(
         raise TypeError(f"{where}: message must be a function, found {type(message).__name__}")
     graph_of(where, g)
     size = as_optional_count(where, "block_edges", block_edges)
-    inputs = numbers(where, x_src=x_src, x_dst=x_dst, edge=edge)
+    inputs: list[Any] = numbers(where, x_src=x_src, x_dst=x_dst, edge=edge)
     result: ArrayT
     if any(map(is_torch, inputs)):
         import nearhop._torch_message as on_torch  # noqa: PLC0415
@@ -132,8 +138,13 @@ def propagate(
 
     def on_capsules(capsules: Sequence[Any], *_: object) -> tuple[Any, None]:
         messages = message(*[None if capsule is None else make(capsule) for capsule in capsules])
+        if isinstance(messages, Tensor):
+            raise UsesTensors
         return _foreign.lend(feature(where, "the result of message", messages)), None
 
-    call = _core.propagate(g._handle, on_capsules, str(reduce), size)
-    (result,) = run_call(call, [*inputs, None])
-    return result
+    if not any(isinstance(values, Tensor) for values in inputs):
+        with suppress(UsesTensors):
+            call = _core.propagate(g._handle, on_capsules, str(reduce), size)
+            (result,) = run_call(call, [*inputs, None])
+            return result
+    return propagate_tensors(g._handle, message, inputs, str(reduce), size)  # type: ignore[return-value]

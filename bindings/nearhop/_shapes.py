@@ -27,6 +27,10 @@ def attention(g: Shape, score: str, *rest: Any) -> list[Shape]:
     return [(g[DST], *values[1:]), (g[EDGES], *values[1:-1])][: 1 + return_weights]
 
 
+def concat(axis: int, first: Shape, *others: Shape) -> list[Shape]:
+    return [(*first[:axis], sum(part[axis] for part in (first, *others)), *first[axis + 1 :])]
+
+
 def attention_layer(g: Shape, how: Any, weight: Shape) -> list[Shape]:
     _, heads, concat, _, return_weights = how
     width = weight[0] if concat else weight[0] // heads
@@ -62,6 +66,21 @@ SHAPES: dict[str, Callable[..., list[Shape]]] = {
     "segment_softmax": lambda x, offsets: [x],
     "spgemm_values": lambda a, b, pattern, *_: [(pattern[EDGES],)],
     "spmm": spmm,
+    # Functions and losses
+    "batch_norm": lambda eps, x, *_: [x],
+    "binary_cross_entropy_with_logits": lambda *_: [()],
+    "bpr_loss": lambda *_: [()],
+    "clamp": lambda low, high, x: [x],
+    "concat": concat,
+    "cross_entropy": lambda *_: [()],
+    "exp": lambda x: [x],
+    "global_pool": lambda reduce, x, offsets: [(offsets[0] - 1 if offsets else 1, *x[1:])],
+    "graph_layer_norm": lambda eps, x, *_: [x],
+    "layer_norm": lambda eps, x, *_: [x],
+    "maximum": lambda a, b: [a],
+    "mse_loss": lambda *_: [()],
+    "pair_dot": lambda x_src, x_dst, src, dst: [src],
+    "sqrt": lambda x: [x],
     # Layers
     "appnp": layer(5, width_of_x),
     "gat_conv": lambda g, how, *rest: attention_layer(g, how, rest[6]),

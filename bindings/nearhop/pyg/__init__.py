@@ -2,9 +2,11 @@
 
 from ._accelerate import Report, accelerate, report
 from ._attention_layers import GATConv, GATv2Conv, TransformerConv
+from ._export import export
 from ._loaders import LinkNeighborLoader, NeighborLoader
 from ._message_passing import MessagePassing
 from ._sampler import NeighborSampler
+from ._save_dataset import save_dataset
 from ._scaled_layers import APPNP, GCN2Conv, GCNConv, LGConv, SGConv
 from ._summing_layers import GINConv, GINEConv, GraphConv, RGCNConv, SAGEConv
 
@@ -28,5 +30,7 @@ __all__ = [
     "SGConv",
     "TransformerConv",
     "accelerate",
+    "export",
     "report",
+    "save_dataset",
 ]

@@ -1,0 +1,1 @@
+"""The engine's own tensors, modules and trainer, which need NumPy alone."""
