@@ -8,7 +8,7 @@ from processes import started_workers
 from race import Result, print_results, race
 
 # The numbers of ids and of rows.
-SIZES = ((50_000, 2_000_000), (1_000_000, 2_000_000), (500_000, 8_000_000))
+SIZES = ((20_000, 1_000_000), (1_000_000, 1_000_000), (400_000, 4_000_000))
 
 
 def run(folder: Path, python: str, threads: int) -> None:

@@ -46,7 +46,9 @@ def polars_categorical(path: str) -> Numbered:
     import polars as pl
 
     categories = pl.Categories.random()
-    table = pl.read_csv(path, schema=dict.fromkeys(("src", "dst"), pl.Categorical(categories)))
+    table = pl.read_csv(
+        path, schema=dict.fromkeys(("source", "target"), pl.Categorical(categories))
+    )
     ids = categories.to_series().to_frame("id").with_row_index().drop_nulls().sort("id")
     codes = (column.to_physical().to_numpy() for column in table)
     return renumbered(ids["id"], ids["index"].to_numpy(), *codes)
@@ -55,7 +57,7 @@ def polars_categorical(path: str) -> Numbered:
 def polars_lookup(path: str, by_join: bool) -> Numbered:
     import polars as pl
 
-    table = pl.read_csv(path, schema=dict.fromkeys(("src", "dst"), pl.String))
+    table = pl.read_csv(path, schema=dict.fromkeys(("source", "target"), pl.String))
     both = pl.concat([table.lazy().select(id=name) for name in table.columns])
     ids = both.unique().sort("id").collect(engine="streaming")
     if by_join:
@@ -64,7 +66,7 @@ def polars_lookup(path: str, by_join: bool) -> Numbered:
             nodes = nodes.join(
                 ids.lazy().with_row_index(f"{name} node"), left_on=name, right_on="id"
             )
-        nodes = nodes.select("src node", "dst node")
+        nodes = nodes.select("source node", "target node")
     else:
         nodes = table.lazy().select(pl.all().cast(pl.Enum(ids["id"])).to_physical())
     return ids["id"], *(column.to_numpy() for column in nodes.collect(engine="streaming"))

@@ -11,6 +11,7 @@ from pathlib import Path
 import edge_benchmark
 import epoch_benchmark
 import graphs_benchmark
+import ingest_benchmark
 import minibatch_benchmark
 import nearhop
 import parity_benchmark
@@ -44,10 +45,11 @@ TABLES = (
     "pyg-messages",
     "serving",
     "graphs",
+    "ingest",
     "quality",
     "parity",
 )
-NEED_NO_PEER = {"dense", "epoch", "quality"}
+NEED_NO_PEER = {"dense", "epoch", "ingest", "quality"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -56,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
         "--torch", metavar="PYTHON", help="a Python that has PyTorch, PyG, GraphBLAS"
     )
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python that has DGL")
+    parser.add_argument("--arrow", metavar="PYTHON", help="a Python that has pyarrow and Polars")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
@@ -70,6 +73,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("name at least one peer, with --torch or --dgl")
     if "parity" in arguments.tables and not arguments.torch and arguments.tables != TABLES:
         parser.error("the parity table needs --torch")
+    if "ingest" in arguments.tables and not arguments.arrow and arguments.tables != TABLES:
+        parser.error("the ingest table needs --arrow")
     return arguments
 
 
@@ -130,6 +135,8 @@ def main() -> None:
             epoch_benchmark.run(suite, pythons, threads)
         if "graphs" in arguments.tables:
             graphs_benchmark.run(suite, pythons, threads)
+        if "ingest" in arguments.tables and arguments.arrow:
+            ingest_benchmark.run(suite.cache, arguments.arrow, threads)
         if "quality" in arguments.tables:
             quality_benchmark.run(suite, arguments.rows, threads)
         if "parity" in arguments.tables and arguments.torch:

@@ -1,6 +1,7 @@
 # A library, since the Python package holds the same command.
 add_library(nearhop_commands STATIC
   command.cpp
+  convert.cpp
   entry.cpp
   files.cpp
   generate.cpp

@@ -67,7 +67,7 @@ struct BuildNeeds {
   std::int64_t graph_memory = 0;
   /// The least room with which build_store() starts, its source's buffers aside.
   std::int64_t least_memory = 0;
-  /// The most that it keeps under `scratch` within a limit, and the size of the store.
+  /// The most that it keeps under `scratch`, if the ids fit in memory, and the size of the store.
   std::int64_t scratch_disk = 0;
   std::int64_t store_disk = 0;
 };

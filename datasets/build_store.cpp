@@ -117,8 +117,7 @@ BuildNeeds build_needs(const InputSize& size, Pairing pairing) {
   return {.memory = peak + peak / 8 + reserved_bytes(),
           .graph_memory = store.file_bytes() + order,
           .least_memory = reserved_bytes() + kLeastRoom,
-          .scratch_disk = rows + std::max(sorted, 24 * size.num_ids + size.id_bytes) +
-                          store.weight_bytes * store.num_edges,
+          .scratch_disk = rows + std::max(sorted, 24 * size.num_ids + size.id_bytes),
           .store_disk = store.file_bytes()};
 }
 

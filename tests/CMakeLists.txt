@@ -5,6 +5,7 @@ if(NEARHOP_GPU STREQUAL "EMULATED")
 endif()
 
 add_executable(nearhop_tests
+  datasets/build_graph_test.cpp
   datasets/datasets_test.cpp datasets/readers_test.cpp graph/batch_test.cpp
   engine/interrupt_test.cpp
   engine/budget_test.cpp engine/plan_refusals_test.cpp engine/plan_test.cpp

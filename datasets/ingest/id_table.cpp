@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include <mutex>
-#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -178,21 +177,17 @@ IdTable::~IdTable() = default;
 void IdTable::number(std::span<const std::string_view> ids, Side side, std::uint32_t* numbers) {
   if (ids.empty()) return;
   std::array<Slot, kIdsPerStep> lookups;
-  std::array<std::uint8_t, kIdsPerStep> shard_of;
-  std::array<std::uint32_t, kMaxShards + 1> begin{};
+  // Each group has room for all, and a cache line more, so that they fall in different sets.
+  constexpr std::int64_t kGroupStride = kIdsPerStep + kCacheLine / 2;
+  const Buffer<std::uint16_t> groups(shards_per_side_ * kGroupStride);
+  std::array<std::uint32_t, kMaxShards> waiting{};
   const std::uint64_t mask = shards_per_side_ - 1;
   std::size_t longest = 0;
+  std::uint64_t shard = 0;
   for (std::size_t index = 0; index < ids.size(); ++index) {
-    const std::uint64_t shard = make_lookup(ids[index], lookups[index]) >> 26U & mask;
+    shard = make_lookup(ids[index], lookups[index]) >> 26U & mask;
     longest = std::max(longest, ids[index].size());
-    shard_of[index] = shard;
-    ++begin[shard];
-  }
-  std::exclusive_scan(begin.begin(), begin.end(), begin.begin(), 0U);
-  std::array<std::uint16_t, kIdsPerStep> grouped;
-  auto cursor = begin;
-  for (std::size_t index = 0; index < ids.size(); ++index) {
-    grouped[cursor[shard_of[index]]++] = index;
+    groups[shard * kGroupStride + waiting[shard]++] = index;
   }
 
   const Shard::Step step{ids.data(), lookups.data(), numbers, longest > kMaxShortBytes};
@@ -200,14 +195,13 @@ void IdTable::number(std::span<const std::string_view> ids, Side side, std::uint
   // Threads begin at different shards, and come back to one that is busy.
   for (const bool waits : {false, true}) {
     for (std::uint64_t turn = 0; turn <= mask; ++turn) {
-      const std::uint64_t shard = (turn + shard_of[ids.size() / 2]) & mask;
-      if (cursor[shard] == begin[shard]) continue;
+      shard = (shard + 1) & mask;
+      if (waiting[shard] == 0) continue;
       std::mutex& mutex = shards[shard].mutex;
       const auto lock = waits ? std::unique_lock(mutex) : std::unique_lock(mutex, std::try_to_lock);
       if (!lock.owns_lock()) continue;
-      shards[shard].number(step, {grouped.data() + begin[shard], cursor[shard] - begin[shard]},
+      shards[shard].number(step, {&groups[shard * kGroupStride], std::exchange(waiting[shard], 0)},
                            numbers_issued_);
-      cursor[shard] = begin[shard];
     }
   }
 }

@@ -22,6 +22,8 @@ class StoredId {
   std::uint32_t number() const { return field<std::uint32_t>(0); }
   std::string_view text() const { return {address_ + kPrefixBytes, field<std::uint16_t>(4)}; }
   void prefetch(std::size_t length = 16) const {
+    // Without this, GCC deletes a function that does nothing but prefetch.
+    asm volatile("");
     __builtin_prefetch(address_);
     __builtin_prefetch(address_ + kPrefixBytes + length - 1);
   }

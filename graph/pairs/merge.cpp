@@ -20,7 +20,7 @@ struct SortedPairs {
   }
   float weight_from(std::int64_t at) const {
     double total = pairs[at].weight();
-    while (++at < std::ssize(pairs) && !begins_edge(at)) total += pairs[at].weight();
+    for (++at; at < std::ssize(pairs) && !begins_edge(at); ++at) total += pairs[at].weight();
     return pair_weight(total, pairs[at - 1].key(), keys);
   }
 };

@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+#include <nearhop/datasets/build_graph.h>
+#include <nearhop/datasets/read_graph.h>
+#include <nearhop/datasets/whole_graph.h>
+#include <nearhop/engine/atomic_file.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/machine.h>
+#include <nearhop/engine/resident.h>
+
+#include <memory>
+
+#include "input_flags.h"
+#include "progress.h"
+
+namespace nearhop::cli {
+namespace {
+
+struct Flags {
+  std::vector<std::string> inputs;
+  std::string output;
+  InputOptions input;
+  bool merge = false;
+  std::optional<std::int64_t> memory_limit;
+  std::string scratch;
+};
+
+Pairing pairing_for(const Flags& flags) {
+  if (!flags.input.directed.value_or(true)) return Pairing::kUndirected;
+  return flags.merge ? Pairing::kDirected : Pairing::kAsGiven;
+}
+
+// A bar for each stage.
+BuildProgress show_progress() {
+  return [bar = std::make_shared<std::optional<Progress>>(), shown = std::string()](
+             std::string_view stage, double fraction) mutable {
+    Progress& progress = *bar && stage == shown ? **bar : bar->emplace(std::string(stage), 100);
+    shown = stage;
+    progress.update(static_cast<std::int64_t>(100 * fraction), "");
+  };
+}
+
+StoreInfo convert(const InputPaths& paths, const Flags& flags, InputSummary& summary) {
+  const StoreOptions options{pairing_for(flags), flags.memory_limit, flags.scratch,
+                             show_progress()};
+  const InputFormat format = input_format(paths);
+  if (format == InputFormat::kGraphStore && !flags.input.bipartite && flags.input.weight.empty()) {
+    require_no_table_options(paths[0], flags.input);
+    const GraphStore source(paths[0]);
+    summary = {.files = {describe_file(paths[0])}, .rows = source.info().num_edges};
+    return build_store(source, flags.output, options);
+  }
+  // Rows of text could not keep a matrix's shape, or its weights in float64.
+  if (format != InputFormat::kTable && options.pairing == Pairing::kAsGiven) {
+    const NamedGraph named = read_graph(paths, flags.input);
+    summary = named.summary;
+    const std::int64_t held = flags.memory_limit ? resident_bytes() : 0;
+    require<OutOfMemory>(held <= flags.memory_limit.value_or(held), "memory limit",
+                         "input in the {} format is read whole, which took {}", to_string(format),
+                         format_bytes(static_cast<double>(held)));
+    return save_graph(named.graph, flags.output, named.ids);
+  }
+  InputOptions input = flags.input;
+  input.buffer_bytes = std::min(input.buffer_bytes, flags.memory_limit.value_or(kNoLimit) / 8);
+  EdgeSource source(paths, input);
+  const StoreInfo info = build_store(source, flags.output, options);
+  summary = source.summary();
+  return info;
+}
+
+Report run(const Flags& flags) {
+  const InputPaths paths(flags.inputs.begin(), flags.inputs.end());
+  require_writable(flags.output);
+  require_apart_from_input({flags.output}, paths, flags.input);
+  remove_unfinished_writes(flags.output);
+  InputSummary summary;
+  const StoreInfo info = convert(paths, flags, summary);
+  print_assumptions(summary);
+  const EdgeCounts& counts = info.counts;
+  return {
+      {{"path", flags.output},
+       {"num_nodes", info.num_ids},
+       {"num_edges", info.num_edges},
+       {"pairing", to_string(info.pairing)},
+       {"weighted", info.is_weighted},
+       {"bipartite", info.is_bipartite},
+       {"rows", counts.rows},
+       {"merged_rows", counts.merged_rows},
+       {"self_loops", counts.self_loops},
+       {"lists_both_directions", counts.lists_both_directions},
+       {"bytes", info.file_bytes},
+       {"checksum", fmt::format("{:016x}", info.checksum)},
+       {"input", input_json(summary)}},
+      fmt::format("wrote {} ({}): {} nodes, {} stored edges, {}\n"
+                  "from {} rows: {} merged, {} self loops{}\n",
+                  flags.output, format_bytes(static_cast<double>(info.file_bytes)),
+                  with_commas(info.num_ids), with_commas(info.num_edges), to_string(info.pairing),
+                  with_commas(counts.rows), with_commas(counts.merged_rows),
+                  with_commas(counts.self_loops),
+                  counts.lists_both_directions ? "; each edge was listed in both directions" : "")};
+}
+
+}  // namespace
+
+Command add_convert(CLI::App& parent) {
+  const auto flags = std::make_shared<Flags>();
+  CLI::App& app = *parent.add_subcommand("convert", "Write edge files as a graph store");
+  app.footer("Example:\n  nearhop convert edges/ -o graph.nhg --undirected --memory-limit 2G");
+  app.add_option("EDGES", flags->inputs, "Edge files, folders of them, or - for standard input")
+      ->required()
+      ->check(file_name());
+  app.add_option("-o,--output", flags->output, "The store to write")
+      ->required()
+      ->check(file_name());
+  add_input_flags(app, flags->input);
+  app.add_flag("--merge", flags->merge,
+               "Keep one edge for a repeated pair, adding its weights, as --undirected does");
+  app.add_option("--memory-limit", flags->memory_limit,
+                 "For the whole process, such as 4G; the rest goes to disk")
+      ->transform(byte_count());
+  app.add_option("--scratch", flags->scratch, "Where on disk; the store's folder if left out")
+      ->check(CLI::ExistingDirectory);
+  return {&app, [flags] { return run(*flags); }};
+}
+
+}  // namespace nearhop::cli
