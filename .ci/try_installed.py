@@ -11,8 +11,6 @@ from pathlib import Path
 # The system's oneTBB stands for the copy of another package.
 ctypes.CDLL("libtbb.so.12", os.RTLD_GLOBAL)
 
-import numpy as np  # noqa: E402
-
 import nearhop as nh  # noqa: E402
 
 PACKAGE = Path(nh.__file__).parent
@@ -44,10 +42,8 @@ def train_by_the_command() -> None:
 
 
 def train_from_python() -> None:
-    data = np.load("graph.npz")
-    graph = nh.Graph.from_edges(*data["edge_index"])
-    logits = nh.load_model("gcn.safetensors")(graph, data["x"])
-    assert np.mean(logits.argmax(1) == data["y"]) > 0.7
+    _, result = nh.train(nh.read_data("graph.npz"), model="sage", epochs=50)
+    assert result.test["accuracy"] > 0.7
 
 
 check_files()

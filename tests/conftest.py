@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import subprocess
@@ -6,6 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# ./run installs every package that the tests use, so there a missing one is a fault.
+if os.environ.get("NEARHOP_REQUIRE_PACKAGES"):
+    pytest.importorskip = lambda name, *_, **__: importlib.import_module(name)
 
 
 class Command:

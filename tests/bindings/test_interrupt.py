@@ -97,3 +97,8 @@ def test_a_call_on_another_thread_is_left_to_finish(dense):
         other = pool.submit(nh.spmm, dense, x)
         assert_stops(lambda: LONG_CALLS["spgemm"](dense), after=0.02)
         assert np.array_equal(other.result(), np.bincount(dense.edges()[1])[:, None] * x)
+
+
+def test_ctrl_c_stops_training():
+    data = nh.Dataset(ring(60), np.eye(60, 6), np.arange(60) % 3)
+    assert_stops(lambda: nh.train(data, epochs=1_000_000, patience=0))
