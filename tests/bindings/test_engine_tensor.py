@@ -283,3 +283,20 @@ nh.train(data, epochs=2)
 assert not {"torch", "scipy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_functions_compile_into_one_graph():
+    torch = pytest.importorskip("torch")
+    labels, mask, offsets = map(torch.from_numpy, (LABELS, MASK, np.array([0, 2, 5])))
+
+    def function(x):
+        h = nh.maximum(nh.sqrt(nh.exp(x)), nh.clamp(nh.layer_norm(nh.batch_norm(x)), 0, 2))
+        h = nh.graph_layer_norm(nh.concat([h, nh.tanh(x)]), offsets)
+        pairs = nh.pair_dot(h, h, offsets[:2], offsets[:2] + 1)
+        losses = nh.cross_entropy(h, labels, mask) + nh.bpr_loss(pairs, -pairs)
+        losses = losses + nh.mse_loss(h[:, 0], labels) + nh.global_max_pool(h, offsets).sum()
+        return losses + nh.binary_cross_entropy_with_logits(h[:, 1], mask)
+
+    x = torch.tensor(RNG.normal(size=(5, 3)), requires_grad=True)
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, function)))

@@ -59,10 +59,19 @@ class Relations:
         self._handle = _core.Relations(handle_of(where, g), self.edge_type.numpy(), count, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Relations, (self.graph, self.edge_type, self.num_relations)
+        return rebuild_relations, (
+            self.graph,
+            self.graph.device,
+            self.edge_type,
+            self.num_relations,
+        )
 
     def __repr__(self) -> str:
         return f"Relations({self.graph!r}, num_relations={self.num_relations})"
+
+
+def rebuild_relations(g: Graph, device: str, edge_type: Tensor, count: int) -> Relations:
+    return Relations(g.to(device), edge_type, count)
 
 
 class Builtin(Module):

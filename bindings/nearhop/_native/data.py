@@ -142,6 +142,10 @@ class Dataset(Labelled):
     def to(self, device: str) -> Dataset:
         return expected(Dataset, data_from(self._handle.to(str(device))), "to")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        device = self.graph.device
+        return super().__reduce__() if device == "cpu" else (Dataset.to, (self.to("cpu"), device))
+
 
 class GraphCollection(Labelled):
     """Many graphs as one, with a row of ``y`` and an entry of each mask for each graph.

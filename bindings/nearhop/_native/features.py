@@ -34,7 +34,7 @@ class Features(Tensor):
             values = np.ones(graph.num_edges, np.float32)
         dtype = "float64" if getattr(matrix, "dtype", values.dtype) == np.float64 else "float32"
         self._sparse = _core.Features(
-            graph._handle, handle_for("Features", "values", values, dtype, copy=True)
+            graph._handle, handle_for("Features", "values", values, dtype, graph.device, copy=True)
         )
 
     @property
@@ -76,6 +76,8 @@ class Features(Tensor):
 
     def to(self, target: DTypeLike) -> Tensor:
         device = parse_target("to", target)[1]
+        if device == self.device:
+            return self
         if device is None:
             return self.with_values(self.values.to(target))
         return Features(self.pattern.to(device), self.values.to(device))

@@ -16,15 +16,16 @@ from .tensor import handle_for
 Average: TypeAlias = Literal["micro", "macro"]
 
 
-def constant(where: str, name: str, values: Any) -> _core.Tensor:
+def constant(where: str, name: str, values: Any, device: str = "cpu") -> _core.Tensor:
     plain = values.detach() if getattr(values, "requires_grad", False) else values
-    return handle_for(where, name, plain, copy=False)
+    return handle_for(where, name, plain, None, device, copy=False)
 
 
 def score(where: str, x: Any, y: Any, mask: Any = None, average: str = "micro") -> float:
-    rows = None if mask is None else constant(where, "mask", as_mask(where, mask))
-    operands = constant(where, "the predictions", x), constant(where, "the targets", y)
-    return _core.metric(where, *operands, rows, average)
+    first = constant(where, "the predictions", x)
+    second = constant(where, "the targets", y, first.device)
+    rows = None if mask is None else constant(where, "mask", as_mask(where, mask), first.device)
+    return _core.metric(where, first, second, rows, str(average))
 
 
 def accuracy(logits: Any, labels: Any, mask: Any = None) -> float:

@@ -307,7 +307,9 @@ class Tensor:
         self._require_constant("DLPack")
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             raise BufferError(f"this tensor is on {self.device}; move it with to()")
-        capsule = (self.clone() if copy else self)._handle.capsule()
+        # The consumer may write, and a plan checks an index only when it knows of an edit.
+        must_copy = copy or (copy is None and self.dtype.kind == "i")
+        capsule = (self.clone() if must_copy else self)._handle.capsule()
         _core.synchronize(*self.__dlpack_device__())
         return capsule
 

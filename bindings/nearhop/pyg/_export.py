@@ -49,9 +49,9 @@ def export(
     that they are of classes or of labels. For other models, ``outputs`` says what they give.
     """
     model = unwrapped(model)
-    example = example_for(model, data)
+    require_plain_weights(model)
     with evaluating(model):
-        trace = Trace(model, example.x, lambda: model(*arguments_for(model, example)))
+        example, trace = traced(model, data)
         chain = trace.chain(example.batch)
         ending = chain.pop().op if chain and chain[-1].op in (*ENDINGS, "sigmoid") else None
         found = group(chain)
@@ -105,19 +105,32 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
             setattr(module, name, value)
 
 
-def generated(model: torch.nn.Module) -> Data:
-    """Three graphs, with loops, duplicate edges, hubs and isolated nodes."""
-    modules = list(model.modules())
-    lins = [m for m in modules if isinstance(m, (*LINEAR, gnn.RGCNConv))]
-    if not lins:
+def traced(model: torch.nn.Module, data: Data | None) -> tuple[Data, Trace]:
+    """Without data, it tries x at the input width of each layer, since any may be the first."""
+    lins = [module for module in model.modules() if isinstance(module, (*LINEAR, gnn.RGCNConv))]
+    widths = dict.fromkeys(lin.weight.shape[1] for lin in lins)
+    failures = []
+    for given in [data] if data is not None else (generated(model, width) for width in widths):
+        example = example_for(model, given)
+        try:
+            return example, Trace(model, example.x, partial(model, *arguments_for(model, example)))
+        except (RuntimeError, AttributeError, AssertionError, IndexError) as error:
+            failures.append(error)
+    if not failures:
         refuse("the model has no layer with weights")
+    source = "a generated graph; pass data" if data is None else "data, with real-valued x"
+    raise ValueError(f"export: the model does not run on {source}: {failures[0]}") from failures[0]
+
+
+def generated(model: torch.nn.Module, in_channels: int) -> Data:
+    """Three graphs, with loops, duplicate edges, hubs and isolated nodes."""
     random = torch.Generator().manual_seed(0)
     ends = (torch.rand(2, 150, generator=random) ** 2 * 11).long()
     edge_index = ends + 13 * torch.randint(3, (150,), generator=random)
-    x = torch.randn(39, lins[0].weight.shape[1], generator=random)
+    x = torch.randn(39, in_channels, generator=random)
     data = Data(x, edge_index, batch=torch.arange(39) // 13)
     data.edge_weight = torch.rand(150, generator=random) + 0.5
-    for module in reversed(modules):
+    for module in reversed(list(model.modules())):
         if isinstance(module, gnn.RGCNConv):
             data.edge_type = torch.randint(module.num_relations, (150,), generator=random)
         lin = module.lin if isinstance(module, gnn.GINEConv) else getattr(module, "lin_edge", None)
@@ -127,16 +140,17 @@ def generated(model: torch.nn.Module) -> Data:
     return data
 
 
-def example_for(model: torch.nn.Module, data: Data | None) -> Data:
-    """New tensors, of the model's type and on its device."""
-    like = next(model.parameters(), torch.zeros(0))
+def require_plain_weights(model: torch.nn.Module) -> None:
     for name, parameter in model.named_parameters():
         if isinstance(parameter, torch.nn.parameter.UninitializedParameter):
             refuse(f"{name} has a lazy size, and no values until the model has been called")
         if parameter.dtype not in (torch.float32, torch.float64):
             refuse(f"{name} is {parameter.dtype}; call model.float() first")
-    if data is None:
-        data = generated(model)
+
+
+def example_for(model: torch.nn.Module, data: Data) -> Data:
+    """New tensors, of the model's type and on its device."""
+    like = next(model.parameters(), torch.zeros(0))
     if not isinstance(data, Data):
         raise TypeError(f"export: data must be a Data or a Batch, found {type(data).__name__}")
     if data.x is None or data.x.ndim != 2:

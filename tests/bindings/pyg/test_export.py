@@ -128,6 +128,10 @@ MODELS = {
         lambda: stack(*gcn(4, 3), end=lambda x, d: gnn.global_max_pool(x, d.batch)),
         None,
     ),
+    "head_first": (
+        lambda: Net(lambda c, d: c[0](c[1](d.x, d.edge_index).relu()), nn.Linear(6, 3), *gcn(4, 6)),
+        None,
+    ),
     "residual": (lambda: Net(residual, *gcn(4, 6, 6, 3)), None),
     "joined": (lambda: Net(joined, *gcn(4, 6, 5), nn.Linear(11, 3)), None),
 }
@@ -164,7 +168,7 @@ def test_the_file_gives_the_models_output_on_another_graph(name, tmp_path):
     torch.testing.assert_close(found.view(expected.shape), expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["gcn", "gat", "gin", "pooled", "rgcn"])
+@pytest.mark.parametrize("name", ["gcn", "gat", "gin", "pooled", "rgcn", "sequential", "widths"])
 def test_an_accelerated_model_gives_the_same_file(name, tmp_path):
     model = MODELS[name][0]()
     data = example()
@@ -203,6 +207,7 @@ REFUSALS = {
     "not the model's own input": lambda: Net(
         lambda c, d: c[0](d.x, d.edge_index.flip(0)), *gcn(4, 3)
     ),
+    "does not run on a generated graph; pass data": lambda: Net(lambda c, d: d.z, *gcn(4, 3)),
     "must return one tensor": lambda: stack(*gcn(4, 3), end=lambda x, _: (x, x)),
     "would differ from the model's": hooked,
 }
