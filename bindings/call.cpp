@@ -33,36 +33,50 @@ py::list run(const Call& call, const py::sequence& arrays, const OptionalHost& h
                      }));
 }
 
-// The position of the one whose memory `tensor` shares, or -1.
-std::int64_t owner_of(const Tensor& tensor, Inputs candidates) {
+struct Tape {
+  Recording recording;
+  std::vector<Shape> saved_shapes;
+};
+
+// An operand that the other framework saves itself is one that it watches for edits. So a saved
+// tensor becomes the position of the operand that it is all of, or else has memory of its own.
+py::object to_saved(const Tensor& saved, Inputs operands, const Host& host) {
   const auto owner = std::ranges::find_if(
-      candidates, [&](const Tensor& candidate) { return tensor.is_view_of(candidate); });
-  return owner != candidates.end() ? owner - candidates.begin() : -1;
+      operands, [&](const Tensor& operand) { return saved.is_view_of(operand); });
+  if (owner == operands.end()) return to_capsule(saved);
+  if (saved.numel() == owner->numel()) return py::int_(owner - operands.begin());
+  return to_capsule(run_for(host, [&] { return saved.clone(); }));
 }
 
-// The tape, the outputs, the saved arrays, and the owner of each of those among the inputs and
-// then the outputs.
+// The tape, the outputs, and what is saved. The operands are the inputs and then the outputs.
 py::tuple record(const Call& call, const py::sequence& arrays, const std::vector<bool>& needs_grad,
                  const Host& host) {
   std::vector<Tensor> operands = borrow_all(arrays);
-  auto tape = std::make_unique<Recording>();
+  auto tape = std::make_unique<Tape>();
   const Recording::Forward forward = run_for(host, [&] {
-    auto [outputs, saved] = tape->forward(call.function, operands, needs_grad);
+    auto [outputs, saved] = tape->recording.forward(call.function, operands, needs_grad);
     return Recording::Forward{with_own_memory(std::move(outputs)), std::move(saved)};
   });
   operands.insert(operands.end(), forward.outputs.begin(), forward.outputs.end());
-  py::list owners;
-  for (const Tensor& saved : forward.saved) owners.append(owner_of(saved, operands));
-  return py::make_tuple(std::move(tape), to_capsules(forward.outputs), to_capsules(forward.saved),
-                        owners);
+  py::list saved;
+  for (const Tensor& tensor : forward.saved) {
+    tape->saved_shapes.push_back(tensor.shape());
+    saved.append(to_saved(tensor, operands, host));
+  }
+  return py::make_tuple(std::move(tape), to_capsules(forward.outputs), saved);
 }
 
-py::list backward(Recording& tape, const py::sequence& saved_arrays,
-                  const py::sequence& grad_arrays, const Host& host) {
-  const std::vector<Tensor> saved = borrow_all(saved_arrays);
-  const std::vector<Tensor> grads = borrow_all(grad_arrays);
+py::list backward(Tape& tape, const py::sequence& saved_arrays, const py::sequence& grad_arrays,
+                  const Host& host) {
+  std::vector<Tensor> saved = borrow_all(saved_arrays);
+  std::vector<Tensor> grads = borrow_all(grad_arrays);
   return to_capsules(run_for(host, [&] {
-    std::vector<Tensor> results = tape.backward(saved, grads);
+    for (std::size_t i = 0; i < saved.size(); ++i) {
+      const Shape& shape = tape.saved_shapes.at(i);
+      if (shape.rows() != saved[i].rows()) saved[i] = saved[i].contiguous();
+      if (shape != saved[i].shape()) saved[i] = saved[i].view(shape);
+    }
+    std::vector<Tensor> results = tape.recording.backward(saved, std::move(grads));
     // The other framework may add to a gradient in place.
     for (Tensor& grad : results) {
       if (grad.defined() && !(grad.is_sole_owner() && grad.is_contiguous())) grad = grad.clone();
@@ -74,7 +88,7 @@ py::list backward(Recording& tape, const py::sequence& saved_arrays,
 }  // namespace
 
 void bind_call(py::module_& module) {
-  py::class_<Recording>(module, "Tape").def("backward", &backward);
+  py::class_<Tape>(module, "Tape").def("backward", &backward);
   py::class_<Call>(module, "Call").def("run", &run).def("record", &record);
   module.def("to_numpy", [](py::handle capsule) { return to_numpy(from_capsule(capsule)); });
   module.def("synchronize", [](int type, int index) {

@@ -1,6 +1,7 @@
 """Arrays that stand for other objects, where only arrays may pass: in a compiled torch graph."""
 
 import itertools
+import sys
 import weakref
 from typing import Any
 
@@ -12,12 +13,19 @@ _numbers = itertools.count()
 _held: dict[int, tuple[Any, weakref.ref[Array]]] = {}
 
 
-def key_for(value: object) -> Array:
+def key_for(value: object) -> Any:
     """A number in an array, which keeps `value` alive for as long as its memory is in use."""
     number = next(_numbers)
     key = np.array([number])
     _held[number] = value, weakref.ref(key, lambda _, held=_held: held.pop(number))  # type: ignore[misc]
-    return key
+    # torch.compile takes NumPy arrays too, but not under inference_mode.
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return key
+    if not torch.is_inference_mode_enabled():
+        return torch.from_numpy(key)
+    with torch.inference_mode(False):
+        return torch.from_numpy(key)
 
 
 def value_of(key: Any) -> Any:

@@ -14,7 +14,7 @@ from torch.compiler import is_compiling
 from . import _arrays, _core, _torch_compile
 from ._arrays import MAX_AXES, Array
 from ._graph import GraphLike
-from ._torch_places import Place, place_of
+from ._torch_places import place_of
 
 FLOATS = (torch.float32, torch.float64)
 HALVES = (torch.float16, torch.bfloat16)
@@ -91,14 +91,12 @@ class Recorded(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Any) -> tuple[Any, ...]:
-        (ctx.tape, results, saved, owners), num_inputs, ctx.place, ctx.closure = call
-        take = ctx.place.take
-        outputs = tuple(map(take, results))
+        (ctx.tape, results, saved), num_inputs, place, closure = call
+        ctx.state = place, closure, len(saved)
+        outputs = tuple(map(place.take, results))
         operands = tensors[:num_inputs] + outputs
-        ctx.num_saved = len(saved)
-        # Saving the tensors that own the saved memory is what makes torch watch it for edits.
-        watched = [operands[owner] for owner in set(owners) if owner >= 0]
-        ctx.save_for_backward(*map(take, saved), *watched, *tensors[num_inputs:])
+        kept = [operands[item] if type(item) is int else place.take(item) for item in saved]
+        ctx.save_for_backward(*kept, *tensors[num_inputs:])
         ctx.set_materialize_grads(False)
         return outputs
 
@@ -106,14 +104,14 @@ class Recorded(torch.autograd.Function):
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("nearhop's operators have no second derivative (create_graph=True)")
-        place: Place = ctx.place
-        saved = list(map(place.lend, ctx.saved_tensors[: ctx.num_saved]))
+        place, closure, num_saved = ctx.state
+        saved = list(map(place.lend, ctx.saved_tensors[:num_saved]))
         dense = [place.lend(g if g is None or not g.is_sparse else g.to_dense()) for g in grads]
-        if ctx.closure:
-            ctx.closure.start_backward()
+        if closure:
+            closure.start_backward()
         results = ctx.tape.backward(saved, dense, place.host())
         place.hold_until_done(ctx.tape)
-        of_captured = ctx.closure.finish_backward() if ctx.closure else []
+        of_captured = closure.finish_backward() if closure else []
         return None, *map(place.take, results), *of_captured
 
 

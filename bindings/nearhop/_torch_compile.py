@@ -74,49 +74,32 @@ class Described:
         call: _core.Call = getattr(_core, self.name)(*handles, *self.options)
         return call
 
-    def run(self) -> tuple[Tensors, "Record | None"]:
+    def run(self) -> tuple[Tensors, Any]:
+        """The results, and their record: the tape and what it saved."""
         place, call = place_of(self.inputs), self.call()
         host = place.host(None if self.seed is None else int(self.seed))
-        inputs = [t if t is None else t.contiguous() for t in self.inputs]
-        if not any(self.needs_grad):
-            outputs = list(map(place.take, call.run(list(map(place.lend, inputs)), host)))
-            place.hold_until_done(call)
-            return outputs, None
-        tape, results, saved, owners = call.record(
-            list(map(place.lend, inputs)), self.needs_grad, host
-        )
+        inputs = list(map(place.lend, self.inputs))
+        if any(self.needs_grad):
+            tape, results, saved = call.record(inputs, self.needs_grad, host)
+        else:
+            tape, results, saved = None, call.run(inputs, host), []
         place.hold_until_done(call)
         outputs = list(map(place.take, results))
-        return outputs, Record(tape, list(map(place.take, saved)), owners, inputs + outputs)
 
+        # The compiler may reuse the memory of any operand, and gives the inputs back for backward.
+        def kept(item: Any) -> Any:
+            if type(item) is not int:
+                return place.take(item)
+            return item if item < len(inputs) else outputs[item - len(inputs)].clone()
 
-class Record:
-    """A tape, and what it saved.
-
-    The compiler may reuse the memory of an input or output, and hand over an equal tensor for the
-    backward pass. So of what was saved in one of those, only its place there is kept.
-    """
-
-    def __init__(self, tape: _core.Tape, saved: Tensors, owners: list[int], operands: Any) -> None:
-        self.tape = tape
-        self.saved: list[Any] = list(saved)
-        for i, (view, owner) in enumerate(zip(saved, owners, strict=True)):
-            if owner >= 0 and view.numel() > 0:
-                offset = (view.data_ptr() - operands[owner].data_ptr()) // view.element_size()
-                self.saved[i] = owner, view.shape, view.stride(), offset
-
-    def saved_in(self, operands: Tensors) -> Tensors:
-        def view(owner: int, shape: Any, strides: Any, offset: int) -> torch.Tensor:
-            return operands[owner].contiguous().view(-1)[offset:].as_strided(shape, strides)
-
-        return [view(*entry) if isinstance(entry, tuple) else entry for entry in self.saved]
+        return outputs, (tape, list(map(kept, saved)))
 
 
 @torch.library.custom_op("nearhop::forward", mutates_args=())
 def forward(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tensors:
     """The results, and last the key of their record."""
     outputs, record = Described.decode(text, ints, floats, tensors).run()
-    return [*outputs, torch.from_numpy(key_for(record))]
+    return [*outputs, key_for(record)]
 
 
 @forward.register_fake
@@ -139,21 +122,17 @@ def backward(
     ints: list[int],
     floats: list[float],
     tensors: Tensors,
-    outputs: Tensors,
+    key: torch.Tensor,
     grads: Tensors,
 ) -> Tensors:
     """The gradients of those inputs that need one."""
     call = Described.decode(text, ints, floats, tensors)
-    *results, key = outputs
-    record = value_of(key)
-    if record is None:  # a saved-tensor hook kept only a copy of the key
-        results, record = call.run()
+    # A saved-tensor hook may have kept only a copy of the key.
+    tape, kept = value_of(key) or call.run()[1]
     place = place_of(call.inputs)
-    saved = record.saved_in(call.inputs + results)
-    found = record.tape.backward(
-        list(map(place.lend, saved)), list(map(place.lend, grads)), place.host()
-    )
-    place.hold_until_done(record.tape)
+    saved = [place.lend(call.inputs[item] if type(item) is int else item) for item in kept]
+    found = tape.backward(saved, list(map(place.lend, grads)), place.host())
+    place.hold_until_done(tape)
     return [
         t.new_zeros(t.shape) if grad is None else place.take(grad)
         for t, needs, grad in zip(call.inputs, call.needs_grad, found, strict=True)
@@ -162,7 +141,7 @@ def backward(
 
 
 @backward.register_fake
-def _(text: str, ints: Any, floats: Any, tensors: Any, outputs: Any, grads: Any) -> Tensors:
+def _(text: str, ints: Any, floats: Any, tensors: Any, key: Any, grads: Any) -> Tensors:
     call = Described.decode(text, ints, floats, tensors)
     pairs = zip(call.inputs, call.needs_grad, strict=True)
     return [t.new_empty(t.shape) for t, needs in pairs if needs]
@@ -170,13 +149,13 @@ def _(text: str, ints: Any, floats: Any, tensors: Any, outputs: Any, grads: Any)
 
 def save(ctx: Any, inputs: Any, output: Tensors) -> None:
     *ctx.description, tensors = inputs
-    ctx.num_tensors = len(tensors)
-    ctx.save_for_backward(*tensors, *output)
+    ctx.save_for_backward(*tensors, output[-1])
 
 
 def differentiate(ctx: Any, grads: Tensors) -> tuple[Any, ...]:
-    count, saved = ctx.num_tensors, list(ctx.saved_tensors)
-    found = iter(backward(*ctx.description, saved[:count], saved[count:], grads[:-1]))
+    *tensors, key = ctx.saved_tensors
+    count = len(tensors)
+    found = iter(backward(*ctx.description, tensors, key, grads[:-1]))
     call = Described.decode(*ctx.description, range(count))  # type: ignore[call-arg]
     needing = {i for i, needs in zip(call.inputs, call.needs_grad, strict=True) if needs}
     return None, None, None, [next(found) if i in needing else None for i in range(count)]
@@ -205,7 +184,8 @@ def run(
 
 @torch.library.custom_op("nearhop::replace_self_loops", mutates_args=())
 def key_of_looped(key: torch.Tensor) -> torch.Tensor:
-    return torch.from_numpy(key_for(value_of(key).replace_self_loops()))
+    looped: torch.Tensor = key_for(value_of(key).replace_self_loops())
+    return looped
 
 
 key_of_looped.register_fake(torch.empty_like)

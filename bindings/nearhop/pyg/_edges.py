@@ -35,10 +35,10 @@ class Edges(GraphLike, kind="edge_index"):
         return entry_for(index, form, (index,), self.build)
 
     def build(self, index: torch.Tensor) -> _core.Graph:
-        first, second = index.unbind()
+        first, second = index.numpy() if index.is_cpu else index.unbind()
         return self.from_edges(second, first) if self.flipped else self.from_edges(first, second)
 
-    def from_edges(self, src: torch.Tensor, dst: torch.Tensor) -> _core.Graph:
+    def from_edges(self, src: Any, dst: Any) -> _core.Graph:
         place = place_of((src,))
         counts = self._sizes[:2]
         return _core.Graph.from_edges(place.lend(src), place.lend(dst), counts, None, place.host())

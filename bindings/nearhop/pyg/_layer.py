@@ -74,8 +74,8 @@ class Accelerated(torch.nn.Module):
             return True
         if "message_and_aggregate" in own or "edge_updater" in own:
             return True
-        # Explaining a layer leaves PyG's own propagate() on it.
-        return "propagate" in own and not self.propagate.__module__.startswith("torch_geometric")
+        # Explaining a layer leaves PyG's own method on it.
+        return "propagate" in own and not own["propagate"].__module__.startswith("torch_geometric")
 
     def _as_pyg(self) -> Any:
         """A layer of PyG's class that shares all of this one's state."""

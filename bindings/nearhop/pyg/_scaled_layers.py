@@ -14,7 +14,7 @@ from ._paths import NotAccelerated
 
 
 def with_shared_loops(edges: Edges, weight: Tensor) -> Tensor:
-    """The same weights. Of a node's loops only the last is used, but PyG gives its gradient to all."""
+    """The same weights. Only a node's last loop is used, but PyG gives its gradient to all."""
     node, other = edges.index.unbind()
     is_loop = node == other
     if not torch.compiler.is_compiling() and int(is_loop.count_nonzero()) < 2:
@@ -33,7 +33,7 @@ def scaled_edges(
     improved: bool = False,
     has_cache: bool = False,
 ) -> tuple[Edges, Tensor | None, bool, bool]:
-    """The edges, any learned weights, and whether the engine is still to normalise and add loops."""
+    """The edges, any learned weights, and whether the engine is to normalise and add loops."""
 
     def scaled_by_pyg() -> Any:
         return gcn_norm(

@@ -93,7 +93,7 @@ class GINConv(Accelerated, nn.GINConv):  # type: ignore[misc]
 
 
 class GINEConv(Accelerated, nn.GINEConv):  # type: ignore[misc]
-    """The graph isomorphism layer with edge features, of Hu and others. Its ``nn`` runs in torch."""
+    """Hu and others' GINConv with edge features. Its ``nn`` runs in torch."""
 
     def forward(
         self, x: Any, edge_index: Any, edge_attr: Tensor | None = None, size: Any = None
