@@ -16,6 +16,7 @@ import minibatch_benchmark
 import nearhop
 import parity_benchmark
 import propagate_benchmark
+import pyg_benchmark
 import pyg_loaders_benchmark
 import pyg_messages_benchmark
 import quality_benchmark
@@ -41,6 +42,7 @@ TABLES = (
     "sampling",
     "walks",
     "minibatch",
+    *pyg_benchmark.TABLES,
     "pyg-loaders",
     "pyg-messages",
     "serving",
@@ -49,7 +51,7 @@ TABLES = (
     "quality",
     "parity",
 )
-NEED_NO_PEER = {"dense", "epoch", "ingest", "quality"}
+NEED_NO_PEER = {"dense", "epoch", "ingest", "quality", *pyg_benchmark.TABLES}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -125,6 +127,9 @@ def main() -> None:
             walks_benchmark.run(suite, arguments.dgl, graphs, threads)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
+        for name, table in pyg_benchmark.TABLES.items():
+            if name in arguments.tables:
+                table(suite, pythons, threads)
         if "pyg-loaders" in arguments.tables and arguments.torch:
             pyg_loaders_benchmark.run(suite, arguments.torch, graphs, threads)
         if "pyg-messages" in arguments.tables and arguments.torch:

@@ -68,7 +68,7 @@ def attend_with_loops(
     )
     if adds_loops and (returns_weights or not can_fill):
         count = min(edges._sizes[0], edges._sizes[1])
-        edge_index, rows = add_self_loops(*remove_self_loops(edge_index, rows), fill, count)
+        edge_index, rows = add_self_loops(*remove_self_loops(edge_index.long(), rows), fill, count)
         edges, adds_loops = Edges(plain(edge_index), *edges._sizes[:2], edges.flipped), False
     options = float(layer.negative_slope), adds_loops, float(fill) if is_number else None
     return attend(

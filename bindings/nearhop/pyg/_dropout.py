@@ -15,6 +15,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from .. import _core, _torch
+from .._arrays import MAX_AXES
 from .._torch_places import CPU
 
 # Below these, torch keeps its own masks, and a model's other calls are not looked at.
@@ -47,7 +48,7 @@ def suits_the_engine(x: Any, p: Any = 0.5, training: bool = True, inplace: bool 
         and x.is_cpu
         and x.layout == torch.strided
         and x.dtype in _torch.FLOATS
-        and x.ndim <= _torch.MAX_AXES
+        and x.ndim <= MAX_AXES
         and x.numel() >= MIN_ELEMENTS
         and not torch._C._are_functorch_transforms_active()
         and torch.autograd.forward_ad._current_level < 0
@@ -92,13 +93,13 @@ def is_large(value: Any) -> bool:
     return isinstance(value, (tuple, list)) and any(map(is_large, value[:8]))
 
 
-def restore(base: type[torch.nn.Module]) -> torch.nn.Module:
+def restore(base: Any) -> Any:
     subclass = with_fast_dropout(base)
     return subclass.__new__(subclass)
 
 
 @cache
-def with_fast_dropout(base: type[torch.nn.Module]) -> type[torch.nn.Module]:
+def with_fast_dropout(base: Any) -> Any:
     """A subclass of the same name. Unlike a pair of hooks, it leaves the mode on Ctrl-C too."""
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -120,4 +121,4 @@ def with_fast_dropout(base: type[torch.nn.Module]) -> type[torch.nn.Module]:
         "__qualname__": base.__qualname__,
         "__doc__": base.__doc__,
     }
-    return type(base)(base.__name__, (base,), members | names)  # type: ignore[misc,no-any-return]
+    return type(base)(base.__name__, (base,), members | names)

@@ -44,7 +44,7 @@ class Edges(GraphLike, kind="edge_index"):
         return _core.Graph.from_edges(place.lend(src), place.lend(dst), counts, None, place.host())
 
     @property
-    def _handle(self) -> Any:  # type: ignore[override]
+    def _handle(self) -> Any:
         entry, values = self.entry(), self.values
         if values is None:
             return entry.graph
@@ -92,6 +92,6 @@ class SparseEdges(Edges):
         form = self._sizes, matrix.layout, indices[0].dtype, matrix.device
         return entry_for(matrix, form, indices, self.build)
 
-    def build(self, *_: torch.Tensor) -> _core.Graph:  # type: ignore[override]
+    def build(self, *_: torch.Tensor) -> _core.Graph:
         dst, src, _values = _formats.entries_of(self.index.detach())
         return self.from_edges(src, dst)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
@@ -26,6 +26,10 @@ class Accelerated(torch.nn.Module):
     _pyg_class: ClassVar[type]
     _changes_a_step: ClassVar[bool] = False
     _takes_any_reducer: ClassVar[bool] = False
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -87,6 +91,7 @@ class Accelerated(torch.nn.Module):
     def _set_jittable_templates(self, *arguments: Any, **keywords: Any) -> None:
         # PyG generates propagate() from a class's name and source, which must be those of its own.
         if type(self) is not REPLACEMENTS[self._pyg_class]:
+            self.inspector.get_source(self._pyg_class)  # which it then remembers under that name
             super()._set_jittable_templates(*arguments, **keywords)  # type: ignore[misc]
             return
         self.inspector = copy.copy(self.inspector)

@@ -20,7 +20,7 @@ INDEX_TYPES = (torch.int64, torch.int32)
 SPARSE = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def can_use(device: torch.device) -> bool:
     return engine_device(device) in _core.devices()
 
@@ -135,7 +135,7 @@ def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
     if weight.ndim != 1:
         weight = weight.reshape(-1)
     if weight.requires_grad and torch.is_grad_enabled():
-        return weight  # type: ignore[no-any-return]
+        return weight
     edges.values = weight
     return None
 

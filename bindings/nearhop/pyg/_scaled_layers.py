@@ -55,7 +55,8 @@ def scaled_edges(
         return edges, learned if learned is None else with_shared_loops(edges, learned), True, True
     # For a sparse matrix PyG adds a loop even to a node that has one.
     if learned is not None:
-        return scaled_edges(layer, x, *scaled_by_pyg(), normalize=False, add_loops=False)
+        scaled, _ = scaled_by_pyg()
+        return scaled_edges(layer, x, scaled, None, normalize=False, add_loops=False)
     edges.more_loops = 2.0 if improved else 1.0
     return edges, None, True, False
 
@@ -102,8 +103,8 @@ class SGConv(Accelerated, nn.SGConv):  # type: ignore[misc]
         return self._either(super().forward, x, edge_index, edge_weight)
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Any:
-        if self._cached_x is not None:  # type: ignore[has-type]
-            return self.lin(self._cached_x.detach())  # type: ignore[has-type]
+        if self._cached_x is not None:
+            return self.lin(self._cached_x.detach())
         x, hops = matrix(x), hops_of(self)
         parameters = () if self.cached else linear(self._modules["lin"])
         edges, learned, normalize, add_loops = scaled_edges(
