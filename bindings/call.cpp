@@ -91,6 +91,10 @@ void bind_call(py::module_& module) {
   py::class_<Tape>(module, "Tape").def("backward", &backward);
   py::class_<Call>(module, "Call").def("run", &run).def("record", &record);
   module.def("to_numpy", [](py::handle capsule) { return to_numpy(from_capsule(capsule)); });
+  module.def("empty_like", [](py::handle array) {
+    const Tensor like = borrow_any(array);
+    return to_capsule(Tensor::empty(like.spec(), like.device()));
+  });
   module.def("synchronize", [](int type, int index) {
     without_gil([device = device_from_dlpack(type, index)] { synchronize(device); });
   });

@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch_geometric.nn import MessagePassing
 
-from ._dropout import with_fast_dropout
+from ._between_layers import watched
 from ._layer import REPLACEMENTS, Accelerated
 from ._paths import NOT_CALLED, NotAccelerated, logger
 
@@ -63,8 +63,8 @@ def accelerate(model: ModuleT, *, dropout: bool = True) -> ModuleT:
     of a layer is left alone. What is left alone is logged as a warning, with the reasons; see
     ``report``.
 
-    With ``dropout``, the model's own large dropouts on the CPU run in nearhop too. Their masks
-    follow ``torch.manual_seed``, and differ from torch's.
+    With ``dropout``, the model's own large dropouts and ReLUs on the CPU are sped up too. Their
+    masks follow ``torch.manual_seed``, and differ from torch's.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: expected a torch.nn.Module, found {type(model).__name__}")
@@ -76,5 +76,5 @@ def accelerate(model: ModuleT, *, dropout: bool = True) -> ModuleT:
         logger.warning("%s", found)
     plain = vars(type(model)).get("_plain_class", type(model))
     if found.accelerated and not isinstance(model, MessagePassing):
-        model.__class__ = with_fast_dropout(plain) if dropout else plain
+        model.__class__ = watched(plain) if dropout else plain
     return model

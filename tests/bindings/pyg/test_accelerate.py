@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from torch_geometric.explain import AttentionExplainer, Explainer, GNNExplainer
 
 import nearhop.pyg as ours
-from nearhop.pyg import _dropout, accelerate, report
+from nearhop.pyg import _between_layers, accelerate, report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -254,12 +254,13 @@ def test_every_layer_compiles_whole_and_once_for_graphs_of_any_size():
 
     compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
     for nodes, edges in ((12, 40), (9, 31)):
+        earlier = len(graphs)
         arguments = X[:nodes].double(), EDGES[:, :edges] % nodes
         torch.testing.assert_close(
             results_of(compiled, *arguments), results_of(reference, *arguments)
         )
-    (graph,) = graphs
-    assert sum("nearhop.forward" in str(node.target) for node in graph.graph.nodes) == 18
+    assert len(graphs) == earlier
+    assert sum("nearhop.forward" in str(node.target) for node in graphs[-1].graph.nodes) == 18
 
 
 def test_under_autocast_layers_compute_in_float32():
@@ -313,7 +314,7 @@ class Dropping(torch.nn.Module):
 
 
 def large_data():
-    return Data(x=torch.ones(_dropout.MIN_ELEMENTS // 8, 8, requires_grad=True))
+    return Data(x=torch.ones(_between_layers.MIN_ELEMENTS // 8, 8, requires_grad=True))
 
 
 def seeded(model, data):
@@ -332,6 +333,23 @@ def test_a_large_dropout_runs_in_the_engine_and_is_its_own_gradient():
     (grad,) = torch.autograd.grad(out.square().sum() / 2, data.x, create_graph=True)
     torch.testing.assert_close((grad, *torch.autograd.grad(grad.sum(), data.x)), (out * out,) * 2)
     assert model.eval()(data) is data.x
+
+
+@pytest.mark.parametrize("relu", [functional.relu, torch.relu, torch.Tensor.relu, torch.nn.ReLU()])
+def test_a_large_relu_is_torchs_in_the_engines_memory(relu):
+    x = torch.randn_like(large_data().x)
+    x[0, :3] = torch.tensor([0, torch.nan, -torch.inf])
+    x.requires_grad_()
+
+    def results(model):
+        out = model(Data(x=x))
+        (first,) = torch.autograd.grad(out, x, x.detach().cos(), retain_graph=True)
+        (grad,) = torch.autograd.grad(out.pow(3).sum(), x, create_graph=True)
+        return out, first, grad, *torch.autograd.grad(grad.sum(), x)
+
+    expected, found = map(results, twins(Dropping(lambda _, x: relu(x))))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+    assert not any(tensor.untyped_storage().resizable() for tensor in found[:2])
 
 
 def test_small_dropouts_and_those_turned_off_keep_torchs_masks():

@@ -1,7 +1,7 @@
-"""Runs a model's large dropouts in the engine.
+"""Speeds up the large dropouts and ReLUs between a model's layers, on the CPU.
 
-On a CPU torch draws a mask on one thread, which can take longer than all of a model's layers do
-here. A model calls it as a function, so it is caught by a function mode while the model runs.
+torch draws a mask on one thread, and faults in fresh pages for each result. Those can take longer
+than all of the layers do here. A model calls them as functions, so a function mode catches them.
 """
 
 import sys
@@ -22,6 +22,7 @@ from .._torch_places import CPU
 MIN_ELEMENTS = 1 << 18
 MIN_INPUT_ELEMENTS = 1 << 13
 RUN_AGAIN = ("torch.utils.checkpoint", "torch.autograd.function", "nearhop._torch_message")
+CAUGHT = {functional.dropout, functional.relu, torch.relu, torch.Tensor.relu}
 
 
 class Dropout(torch.autograd.Function):
@@ -38,25 +39,47 @@ class Dropout(torch.autograd.Function):
         return Dropout.apply(grads[0].to_dense(), *ctx.arguments), None, None
 
 
-def suits_the_engine(x: Any, p: Any = 0.5, training: bool = True, inplace: bool = False) -> bool:
+class Relu(torch.autograd.Function):
+    """torch's own kernels, writing to the engine's pool."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        out = torch.clamp_min(x, 0, out=pooled_like(x))
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+        (out,), grad, kernel = ctx.saved_tensors, grads[0], torch.ops.aten.threshold_backward
+        if torch.is_grad_enabled() or not suits_the_engine(grad):
+            return kernel(grad, out, 0)
+        return kernel.grad_input(grad, out, 0, grad_input=pooled_like(out))
+
+
+def pooled_like(x: torch.Tensor) -> Any:
+    return CPU.take(_core.empty_like(CPU.lend(x)))
+
+
+def drops_some(_: Any, p: Any = 0.5, training: bool = True, inplace: bool = False) -> bool:
+    return training and not inplace and isinstance(p, float) and 0 < p < 1
+
+
+def suits_the_engine(x: Any) -> bool:
     return (
-        training
-        and not inplace
-        and isinstance(p, float)
-        and 0 < p < 1
-        and type(x) in (torch.Tensor, torch.nn.Parameter)
+        type(x) in (torch.Tensor, torch.nn.Parameter)
         and x.is_cpu
         and x.layout == torch.strided
         and x.dtype in _torch.FLOATS
         and x.ndim <= MAX_AXES
         and x.numel() >= MIN_ELEMENTS
+        and x.is_contiguous()
         and not torch._C._are_functorch_transforms_active()
         and torch.autograd.forward_ad._current_level < 0
         and not torch._C._len_torch_dispatch_stack()
     )
 
 
-class FastDropout(TorchFunctionMode):
+class Watching(TorchFunctionMode):
     def __init__(self, entry: int) -> None:
         """`entry` is the id of the frame that calls the model. Holding it would make a cycle."""
         super().__init__()
@@ -64,9 +87,20 @@ class FastDropout(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        is_dropout = func is functional.dropout and not torch.compiler.is_compiling()
-        if is_dropout and suits_the_engine(*args, **kwargs) and not self.may_be_run_again():
-            return Dropout.apply(args[0], kwargs["p"], int(_torch.draw_seed()))
+        if (
+            not torch.compiler.is_compiling()
+            and func in CAUGHT
+            and args
+            and suits_the_engine(args[0])
+        ):
+            if func is not functional.dropout and not kwargs.get("inplace"):
+                return Relu.apply(args[0])
+            if (
+                func is functional.dropout
+                and drops_some(*args, **kwargs)
+                and not self.may_be_run_again()
+            ):
+                return Dropout.apply(args[0], kwargs["p"], int(_torch.draw_seed()))
         return func(*args, **kwargs)
 
     def may_be_run_again(self) -> bool:
@@ -94,19 +128,19 @@ def is_large(value: Any) -> bool:
 
 
 def restore(base: Any) -> Any:
-    subclass = with_fast_dropout(base)
+    subclass = watched(base)
     return subclass.__new__(subclass)
 
 
 @cache
-def with_fast_dropout(base: Any) -> Any:
+def watched(base: Any) -> Any:
     """A subclass of the same name. Unlike a pair of hooks, it leaves the mode on Ctrl-C too."""
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
-        watches = not torch.compiler.is_compiling() and self.training and not torch._C._is_tracing()
+        watches = not torch.compiler.is_compiling() and not torch._C._is_tracing()
         if not (watches and (is_large(args) or is_large(kwargs))):
             return base.__call__(self, *args, **kwargs)
-        with FastDropout(id(sys._getframe())):
+        with Watching(id(sys._getframe())):
             return base.__call__(self, *args, **kwargs)
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
