@@ -9,8 +9,11 @@ from torch import Tensor
 from .._ops import propagate
 from ._message_call import DST, EDGE, SRC, MessageCall, Operand, snapshot
 from ._message_linear import Plan
+from ._message_trial import Verdict
 from ._paths import NotAccelerated
 
+# In edges x features.
+BLOCK_ELEMENTS = 1 << 20
 ENGINE_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64)
 
 
@@ -33,11 +36,12 @@ class Bundle:
     a block looks them up by its rows' numbers, whose bits ride in the last columns.
     """
 
-    def __init__(self, operands: dict[str, Operand]) -> None:
+    def __init__(self, operands: dict[str, Operand], needs_copies: bool) -> None:
         def rides(tensor: Tensor) -> bool:
             is_alone = len(operands) == 1 and tensor.dtype in ENGINE_TYPES
             return is_alone or (tensor.requires_grad and torch.is_grad_enabled())
 
+        self.needs_copies = needs_copies
         self.looked_up = {name: o for name, o in operands.items() if not rides(o.tensor)}
         self.layouts: dict[str, tuple[int, torch.Size]] = {}
         parts = []
@@ -65,10 +69,11 @@ class Bundle:
         parts = [block] if len(self.widths) < 2 else block.split(self.widths, dim=1)
         arguments = {}
         for (name, layout), part in zip(self.layouts.items(), parts, strict=False):
-            if not name.isidentifier():  # A Plan's own, which it only reads.
-                arguments[name] = part
-            else:  # A message may edit its arguments, which autograd forbids of a split.
+            # Autograd forbids an edit to a split. A Plan only reads its own, which have no names.
+            if self.needs_copies and name.isidentifier():
                 arguments[name] = unflat(part.clone() if len(parts) > 1 else part, *layout)
+            else:
+                arguments[name] = part if layout == (0, part.shape[1:]) else unflat(part, *layout)
         if self.looked_up:
             rows = (
                 parts[-1]
@@ -83,16 +88,14 @@ class Bundle:
 
 
 def in_blocks(
-    layer: Any,
-    call: MessageCall,
-    plan: Plan | None,
-    edges: Any,
-    reduce: Any,
-    block_edges: int | None,
+    layer: Any, call: MessageCall, plan: Plan | None, verdict: Verdict, edges: Any, reduce: Any
 ) -> Tensor:
     operands = call.operands if plan is None else plan.operands(call)
     bundles = [
-        Bundle({name: operand for name, operand in operands.items() if operand.side == side})
+        Bundle(
+            {name: operand for name, operand in operands.items() if operand.side == side},
+            verdict.needs_copies,
+        )
         for side in (SRC, DST, EDGE)
     ]
     # The message runs again in the backward pass, when the layer may have other attributes.
@@ -112,5 +115,9 @@ def in_blocks(
         return matrix
 
     x_src, x_dst, edge = (bundle.take_matrix() for bundle in bundles)
+    width = max(verdict.width, sum(operand.width for operand in operands.values()))
+    block_edges = (
+        min(max(BLOCK_ELEMENTS // width, 256), 16384) if call.device.type == "cpu" else None
+    )
     out = propagate(edges, message, x_src, x_dst, edge, reduce, block_edges=block_edges)
     return unflat(out, node_dim % (len(row_shape) + 1), row_shape)

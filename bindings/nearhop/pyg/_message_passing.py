@@ -22,11 +22,10 @@ from ._message_trial import Verdict, try_message
 from ._paths import NOT_CALLED, NotAccelerated, has_hook, note_path, reducer_of, require_unobserved
 
 FEWEST_EDGES = 512
-# In edges x features: the least for which each of our paths is faster than PyG's, and a block.
+# In edges x features: the least for which each of our paths is worth its fixed cost.
 FEWEST_FOR_SPMM = 1 << 16
 FEWEST_FOR_LINEARS = 1 << 21
 FEWEST_FOR_BLOCKS = 1 << 23
-BLOCK_ELEMENTS = 1 << 20
 # A GPU waits for the host at each block, so there blocks are only for saving memory.
 FEWEST_FOR_GPU_BLOCKS = 1 << 27
 # PyG replaces this one too, if anyone makes an instance of the base class itself.
@@ -103,9 +102,8 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
         if call.num_edges * call.width < FEWEST_FOR_SPMM:
             raise NotAccelerated(TOO_SMALL)
         verdict = self._verdict(call)
-        is_on_cpu = call.device.type == "cpu"
         fewest = FEWEST_FOR_LINEARS if verdict.has_linears else FEWEST_FOR_BLOCKS
-        fewest = fewest if is_on_cpu else FEWEST_FOR_GPU_BLOCKS
+        fewest = fewest if call.device.type == "cpu" else FEWEST_FOR_GPU_BLOCKS
         suits_blocks = verdict.obstacle is None and call.num_edges * verdict.width >= fewest
         if verdict.is_product and not (verdict.makes_wide_weight and suits_blocks):
             earlier = None if verdict.obstacle is None else snapshot(self)
@@ -120,8 +118,7 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
         verdict, plan = try_message(self, call)
         if verdict.obstacle is not None:
             raise NotAccelerated(verdict.obstacle)
-        block_edges = min(max(BLOCK_ELEMENTS // verdict.width, 256), 16384) if is_on_cpu else None
-        return in_blocks(self, call, plan, edges, reduce, block_edges)
+        return in_blocks(self, call, plan, verdict, edges, reduce)
 
     def _verdict(self, call: MessageCall) -> Verdict:
         """Remembered for the last kind of call."""

@@ -80,6 +80,8 @@ class EdgeTrace(TorchDispatchMode):
         self.numbers: list[str] = []
         #: The most elements that any result had for each edge.
         self.width = 0
+        #: Whether a slice of columns would not do for an argument: something is edited or reshaped.
+        self.needs_copies = False
         # By id: a tensor, and how many consecutive entries of its edge axis belong to one edge.
         self.followed: dict[int, tuple[Tensor, int]] = {}
         self.own: set[Any] = set()
@@ -102,6 +104,7 @@ class EdgeTrace(TorchDispatchMode):
         kwargs = kwargs or {}
         name = func.overloadpacket.__name__.removesuffix("_")
         self.refuse_effects(name, func, args, kwargs)
+        self.needs_copies |= name == "view" or func._schema.is_mutable
         result = func(*args, **kwargs)
         inputs, outputs = tensors_in(args, kwargs), tensors_in(result)
         if not any(returned.alias_info for returned in func._schema.returns):

@@ -29,6 +29,8 @@ class Verdict:
     width: int = 0
     #: Whether it has linear layers that can move to the nodes.
     has_linears: bool = False
+    #: Whether each argument must have memory of its own.
+    needs_copies: bool = True
 
 
 @contextmanager
@@ -86,15 +88,18 @@ def examine(layer: Any, call: MessageCall) -> tuple[Verdict, Plan | None]:
     plan = plan_linears(snapshot(layer), call, first) if obstacle is None else None
     width = max(trace.width, call.width, 1)
     product = as_product(snapshot(layer).message, first)
-    if product is None:
-        return Verdict(obstacle, width=width, has_linears=plan is not None), plan
+    weight = None if product is None else product.weight
     given = {operand.tensor.untyped_storage().data_ptr() for operand in first.operands.values()}
     is_wide = (
-        product.weight is not None
-        and product.weight.numel() > max(NARROW * product.rows.numel(), first.num_edges)
-        and product.weight.untyped_storage().data_ptr() not in given
+        weight is not None
+        and weight.shape[1] > max(NARROW * call.width, 1)
+        and weight.untyped_storage().data_ptr() not in given
     )
-    return Verdict(obstacle, True, is_wide, width, plan is not None), plan
+    has_linears = plan is not None
+    verdict = Verdict(
+        obstacle, product is not None, is_wide, width, has_linears, trace.needs_copies
+    )
+    return verdict, plan
 
 
 def try_message(layer: Any, call: MessageCall) -> tuple[Verdict, Plan | None]:

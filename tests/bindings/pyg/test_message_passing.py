@@ -17,6 +17,7 @@ from nearhop.pyg import (
     MessagePassing,
     NeighborLoader,
     _dropout,
+    _message_blocks,
     _message_linear,
     _message_passing,
     accelerate,
@@ -31,8 +32,9 @@ NODES, EDGES, WIDTH = 50, 700, 8
 def paths(monkeypatch):
     """Lets a small graph take our paths, in blocks of 256 edges, and lists those that are taken."""
     taken = []
-    for name in ("FEWEST_FOR_SPMM", "FEWEST_FOR_LINEARS", "FEWEST_FOR_BLOCKS", "BLOCK_ELEMENTS"):
+    for name in ("FEWEST_FOR_SPMM", "FEWEST_FOR_LINEARS", "FEWEST_FOR_BLOCKS"):
         monkeypatch.setattr(_message_passing, name, 0)
+    monkeypatch.setattr(_message_blocks, "BLOCK_ELEMENTS", 0)
     monkeypatch.setattr(_message_linear, "LEAST_WIDTH", WIDTH)
     for name, path in (("spmm", "spmm"), ("in_blocks", "blocks")):
         function = getattr(_message_passing, name)
