@@ -2,6 +2,7 @@
 add_library(nearhop_commands STATIC
   command.cpp
   convert.cpp
+  embed.cpp
   entry.cpp
   files.cpp
   generate.cpp

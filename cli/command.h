@@ -26,6 +26,7 @@ struct Command {
 
 Command add_train(CLI::App& parent);
 Command add_predict(CLI::App& parent);
+Command add_embed(CLI::App& parent);
 Command add_generate(CLI::App& parent);
 Command add_info(CLI::App& parent);
 Command add_convert(CLI::App& parent);

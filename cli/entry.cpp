@@ -38,8 +38,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       "Exit status: 0 done; 2 bad usage or input, or too large a request; 1 anything else.");
   int threads = 0;
   bool json = false;
-  const std::array commands{add_train(app), add_predict(app), add_convert(app), add_generate(app),
-                            add_info(app)};
+  const std::array commands{add_train(app),   add_predict(app),  add_embed(app),
+                            add_convert(app), add_generate(app), add_info(app)};
   for (const Command& command : commands) {
     command.app
         ->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")

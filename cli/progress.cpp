@@ -20,6 +20,16 @@ std::size_t terminal_columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+void show(const std::string& line, std::int64_t filled, bool on_terminal) {
+  if (!on_terminal) {
+    std::cerr << line + '\n';
+    return;
+  }
+  // A line that wrapped could not be erased.
+  const std::string bar = fmt::format("[{:<{}}] {}", std::string(filled, '#'), kBarWidth, line);
+  std::cerr << std::string(kEraseLine) + bar.substr(0, terminal_columns() - 1);
+}
+
 }  // namespace
 
 Progress::Progress(std::string unit, std::int64_t total)
@@ -38,14 +48,22 @@ void Progress::update(std::int64_t done, std::string_view status) {
                       static_cast<double>(done - *done_before_);
   const std::string line = fmt::format("{} {}/{}  {}  {} left", unit_, done, total_, status,
                                        format_seconds(each * static_cast<double>(total_ - done)));
-  if (!on_terminal_) {
-    std::cerr << line + '\n';
-    return;
-  }
-  // A line that wrapped could not be erased.
-  const std::string bar =
-      fmt::format("[{:<{}}] {}", std::string(kBarWidth * done / total_, '#'), kBarWidth, line);
-  std::cerr << std::string(kEraseLine) + bar.substr(0, terminal_columns() - 1);
+  show(line, kBarWidth * done / total_, on_terminal_);
+}
+
+StageProgress::StageProgress() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void StageProgress::operator()(std::string_view stage, double fraction) {
+  const Clock::time_point now = Clock::now();
+  if (now - last_shown_ < (on_terminal_ ? 100ms : 5000ms)) return;
+  last_shown_ = now;
+  const std::string elapsed = format_seconds(std::chrono::duration<double>(now - start_).count());
+  show(fmt::format("{}  {:.0f}%  {} so far", stage, 100 * fraction, elapsed),
+       static_cast<std::int64_t>(kBarWidth * fraction), on_terminal_);
+}
+
+void StageProgress::clear() const {
+  if (on_terminal_) std::cerr << kEraseLine;
 }
 
 std::string format_seconds(double seconds) {

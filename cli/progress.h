@@ -33,6 +33,26 @@ class Progress {
   Clock::time_point last_shown_ = start_;
 };
 
+/// For work in stages of unknown number, each of which says how far it has come, from 0 to 1.
+class StageProgress {
+ public:
+  StageProgress();
+  StageProgress(const StageProgress&) = delete;
+  StageProgress& operator=(const StageProgress&) = delete;
+  ~StageProgress() { clear(); }
+
+  void operator()(std::string_view stage, double fraction);
+  /// Erases the bar, so that whatever follows starts on a clean line.
+  void clear() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool on_terminal_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point last_shown_ = start_;
+};
+
 /// For example "310 us", "4.2 ms", "12.0 s" or "3 min 20 s".
 std::string format_seconds(double seconds);
 

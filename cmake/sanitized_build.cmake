@@ -27,8 +27,9 @@ endforeach()
 
 # But for the few files there that compute.
 if(NEARHOP_BUILD_TESTS)
-  set_source_files_properties(
+  set(computing
     jobs/embed/decompositions.cpp tests/support/edge_reference.cpp tests/support/reference.cpp
-    TARGET_DIRECTORY nearhop_jobs nearhop_tests
-    PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+    TARGET_DIRECTORY nearhop_jobs nearhop_tests)
+  set_property(SOURCE ${computing} APPEND PROPERTY COMPILE_OPTIONS -O1)
+  set_property(SOURCE ${computing} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endif()

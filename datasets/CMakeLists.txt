@@ -11,5 +11,7 @@ nearhop_add_library(datasets
     scipy_matrix.cpp text.cpp tokenizer.cpp whole_graph.cpp
     table/arrow_column.cpp table/arrow_part.cpp table/assumptions.cpp table/columns.cpp
     table/layout.cpp table/part.cpp table/reader.cpp table/sample.cpp table/text_part.cpp
+    embedding/file.cpp embedding/npz.cpp embedding/parquet_reader.cpp embedding/parquet_writer.cpp
+    embedding/text.cpp table/arrow_stream.cpp zip_writer.cpp
   PUBLIC nearhop::graph
   PRIVATE libzip::zip ZLIB::ZLIB nearhop_xxhash)

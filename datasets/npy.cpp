@@ -1,4 +1,5 @@
 #include <nearhop/datasets/npy.h>
+#include <nearhop/datasets/text.h>
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/copy.h>
@@ -8,6 +9,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace nearhop {
@@ -18,12 +20,10 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::uint32_t kMaxHeaderBytes = 10'000;  // NumPy's own limit
 
-struct Header {
-  std::string type;  // such as "f4"
-  bool big_endian = false;
-  bool fortran_order = false;
-  Shape shape;
-};
+constexpr std::string_view kNotNumbers =
+    "expected an array of real numbers, found text, objects or another type";
+
+using Header = NpyHeader;
 
 // The header is a Python dictionary. This returns the text from the value of `key` on.
 std::string_view value_of(std::string_view where, std::string_view text, std::string_view key) {
@@ -52,8 +52,12 @@ Shape parse_shape(std::string_view where, std::string_view text) {
 Header parse_header(std::string_view where, std::string_view text) {
   const std::string_view quoted = value_of(where, text, "descr");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted.front(), 1) - 1);
-  require(descr.size() == 3 && std::string_view("biuf").find(descr[1]) != std::string_view::npos,
-          where, "expected an array of real numbers, found text, objects or another type");
+  const bool is_number =
+      descr.size() == 3 && std::string_view("biuf").find(descr[1]) != std::string_view::npos;
+  const bool is_string = descr.size() >= 3 && descr.size() <= 7 &&
+                         (descr[1] == 'U' || descr[1] == 'S') && descr[2] != '0' &&
+                         descr.find_first_not_of("0123456789", 2) == std::string_view::npos;
+  require(is_number || is_string, where, kNotNumbers);
   return {std::string(descr.substr(1)), descr[0] == '>',
           value_of(where, text, "fortran_order").starts_with("True"),
           parse_shape(where, value_of(where, text, "shape"))};
@@ -124,9 +128,14 @@ Tensor read_elements(std::string_view where, const Header& header, const ReadByt
   });
 }
 
-}  // namespace
+bool holds_text(const Header& header) { return header.type[0] == 'U' || header.type[0] == 'S'; }
 
-Tensor read_npy(std::string_view where, std::int64_t size, const ReadBytes& read) {
+std::int64_t item_bytes(const Header& header) {
+  if (!holds_text(header)) return header.type[1] - '0';
+  return std::stoll(header.type.substr(1)) * (header.type[0] == 'U' ? 4 : 1);
+}
+
+Header read_header(std::string_view where, std::int64_t size, const ReadBytes& read) {
   std::array<char, kMagic.size() + 2> prefix{};
   read(prefix.data(), prefix.size());
   const char version = prefix[kMagic.size()];
@@ -139,12 +148,17 @@ Tensor read_npy(std::string_view where, std::int64_t size, const ReadBytes& read
           kMaxHeaderBytes);
   std::string text(length, ' ');
   read(text.data(), length);
-  const Header header = parse_header(where, text);
+  Header header = parse_header(where, text);
 
-  const std::int64_t item = header.type[1] - '0';
+  const std::int64_t item = item_bytes(header);
   const std::int64_t found = size - std::ssize(prefix) - length_bytes - length;
   require(header.shape.numel() * item == found, where, "its shape {} needs {} bytes, but it has {}",
           header.shape, header.shape.numel() * item, found);
+  return header;
+}
+
+Tensor read_numbers(std::string_view where, const Header& header, const ReadBytes& read) {
+  require(!holds_text(header), where, kNotNumbers);
   const Tensor flat = read_elements(where, header, read);
   if (!header.fortran_order) return flat.view(header.shape);
 
@@ -157,13 +171,54 @@ Tensor read_npy(std::string_view where, std::int64_t size, const ReadBytes& read
   return row_major;
 }
 
+}  // namespace
+
+Tensor read_npy(std::string_view where, std::int64_t size, const ReadBytes& read) {
+  return read_numbers(where, read_header(where, size, read), read);
+}
+
+NpyRows::NpyRows(std::string where, std::int64_t size, ReadBytes read)
+    : where_(std::move(where)), read_(std::move(read)), header_(read_header(where_, size, read_)) {}
+
+std::int64_t NpyRows::text_bytes() const { return holds_text(header_) ? item_bytes(header_) : 0; }
+
+Tensor NpyRows::next_numbers(std::int64_t rows) const {
+  Header part = header_;
+  part.shape = shape().with(0, rows);
+  return read_numbers(where_, part, read_);
+}
+
+std::vector<std::string> NpyRows::next_strings(std::int64_t count) const {
+  const std::int64_t width = text_bytes();
+  std::string bytes(count * width, '\0');
+  read_(bytes.data(), count * width);
+  std::vector<std::string> strings(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::string& text = strings[i];
+    if (header_.type[0] == 'S') text = bytes.substr(i * width, width);
+    for (std::int64_t at = i * width; header_.type[0] == 'U' && at < (i + 1) * width; at += 4) {
+      std::uint32_t code = 0;
+      std::memcpy(&code, &bytes[at], sizeof code);
+      append_utf8(header_.big_endian ? __builtin_bswap32(code) : code, text);
+    }
+    text.resize(text.find_last_not_of('\0') + 1);
+    require(is_text(text), where_, "it has a string that is not Unicode");
+    text.shrink_to_fit();
+  }
+  return strings;
+}
+
 std::string npy_header(const TensorSpec& spec) {
   require(spec.dtype != DType::kBFloat16, "npy", "NumPy has no bfloat16");
   char kind = is_floating(spec.dtype) ? 'f' : 'i';
   if (spec.dtype == DType::kBool) kind = 'b';
-  std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 kind, size_of(spec.dtype), fmt::join(spec.shape.extents(), ", "),
-                                 spec.shape.rank() == 1 ? "," : "");
+  return npy_header(fmt::format("{}{}", kind, size_of(spec.dtype)), spec.shape);
+}
+
+std::string npy_header(std::string_view type, const Shape& shape) {
+  std::string text =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type,
+                  fmt::join(shape.extents(), ", "), shape.rank() == 1 ? "," : "");
   // The magic, the version and the length take ten bytes, and the whole is padded to 64.
   constexpr std::int64_t kPrefixBytes = 10;
   text.resize(round_up(kPrefixBytes + std::ssize(text) + 1, 64) - kPrefixBytes, ' ');

@@ -79,12 +79,28 @@ std::string excerpt(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
 }
 
-std::string text_cell(std::string_view text) {
-  const bool is_formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
-  std::string cell = is_formula ? "\"'" : "\"";
+void append_utf8(char32_t code, std::string& text) {
+  if (code < 0x80) return text.push_back(static_cast<char>(code));
+  if (code > 0x10FFFF) return text.push_back('\xFF');
+  const unsigned length = 2U + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  text += static_cast<char>(0xFF00U >> length | code >> 6 * (length - 1));
+  for (unsigned left = length - 1; left > 0; --left) {
+    text += static_cast<char>(0x80U | (code >> 6 * (left - 1) & 0x3FU));
+  }
+}
+
+bool is_formula(std::string_view text) {
+  return !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
+}
+
+std::string quoted_cell(std::string_view text) {
+  std::string cell = "\"";
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
+}
+
+std::string text_cell(std::string_view text) {
+  return is_formula(text) ? quoted_cell(std::string("'").append(text)) : quoted_cell(text);
 }
 
 }  // namespace nearhop

@@ -39,6 +39,12 @@ std::string line_place(std::string_view file, std::int64_t line);
 /// The start of a text, in quotes, for a message.
 std::string excerpt(std::string_view text);
 
+/// What is no code point gives bytes that are not UTF-8.
+void append_utf8(char32_t code, std::string& text);
+
+bool is_formula(std::string_view text);
+/// As a field of a CSV file.
+std::string quoted_cell(std::string_view text);
 /// In quotes, and after an apostrophe if a spreadsheet would run it as a formula.
 std::string text_cell(std::string_view text);
 

@@ -61,4 +61,18 @@ std::int64_t ZipMember::read_some(void* buffer, std::int64_t bytes) const {
   return count;
 }
 
+void ZipMember::read(void* buffer, std::int64_t bytes) const {
+  for (std::int64_t done = 0; done < bytes;) {
+    const std::int64_t count = read_some(static_cast<std::byte*>(buffer) + done, bytes - done);
+    require<FileError>(count > 0, where_, "it is truncated");
+    done += count;
+  }
+}
+
+// libzip compares the checksum only when a read reaches the end.
+void ZipMember::require_end() const {
+  char extra = 0;
+  require<FileError>(read_some(&extra, 1) == 0, where_, "it is longer than the archive says");
+}
+
 }  // namespace nearhop

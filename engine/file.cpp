@@ -59,6 +59,10 @@ void File::resize(std::int64_t bytes) const {
   if (ftruncate(descriptor_, bytes) != 0) refuse<Error>(name_, "write");
 }
 
+void File::sync() const {
+  if (fsync(descriptor_) != 0) refuse<Error>(name_, "write");
+}
+
 void File::read(std::int64_t offset, void* data, std::int64_t bytes) const {
   for (std::int64_t done = 0; done < bytes;) {
     const std::int64_t count =

@@ -39,6 +39,8 @@ class File {
   std::int64_t size() const;
   /// What is added reads as zeros.
   void resize(std::int64_t bytes) const;
+  /// Returns when what was written is on the disk.
+  void sync() const;
 
   /// All of `bytes`, or throws.
   void read(std::int64_t offset, void* data, std::int64_t bytes) const;

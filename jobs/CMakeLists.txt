@@ -7,4 +7,14 @@ nearhop_add_library(jobs
     embed/node2vec.cpp embed/skipgram.cpp
     evaluate/confusion.cpp evaluate/labels.cpp evaluate/links.cpp evaluate/logistic.cpp
     evaluate/map.cpp evaluate/vectors.cpp
-  PUBLIC nearhop::datasets nearhop::models)
+    embed/align.cpp embed/blocks.cpp embed/cleora.cpp embed/decompositions.cpp embed/embed.cpp
+    embed/fastrp.cpp embed/input_graph.cpp embed/journal.cpp embed/manifest.cpp embed/method.cpp
+    embed/needs.cpp embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp
+    embed/sparse.cpp embed/steps.cpp embed/tall.cpp embed/workspace.cpp
+  PUBLIC nearhop::datasets nearhop::models
+  PRIVATE nlohmann_json::nlohmann_json)
+# Apart from the folder's other files, none of which may include Eigen.
+set_source_files_properties(embed/decompositions.cpp PROPERTIES COMPILE_OPTIONS
+  "-isystem$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,;-isystem>")
+set_source_files_properties(embed/manifest.cpp PROPERTIES
+  COMPILE_DEFINITIONS NEARHOP_VERSION="${PROJECT_VERSION}")

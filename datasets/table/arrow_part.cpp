@@ -1,40 +1,17 @@
 #include <nearhop/datasets/table/arrow_column.h>
+#include <nearhop/datasets/table/arrow_stream.h>
 #include <nearhop/datasets/table/part.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
 
-#include <mutex>
-
-namespace nearhop {
-namespace table {
+namespace nearhop::table {
 namespace {
 
 constexpr std::int64_t kPieceCells = 1 << 14;
 
-struct ParquetHook {
-  std::mutex mutex;
-  ParquetReader reader;
-};
-
-ParquetHook& parquet_hook() {
-  static ParquetHook hook;
-  return hook;
-}
-
-// One of the interface's structs, which is released once.
-template <class Struct>
-struct Owned : Struct {
-  Owned() : Struct{} {}
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
-  ~Owned() {
-    if (this->release != nullptr) this->release(this);
-  }
-};
-
 struct ArrowTable {
   std::string name;
-  Owned<ArrowSchema> type{};
+  std::shared_ptr<const ArrowSchema> type{};
   Cells header{};
   Columns columns{};
   const Schema* schema = nullptr;
@@ -42,14 +19,14 @@ struct ArrowTable {
 
 struct Slice {
   std::shared_ptr<const ArrowTable> table;
-  std::shared_ptr<const Owned<ArrowArray>> batch;
+  std::shared_ptr<const ArrowArray> batch;
   std::int64_t begin;
   std::int64_t size;
   // The table's rows before it.
   std::int64_t before;
 
   ArrowColumn column(std::int64_t position) const {
-    return {*table->type.children[position], *batch->children[position], batch->offset + begin};
+    return {*table->type->children[position], *batch->children[position], batch->offset + begin};
   }
 
   void operator()(const PaddedText& /*text*/, Rows& rows, Tally& tally) const;
@@ -115,17 +92,12 @@ void Slice::operator()(const PaddedText& /*text*/, Rows& rows, Tally& tally) con
 
 class ArrowPart : public Part {
  public:
-  ArrowPart(ArrowArrayStream& stream, std::optional<InputFile> file, Schema& schema)
-      : file_(std::move(file)) {
-    static_cast<ArrowArrayStream&>(stream_) = std::exchange(stream, {});
-    table_->name = file_ ? file_->path : "the table";
+  ArrowPart(ArrowStream stream, std::optional<InputFile> file, Schema& schema)
+      : stream_(std::move(stream)), file_(std::move(file)) {
+    const std::string& name = table_->name = stream_.name();
     table_->schema = &schema;
-    const std::string& name = table_->name;
-    require(stream_.release != nullptr, name, "its stream was read already");
-    check(stream_.get_schema(&stream_, &table_->type));
-    const ArrowSchema& type = table_->type;
-    require<FileError>(std::string_view(type.format) == "+s", name,
-                       "expected a table of columns, found a single array");
+    table_->type = stream_.type();
+    const ArrowSchema& type = *table_->type;
     for (const ArrowSchema* const child : std::span(type.children, type.n_children))
       table_->header.emplace_back(child->name != nullptr ? child->name : "");
     const Columns& columns = table_->columns = schema.choose(name, table_->header, type.n_children);
@@ -141,14 +113,10 @@ class ArrowPart : public Part {
   }
 
   bool next(Piece& piece) override {
-    while (batch_ == nullptr || taken_ == batch_->length) {
-      batch_ = std::make_shared<Owned<ArrowArray>>();
+    if (batch_ == nullptr || taken_ == batch_->length) {
+      batch_ = stream_.next();
       taken_ = 0;
-      check(stream_.get_next(&stream_, batch_.get()));
-      if (batch_->release == nullptr) return false;
-      require<FileError>(batch_->n_children == table_->type.n_children, table_->name,
-                         "a batch has {} columns, but the schema has {}", batch_->n_children,
-                         table_->type.n_children);
+      if (batch_ == nullptr) return false;
     }
     const std::int64_t size = std::min(piece_rows_, batch_->length - taken_);
     piece.parse = Slice{table_, batch_, taken_, size, rows_};
@@ -160,19 +128,10 @@ class ArrowPart : public Part {
   std::optional<InputFile> describe() const override { return file_; }
 
  private:
-  void check(int status) {
-    if (status == 0) return;
-    const char* const cause = stream_.get_last_error(&stream_);
-    const std::string text = cause != nullptr ? cause : std::generic_category().message(status);
-    // pyarrow adds a traceback.
-    fail<FileError>(table_->name, "cannot read it ({})",
-                    text.substr(0, std::min(text.find('\n'), text.find(". Detail: "))));
-  }
-
-  Owned<ArrowArrayStream> stream_;
+  ArrowStream stream_;
   std::optional<InputFile> file_;
   std::shared_ptr<ArrowTable> table_ = std::make_shared<ArrowTable>();
-  std::shared_ptr<Owned<ArrowArray>> batch_;
+  std::shared_ptr<const ArrowArray> batch_;
   std::int64_t piece_rows_ = 0;
   std::int64_t taken_ = 0;
   std::int64_t rows_ = 0;
@@ -182,28 +141,12 @@ class ArrowPart : public Part {
 
 std::unique_ptr<Part> open_arrow(ArrowArrayStream* stream, Schema& schema) {
   require(stream != nullptr, "the table", "its stream is null");
-  return std::make_unique<ArrowPart>(*stream, std::nullopt, schema);
+  return std::make_unique<ArrowPart>(ArrowStream(*stream, "the table"), std::nullopt, schema);
 }
 
 std::unique_ptr<Part> open_parquet(const std::filesystem::path& path, Schema& schema) {
-  const ParquetReader reader = [] {
-    const std::scoped_lock lock(parquet_hook().mutex);
-    return parquet_hook().reader;
-  }();
-  require<FileError>(reader != nullptr, path.string(),
-                     "this program cannot read Parquet; the command that `pip install "
-                     "nearhop[parquet]` installs can");
-  InputFile file = describe_file(path);
-  Owned<ArrowArrayStream> stream;
-  reader(path, &stream);
-  return std::make_unique<ArrowPart>(stream, std::move(file), schema);
+  ArrowStream stream = ArrowStream::of_parquet(path);
+  return std::make_unique<ArrowPart>(std::move(stream), describe_file(path), schema);
 }
 
-}  // namespace table
-
-void set_parquet_reader(ParquetReader reader) {
-  const std::scoped_lock lock(table::parquet_hook().mutex);
-  table::parquet_hook().reader = std::move(reader);
-}
-
-}  // namespace nearhop
+}  // namespace nearhop::table

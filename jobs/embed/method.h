@@ -22,6 +22,8 @@ namespace nearhop {
 class TallMatrix;
 class Workspace;
 
+inline constexpr std::int64_t kMaxEmbeddingDim = 4096;
+
 struct MethodParameter {
   enum class Kind : std::uint8_t { kWhole, kReal, kFile };
 
@@ -75,6 +77,8 @@ class EmbedTask {
   /// Drawing a node's random numbers from RandomKey(seed).fork(ids().hash(node)) keeps them the
   /// same as other nodes come and go.
   virtual const Ids& ids() const = 0;
+  /// The paths that the graph was read from. None for a graph or a table in memory.
+  virtual const std::vector<std::filesystem::path>& inputs() const = 0;
 
   /// Call it every second or so. It throws if the user has interrupted the job.
   virtual void progress(std::int64_t done, std::int64_t total) = 0;
@@ -114,5 +118,8 @@ struct EmbedMethod {
 
 /// The default comes first.
 const std::vector<EmbedMethod>& embed_methods();
+
+/// Checks the settings, adds the parameters that were left out, and returns their method.
+const EmbedMethod& settle_method(MethodSettings& settings);
 
 }  // namespace nearhop

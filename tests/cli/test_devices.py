@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from embed_support import embedded, random_pairs, write_edges
 
 DEVICE = os.environ.get("NEARHOP_DEVICE")
 pytestmark = pytest.mark.skipif(DEVICE is None, reason="this build has no GPU back end")
@@ -73,3 +74,12 @@ def test_a_model_from_the_gpu_resumes_and_predicts_on_either(cli, graph, gpu, tm
 def test_a_model_too_large_for_the_gpu_is_refused_at_once(cli, graph, gpu):
     error = cli.error("train", graph, "--device", gpu, "--hidden", 300_000, "--layers", 3)
     assert f"out of memory on {gpu}:0" in error
+
+
+@pytest.mark.parametrize("method", ["prone", "fastrp", "cleora"])
+def test_the_gpu_embeds_as_the_cpu_does(cli, gpu, tmp_path, method):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(60, 400))
+    flags = (tmp_path / "out.npz", "--method", method, "--dim", 8)
+    on_cpu = embedded(cli, edges, *flags)[1]
+    on_gpu = embedded(cli, edges, *flags, "--device", gpu, "--checkpoint-every", 0)[1]
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-3)

@@ -1,0 +1,177 @@
+// `ids` and `sides` are NumPy's strings of fixed width, in UTF-32, since those need no pickle.
+#include <nearhop/datasets/embedding/formats.h>
+#include <nearhop/datasets/npy.h>
+#include <nearhop/datasets/text.h>
+#include <nearhop/datasets/zip_archive.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/interrupt.h>
+#include <nearhop/engine/machine.h>
+
+#include <bit>
+
+namespace nearhop::embedding {
+namespace {
+
+// Padded ids may take this much, or else this many times what they would take unpadded.
+constexpr std::int64_t kMaxPaddedBytes = 256 << 20;
+constexpr std::int64_t kMaxPaddingFactor = 8;
+
+bool starts_character(char byte) { return std::countl_one(static_cast<std::uint8_t>(byte)) != 1; }
+
+void decode(std::string_view text, char32_t* characters) {
+  std::int64_t at = -1;
+  for (const char letter : text) {
+    const auto byte = static_cast<std::uint8_t>(letter);
+    if (starts_character(letter)) {
+      characters[++at] = byte & (0x7FU >> static_cast<unsigned>(std::countl_one(byte)));
+    } else if (at >= 0) {
+      characters[at] = characters[at] << 6U | (byte & 0x3FU);
+    }
+  }
+}
+
+template <class Text>
+ZipEntry strings_entry(std::string name, const EmbeddingSource& source, std::int64_t width,
+                       Text text_of) {
+  const auto next = [&source, width, text_of, begin = std::int64_t{0},
+                     padded = std::u32string()]() mutable {
+    const std::int64_t end = std::min(source.rows, begin + part_rows(width));
+    const Ids ids = source.ids(std::exchange(begin, end), end);
+    padded.assign(ids.size() * width, 0);
+    for (std::int64_t i = 0; i < ids.size(); ++i) decode(text_of(ids, i), &padded[i * width]);
+    return std::string_view(reinterpret_cast<const char*>(padded.data()), 4 * padded.size());
+  };
+  return {std::move(name), npy_header(fmt::format("U{}", width), {source.rows}),
+          4 * source.rows * width, next};
+}
+
+ZipEntry vectors_entry(const EmbeddingSource& source) {
+  const auto next = [&source, begin = std::int64_t{0}, part = Tensor()]() mutable {
+    check_interrupt();
+    const std::int64_t end = std::min(source.rows, begin + part_rows(source.dim));
+    part = source.vectors(std::exchange(begin, end), end).contiguous();
+    return std::string_view(reinterpret_cast<const char*>(part.data<float>()), 4 * part.numel());
+  };
+  return {"vectors.npy", npy_header({{source.rows, source.dim}, DType::kFloat32}),
+          4 * source.rows * source.dim, next};
+}
+
+class Member {
+ public:
+  Member(const ZipArchive& archive, std::int64_t index, const std::string& where)
+      : where_(where),
+        bytes_(archive, index, where),
+        rows_(where, bytes_.size(),
+              [this](void* buffer, std::int64_t count) { bytes_.read(buffer, count); }) {}
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+  ~Member() = default;
+
+  const std::string& where() const { return where_; }
+  const NpyRows& rows() const { return rows_; }
+  void require_end() const { bytes_.require_end(); }
+
+  // Whole numbers are ids too.
+  std::vector<std::string> next_strings(std::int64_t count) const {
+    if (rows_.text_bytes() > 0) return rows_.next_strings(count);
+    const Tensor numbers = rows_.next_numbers(count);
+    require(!is_floating(numbers.dtype()), where_, "expected strings or integers, found {}",
+            numbers.dtype());
+    std::vector<std::string> strings;
+    for (const std::int64_t number : numbers.to_vector<std::int64_t>()) {
+      strings.push_back(std::to_string(number));
+    }
+    return strings;
+  }
+
+ private:
+  std::string where_;
+  ZipMember bytes_;
+  NpyRows rows_;
+};
+
+void read_members(const std::string& path, const Consume& consume) {
+  const ZipArchive archive = open_zip(path, "an .npz file");
+  const std::vector<std::string> names = member_names(archive);
+  const auto open = [&](const std::string& name, bool is_needed) -> std::unique_ptr<Member> {
+    const auto found = std::ranges::find(names, name + ".npy");
+    require(found != names.end() || !is_needed, path, "it has no array named {}", name);
+    if (found == names.end()) return nullptr;
+    return std::make_unique<Member>(archive, found - names.begin(), path + ": " + name);
+  };
+  const auto ids = open("ids", true);
+  const auto vectors = open("vectors", true);
+  const auto sides = open("sides", false);
+  const Shape& shape = vectors->rows().shape();
+  require(shape.rank() == 2 && shape.cols() > 0, vectors->where(),
+          "expected a matrix, found shape {}", shape);
+  for (const Member* const member : {ids.get(), sides.get()}) {
+    if (member == nullptr) continue;
+    require(member->rows().shape() == Shape{shape.rows()}, member->where(),
+            "expected one for each of {} vectors, found shape {}", shape.rows(),
+            member->rows().shape());
+  }
+  const std::int64_t step = vectors->rows().is_column_major()
+                                ? shape.rows()
+                                : part_rows(std::max(shape.cols(), ids->rows().text_bytes() / 4));
+  for (std::int64_t begin = 0; begin < shape.rows(); begin += step) {
+    const std::int64_t count = std::min(step, shape.rows() - begin);
+    Embedding part{.ids = ids->next_strings(count),
+                   .vectors = vectors->rows().next_numbers(count).to(DType::kFloat32)};
+    if (sides != nullptr) {
+      for (const std::string& side : sides->next_strings(count)) {
+        part.sides.push_back(parse_side(sides->where(), side));
+      }
+    }
+    if (begin + count == shape.rows()) {
+      for (const Member* const member : {ids.get(), vectors.get(), sides.get()}) {
+        if (member != nullptr) member->require_end();
+      }
+    }
+    consume(std::move(part));
+  }
+}
+
+}  // namespace
+
+std::int64_t npz_id_width(const EmbeddingSource& source, const std::filesystem::path& path) {
+  std::int64_t width = 1;
+  std::int64_t total = 0;
+  std::string longest;
+  for_each_id(source, [&](std::string_view id) {
+    const std::int64_t length = std::ranges::count_if(id, starts_character);
+    total += length;
+    if (length > width) longest = id;
+    width = std::max(width, length);
+  });
+  const std::int64_t padded = 4 * source.rows * width;
+  require<FileError>(padded <= std::max(kMaxPaddedBytes, kMaxPaddingFactor * 4 * total),
+                     path.string(),
+                     "an .npz file pads each id to the longest, {} of {} characters, which would "
+                     "take {}; write .parquet or .csv",
+                     excerpt(longest), width, format_bytes(static_cast<double>(padded)));
+  return width;
+}
+
+void write_npz(const EmbeddingSource& source, const std::filesystem::path& path) {
+  std::vector<ZipEntry> entries{
+      strings_entry("ids.npy", source, npz_id_width(source, path),
+                    [](const Ids& ids, std::int64_t i) { return ids[i]; }),
+      vectors_entry(source)};
+  if (source.bipartite) {
+    entries.push_back(
+        strings_entry("sides.npy", source, std::ssize(kSideNames[0]),
+                      [](const Ids& ids, std::int64_t i) { return side_name(ids, i); }));
+  }
+  write_zip(path, entries);
+}
+
+void read_npz(const std::filesystem::path& path, const Consume& consume) {
+  try {
+    read_members(path.string(), consume);
+  } catch (const InvalidArgument& error) {
+    throw FileError(error.what());
+  }
+}
+
+}  // namespace nearhop::embedding

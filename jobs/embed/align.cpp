@@ -1,0 +1,124 @@
+#include <nearhop/datasets/text.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/jobs/embed/align.h>
+#include <nearhop/jobs/embed/decompositions.h>
+#include <nearhop/jobs/embed/steps.h>
+#include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/matmul/matmul.h>
+
+#include <set>
+
+namespace nearhop {
+namespace {
+
+// A format with no place for sides, as word2vec's, has them in front of its ids.
+std::optional<NodeId> find_node(const Ids& ids, const Embedding& part, std::size_t row) {
+  const std::string_view id = part.ids[row];
+  if (!part.sides.empty() || !ids.is_bipartite()) {
+    return ids.find(id, part.sides.empty() ? Side::kSource : part.sides[row]);
+  }
+  const std::size_t colon = id.find(':');
+  const auto* const side = std::ranges::find(kSideNames, id.substr(0, colon));
+  if (colon == std::string_view::npos || side == kSideNames.end()) return {};
+  return ids.find(id.substr(colon + 1), static_cast<Side>(side - kSideNames.begin()));
+}
+
+// Between unit vectors, half the squared distance is 1 - cosine, and stays exact near 0.
+void measure(const Tensor& x, const Tensor& unit_previous, float* drift) {
+  const Tensor squares = row_squares(sub(unit_rows(x), unit_previous));
+  std::transform(squares.data<float>(), squares.data<float>() + squares.numel(), drift,
+                 [](float square) { return square / 2; });
+}
+
+}  // namespace
+
+Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph, std::int64_t dim,
+                     const Layout& layout)
+    : name_(path.string()), is_shared_(graph.size().num_nodes) {
+  const Shape shape{graph.size().num_nodes, dim};
+  previous_ = layout.in_files()
+                  ? TallMatrix::create(layout.folder / matrix_file_name("previous", 0), shape, dim)
+                  : TallMatrix(Tensor::zeros({shape}));
+  const Ids ids = graph.ids(0, shape.rows());
+  read_embedding(path, [&](const Embedding& part) {
+    require<FileError>(part.vectors.cols() == dim, name_,
+                       "cannot align to it: expected vectors of {} numbers, found {}", dim,
+                       part.vectors.cols());
+    require<FileError>(part.sides.empty() || ids.is_bipartite(), name_,
+                       "cannot align to it: it is of a bipartite graph, and this one is not");
+    take(part, ids);
+  });
+  require<FileError>(drift_.shared > 0, name_,
+                     "cannot align to it: none of its {} ids is in this graph", drift_.removed);
+  drift_.added = shape.rows() - drift_.shared;
+  drift_.previous = describe_file(path);
+}
+
+// Both are usually sorted by id, so rows go in long runs.
+void Alignment::take(const Embedding& part, const Ids& ids) {
+  std::vector<std::int64_t> nodes(part.ids.size());
+  for (std::size_t row = 0; row < nodes.size(); ++row) {
+    const std::int64_t node = nodes[row] = find_node(ids, part, row).value_or(-1);
+    ++(node < 0 ? drift_.removed : drift_.shared);
+    if (node < 0) continue;
+    if (is_shared_[node]) {
+      fail<FileError>(name_, "cannot align to it: it has the id {} twice", excerpt(part.ids[row]));
+    }
+    is_shared_[node] = true;
+  }
+  for (std::int64_t begin = 0, end = 1; begin < std::ssize(nodes); begin = end++) {
+    if (nodes[begin] < 0) continue;
+    while (end < std::ssize(nodes) && nodes[end] == nodes[end - 1] + 1) ++end;
+    previous_.write(nodes[begin], 0, part.vectors.narrow(0, begin, end - begin));
+  }
+}
+
+TallMatrix Alignment::apply(Workspace& work, TallMatrix x) {
+  const Tensor rotation =
+      closest_rotation(work.sum(x, [&](std::int64_t begin, const Tensor& block) {
+        return matmul(block, previous_.rows(begin, begin + block.rows()), {.trans_a = true});
+      }));
+  std::vector<float> unaligned(is_shared_.size());
+  std::vector<float> aligned(is_shared_.size());
+  x = work.map(std::move(x), [&](std::int64_t begin, const Tensor& block) {
+    const Tensor previous = unit_rows(previous_.rows(begin, begin + block.rows()));
+    Tensor rotated = matmul(block, rotation);
+    measure(block, previous, &unaligned[begin]);
+    measure(rotated, previous, &aligned[begin]);
+    return rotated;
+  });
+  previous_ = {};
+  summarize(unaligned, std::move(aligned), work.graph());
+  return x;
+}
+
+void Alignment::summarize(const std::vector<float>& unaligned, std::vector<float> aligned,
+                          const InputGraph& graph) {
+  constexpr std::size_t kMostMoved = 10;
+  std::set<std::pair<float, std::int64_t>> farthest;
+  std::size_t count = 0;
+  for (std::int64_t node = 0; node < std::ssize(aligned); ++node) {
+    if (!is_shared_[node]) continue;
+    const float drift = aligned[count++] = aligned[node];
+    require<FileError>(drift < 3, name_, "cannot align to it: its numbers are too large");
+    drift_.mean += drift / static_cast<double>(drift_.shared);
+    drift_.mean_unaligned += unaligned[node] / static_cast<double>(drift_.shared);
+    ++drift_.histogram.at(std::min(static_cast<int>(drift / 2 * Drift::kBins), Drift::kBins - 1));
+    if (farthest.size() == kMostMoved && -drift >= farthest.rbegin()->first) continue;
+    farthest.emplace(-drift, node);
+    if (farthest.size() > kMostMoved) farthest.erase(std::prev(farthest.end()));
+  }
+  for (const auto& [negated, node] : farthest) {
+    drift_.most_moved.emplace_back(graph.ids(node, node + 1)[0], -negated);
+  }
+  aligned.resize(count);
+  const auto percentile = [&](std::size_t percent) {
+    const auto at = aligned.begin() + static_cast<std::ptrdiff_t>(count * percent / 100);
+    std::ranges::nth_element(aligned, at);
+    return *at;
+  };
+  drift_.median = percentile(50);
+  drift_.p95 = percentile(95);
+}
+
+}  // namespace nearhop

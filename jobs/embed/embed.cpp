@@ -1,0 +1,141 @@
+#include <nearhop/engine/atomic_file.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/file.h>
+#include <nearhop/engine/resident.h>
+#include <nearhop/jobs/embed/manifest.h>
+#include <nearhop/jobs/embed/needs.h>
+#include <nearhop/jobs/embed/run.h>
+
+namespace nearhop {
+namespace {
+
+EmbeddedGraph embed_in_memory(EmbedRun& run, InputGraph graph, const InputPaths& inputs = {}) {
+  run.describe(graph);
+  Tensor vectors = run.vectors(graph, inputs, run.unlimited_layout(graph), nullptr).values();
+  return {graph.whole().ids, std::move(vectors), run.report()};
+}
+
+void check_job(const EmbedJob& job) {
+  require(!job.memory_limit || job.settings.device.is_cpu(), "embed",
+          "a memory limit holds only on the CPU, and the device is {}", job.settings.device);
+  require_embedding_path(job.output);
+  require_writable(manifest_path(job.output));
+}
+
+Layout layout_for(const EmbedJob& job, EmbedRun& run, const InputGraph& graph) {
+  if (!job.memory_limit) return run.unlimited_layout(graph);
+  return Needs(run.method(), run.report().settings, graph.size(), graph.id_bytes(), job.align_to,
+               job.output)
+      .layout_within(*job.memory_limit);
+}
+
+// The manifest is written first, so that a full disk stops the job before the old output is
+// replaced. It takes its name last, once it also describes the new one.
+void write_output(const EmbedJob& job, EmbedRun& run, const EmbeddingSource& source) {
+  const std::filesystem::path manifest = manifest_path(job.output);
+  remove_unfinished_writes(job.output);
+  remove_unfinished_writes(manifest);
+  write_atomically(manifest, [&](const std::filesystem::path& temporary) {
+    const File file = File::create(temporary, manifest.string());
+    const std::string draft = embed_manifest(job, run.report()) + std::string(8 << 10, ' ');
+    file.write(0, draft.data(), std::ssize(draft));
+    write_embedding(source, job.output);
+    run.report().output = describe_file(job.output);
+    run.report().write_seconds = run.lap();
+    const std::string text = embed_manifest(job, run.report());
+    file.write(0, text.data(), std::ssize(text));
+    file.resize(std::ssize(text));
+  });
+}
+
+}  // namespace
+
+EmbeddingSource EmbeddedGraph::source() const {
+  return {ids.size(), vectors.cols(), ids.is_bipartite(),
+          [all = ids](std::int64_t begin, std::int64_t end) { return all.slice(begin, end); },
+          [all = vectors](std::int64_t begin, std::int64_t end) {
+            return all.narrow(0, begin, end - begin);
+          }};
+}
+
+EmbeddedGraph embed(const Graph& graph, const Ids& ids, const EmbedOptions& options) {
+  EmbedRun run(options);
+  return embed_in_memory(run, read_input(graph, ids, options));
+}
+
+EmbeddedGraph embed(const InputPaths& paths, const EmbedOptions& options) {
+  EmbedRun run(options);
+  return embed_in_memory(run, read_input(paths, options), paths);
+}
+
+EmbeddedGraph embed(EdgeSource& source, const EmbedOptions& options) {
+  EmbedRun run(options);
+  return embed_in_memory(run, read_input(source, options));
+}
+
+EmbedReport run_embed_job(const EmbedJob& job) {
+  EmbedRun run(job);
+  check_job(job);
+  Scratch scratch(Scratch::folder_for(job.output, job.scratch), job.restart,
+                  job.checkpoint_seconds);
+  scratch.identify(identity_of(job.input, run.report().settings));
+  InputGraph graph = read_input(job, scratch);
+  run.describe(graph);
+  run.report().resumed = scratch.is_resumed();
+  if (scratch.is_resumed() && job.on_warning) {
+    job.on_warning("resuming the unfinished job in " + scratch.folder().string());
+  }
+  Layout layout = layout_for(job, run, graph);
+  layout.folder = scratch.folder();
+
+  TallMatrix vectors;
+  const std::int64_t rows = graph.size().num_nodes;
+  EmbeddingSource source{
+      rows, run.report().settings.dim, graph.is_bipartite(),
+      [&](std::int64_t begin, std::int64_t end) { return graph.ids(begin, end); },
+      [&](std::int64_t begin, std::int64_t end) { return vectors.rows(begin, end); }};
+  for (std::string& warning : check_embedding_ids(source, job.output)) run.warn(std::move(warning));
+  vectors = run.vectors(graph, job.edges, layout, &scratch);
+
+  if (job.memory_limit) trimmed_resident_bytes();
+  EmbeddingSource reported = source;
+  reported.vectors = [&](std::int64_t begin, std::int64_t end) {
+    if (job.progress)
+      job.progress("writing", static_cast<double>(begin) / static_cast<double>(rows));
+    return source.vectors(begin, end);
+  };
+  write_output(job, run, reported);
+  scratch.finish();
+  if (job.inspect) {
+    const auto degrees = [&](std::int64_t begin, std::int64_t end) {
+      return graph.degrees(begin, end);
+    };
+    job.inspect(source, degrees, run.report());
+  }
+  return run.report();
+}
+
+EmbedNeeds estimate_embed_job(const EmbedJob& job) {
+  EmbedRun run(job);
+  check_job(job);
+  const InputEstimate input = estimate_input(job);
+  // The number of ids is itself an estimate.
+  GraphSize most = input.size;
+  most.num_nodes += most.num_nodes / 20;
+  const Needs needs(run.method(), run.report().settings, most, input.id_bytes, job.align_to,
+                    job.output);
+  const std::int64_t resident = needs.already_resident();
+  // The source's buffers take a sixteenth of a limit.
+  const std::int64_t least_to_read = (resident + input.needs.least_memory) * 16 / 15;
+  std::int64_t disk = needs.scratch_disk(job.memory_limit && needs.in_memory() > *job.memory_limit);
+  if (job.memory_limit) disk = input.needs.store_disk + std::max(disk, input.needs.scratch_disk);
+  constexpr std::int64_t kMiB = 1 << 20;
+  return {
+      .size = input.size,
+      .memory = std::max(needs.in_memory(), resident + input.needs.memory),
+      .least_memory_limit = round_up(std::max(needs.least_limit(), least_to_read), kMiB) + 4 * kMiB,
+      .scratch_disk = disk,
+      .output_disk = needs.output_disk()};
+}
+
+}  // namespace nearhop

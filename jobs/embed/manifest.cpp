@@ -1,0 +1,122 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/jobs/embed/manifest.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace nearhop {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string text_of(const Json& json, int indent = -1) {
+  // A path need not be valid UTF-8.
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json file_json(const InputFile& file) {
+  return {{"path", file.path}, {"bytes", file.bytes}, {"hash", file.hash}};
+}
+
+Json reading_json(const InputOptions& input) {
+  return {{"source", input.source},
+          {"target", input.target},
+          {"weight", input.weight},
+          {"header", or_null(input.header)},
+          {"delimiter", input.delimiter ? Json(std::string(1, *input.delimiter)) : Json()},
+          {"comments", or_null(input.comments)},
+          {"max_bad_rows", input.max_bad_rows},
+          {"directed", or_null(input.directed)},
+          {"bipartite", input.bipartite}};
+}
+
+Json settings_json(const MethodSettings& settings) {
+  Json json{{"method", settings.method},
+            {"dim", settings.dim},
+            {"seed", settings.seed},
+            {"device", to_string(settings.device)}};
+  for (const auto& [name, value] : settings.numbers) {
+    const bool is_whole = value == std::floor(value) && std::abs(value) < 1e15;
+    json[name] = is_whole ? Json(settings.whole(name)) : Json(value);
+  }
+  for (const auto& [name, path] : settings.files) {
+    const bool is_file = std::filesystem::is_regular_file(path);
+    json[name] = is_file ? file_json(describe_file(path)) : Json(path.string());
+  }
+  return json;
+}
+
+Json input_json(const InputOptions& options, const InputSummary& summary) {
+  Json files = Json::array();
+  for (const InputFile& file : summary.files) files.push_back(file_json(file));
+  return {{"files", files},
+          {"options", reading_json(options)},
+          {"rows", summary.rows},
+          {"rejected_rows", summary.rejected_rows},
+          {"assumptions", summary.assumptions}};
+}
+
+Json drift_json(const Drift& drift) {
+  Json most_moved = Json::array();
+  for (const auto& [id, moved] : drift.most_moved) {
+    most_moved.push_back({{"id", id}, {"drift", moved}});
+  }
+  return {{"previous", file_json(drift.previous)},
+          {"shared", drift.shared},
+          {"added", drift.added},
+          {"removed", drift.removed},
+          {"mean_unaligned", drift.mean_unaligned},
+          {"mean", drift.mean},
+          {"median", drift.median},
+          {"p95", drift.p95},
+          {"histogram", drift.histogram},
+          {"most_moved", most_moved}};
+}
+
+}  // namespace
+
+JobIdentity identity_of(const InputOptions& input, const MethodSettings& settings) {
+  JobIdentity identity{{"version", NEARHOP_VERSION}};
+  for (const Json& group : {settings_json(settings), reading_json(input)}) {
+    for (auto entry = group.begin(); entry != group.end(); ++entry) {
+      const Json& value = entry->is_object() ? entry->at("hash") : *entry;
+      identity["setting '" + entry.key() + "'"] = value.is_null() ? "unset" : text_of(value);
+    }
+  }
+  return identity;
+}
+
+std::filesystem::path manifest_path(const std::filesystem::path& output) {
+  return output.string() + ".manifest.json";
+}
+
+std::string embed_manifest(const EmbedOptions& options, const EmbedReport& report) {
+  const Json json{{"version", NEARHOP_VERSION},
+                  {"output", report.output.path.empty() ? Json() : file_json(report.output)},
+                  {"settings", settings_json(report.settings)},
+                  {"input", input_json(options.input, report.input)},
+                  {"num_nodes", report.size.num_nodes},
+                  {"num_edges", report.counts.pairs()},
+                  {"merged_rows", report.counts.merged_rows},
+                  {"self_loops", report.counts.self_loops},
+                  {"directed", report.size.directed},
+                  {"weighted", report.size.weighted},
+                  {"bipartite", report.bipartite},
+                  {"zero_vectors", report.zero_vectors},
+                  {"drift", report.drift ? drift_json(*report.drift) : Json()},
+                  {"warnings", report.warnings},
+                  {"resumed", report.resumed},
+                  {"slice_columns", report.slice_cols},
+                  {"seconds",
+                   {{"read", report.read_seconds},
+                    {"embed", report.embed_seconds},
+                    {"write", report.write_seconds}}}};
+  return text_of(json, 2) + '\n';
+}
+
+}  // namespace nearhop

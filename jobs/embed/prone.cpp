@@ -1,0 +1,136 @@
+// ProNE (Zhang, Dong, Wang, Tang and Ding, 2019): a truncated SVD of the edges' log-probabilities,
+// and then a spectral filter that spreads the result over each node's surroundings.
+#include <nearhop/engine/parallel.h>
+#include <nearhop/jobs/embed/decompositions.h>
+#include <nearhop/jobs/embed/steps.h>
+#include <nearhop/ops/matmul/matmul.h>
+
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace nearhop {
+namespace {
+
+// The paper's filter is 1 - exp(-theta ((L - mu)^2 / 2 - 1)), for L = 1 - P, mu = 0.2 and
+// theta = 0.5, and takes 18 products with P there. These are the coefficients of 1, P, ... P^4 in
+// its Chebyshev interpolant, which is within 0.001 of it on all of [-1, 1].
+constexpr std::array kFilter{-0.4049476, -0.5580035, 0.2386745, 0.1093073, -0.0166426};
+
+// The entry for an edge j -> i is log(w / degree[i]) - log(noise[j]). A node's noise is its share
+// of the walks of one step that end at it, to the power of 3/4 as in word2vec.
+struct LogTerms {
+  std::vector<float> of_dst;
+  std::vector<float> of_src;
+};
+
+std::vector<float> negative_logs(const std::vector<double>& values, double total) {
+  std::vector<float> logs(values.size());
+  parallel_each(std::ssize(values), 16, [&](std::int64_t i) {
+    logs[i] = values[i] > 0 ? static_cast<float>(-std::log(values[i] / total)) : 0;
+  });
+  return logs;
+}
+
+LogTerms log_terms(Workspace& work) {
+  const SparseMatrix& reversed = work.reversed_edges();
+  const std::vector<double> degree = work.edges().map_rows(work.layout(), &SparseRow::total_weight);
+  const std::vector<double> noise = reversed.map_rows(work.layout(), [&](const SparseRow& row) {
+    double share = 0;
+    for (std::size_t i = 0; i < row.src.size(); ++i) {
+      if (row.weight(i) > 0) share += row.weight(i) / degree[row.src[i]];
+    }
+    return std::pow(share, 0.75);
+  });
+  return {negative_logs(degree, 1),
+          negative_logs(noise, std::accumulate(noise.begin(), noise.end(), 0.0))};
+}
+
+SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
+                        const std::vector<float>& of_row, const std::vector<float>& of_column) {
+  return work.reweighted(edges, [&](const SparseRow& row, float* weights) {
+    for (std::size_t i = 0; i < row.src.size(); ++i) {
+      weights[i] = of_row[row.node] + of_column[row.src[i]];
+    }
+    if (row.weights == nullptr) return;
+    for (std::size_t i = 0; i < row.src.size(); ++i) {
+      weights[i] = row.weights[i] > 0 ? weights[i] + std::log(row.weights[i]) : 0;
+    }
+  });
+}
+
+// For x = U S V^T, after its rows are multiplied by `scales` if those are given.
+Tensor basis_of(Workspace& work, const TallMatrix& x, double power, const Tensor& scales = {}) {
+  const Tensor gram = work.sum(x, [&](std::int64_t begin, Tensor block) {
+    if (scales.defined()) block = scale_rows(std::move(block), scales, begin);
+    return matmul(block, block, {.trans_a = true});
+  });
+  return singular_basis(gram, power).to(work.device());
+}
+
+TallMatrix orthonormal(Workspace& work, TallMatrix x) {
+  const Tensor basis = basis_of(work, x, 0);
+  return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
+    return matmul(block, basis);
+  });
+}
+
+// U sqrt(S), with rows of length 1.
+TallMatrix factor(Workspace& work, TallMatrix x, const Tensor& scales = {}) {
+  const Tensor basis = basis_of(work, x, 0.5, scales);
+  return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
+    return unit_rows(matmul(block, basis));
+  });
+}
+
+// A randomised SVD by subspace iteration (Halko, Martinsson and Tropp, 2011).
+TallMatrix factorize(Workspace& work, const MethodSettings& settings) {
+  LogTerms terms = log_terms(work);
+  const SparseMatrix matrix = log_matrix(work, work.edges(), terms.of_dst, terms.of_src);
+  const SparseMatrix transposed =
+      log_matrix(work, work.reversed_edges(), terms.of_src, terms.of_dst);
+  terms = {};
+  TallMatrix x = work.multiply(random_matrix(work, settings.seed), {{&transposed}});
+  x = orthonormal(work, std::move(x));
+  for (std::int64_t i = 0; i < settings.whole("power_iterations"); ++i) {
+    x = work.multiply(std::move(x), {{&matrix}, {&transposed}});
+    x = orthonormal(work, std::move(x));
+  }
+  x = work.multiply(std::move(x), {{&matrix}});
+  return factor(work, std::move(x));
+}
+
+// (A + I) filter(P) x, where A + I is P with each row times its degree.
+TallMatrix propagate(Workspace& work, TallMatrix x) {
+  const double loop_weight = mean_weight(work);
+  const SparseMatrix transition = transition_matrix(work, loop_weight);
+  const Tensor degrees =
+      per_node(work, [&](const SparseRow& row) { return row.total_weight() / loop_weight + 1; });
+  // Horner's rule, with each partial sum divided by its lowest coefficient.
+  std::vector<Product> chain;
+  for (std::size_t power = kFilter.size() - 1; power > 0; --power) {
+    chain.push_back({&transition, kFilter.at(power) / kFilter.at(power - 1), true});
+  }
+  chain.push_back({&transition});
+  x = work.multiply(std::move(x), chain);
+  return factor(work, std::move(x), degrees);
+}
+
+}  // namespace
+
+EmbedMethod prone_method() {
+  return {.name = "prone",
+          .parameters = {{.name = "power_iterations",
+                          .help = "Refinements of the randomised SVD",
+                          .default_value = 2,
+                          .high = 100}},
+          .runs_on_gpu = true,
+          .run_in_tiles =
+              [](Workspace& work, const MethodSettings& settings) {
+                return propagate(work, factorize(work, settings));
+              },
+          .num_tall = 3,
+          .num_sparse = 2};
+}
+
+}  // namespace nearhop

@@ -1,0 +1,186 @@
+// The ways in which a job comes by its graph.
+#include <nearhop/engine/check.h>
+#include <nearhop/jobs/embed/input_graph.h>
+
+namespace nearhop {
+namespace {
+
+Pairing pairing_for(const InputOptions& options, Pairing stored = Pairing::kAsGiven) {
+  return options.directed.value_or(stored == Pairing::kDirected) ? Pairing::kDirected
+                                                                 : Pairing::kUndirected;
+}
+
+InputOptions reading_options(const EmbedOptions& options, std::optional<std::int64_t> limit = {}) {
+  InputOptions input = options.input;
+  input.allow_negative_weights = false;
+  if (limit) input.buffer_bytes = std::min(input.buffer_bytes, *limit / 16);
+  return input;
+}
+
+// For edges that no reader has looked at.
+void require_no_negative_weight(const SparseMatrix& edges, std::string_view where) {
+  edges.for_each({}, [&](std::int64_t first_row, const Graph& block) {
+    if (!block.is_weighted()) return;
+    const Tensor weight = block.csr_weight().to(DType::kFloat32);
+    const std::span weights(weight.data<float>(), weight.numel());
+    const auto negative = std::ranges::find_if(weights, [](float value) { return value < 0; });
+    if (negative == weights.end()) return;
+    const CsrView csr(block.structure());
+    const std::int64_t edge = negative - weights.begin();
+    const auto* const next = std::upper_bound(csr.offsets, csr.offsets + csr.num_dst + 1, edge);
+    fail(where, "weights must not be negative, found {} on the edge from node {} to node {}",
+         *negative, csr.src[edge], first_row + (next - csr.offsets) - 1);
+  });
+}
+
+// The same edges among all the nodes: the sources, and then the destinations.
+Graph as_square(const Graph& graph) {
+  const CsrView csr(graph.structure());
+  std::vector<std::int64_t> offsets(csr.num_src, 0);
+  offsets.insert(offsets.end(), csr.offsets, csr.offsets + csr.num_dst + 1);
+  return Graph(std::make_shared<const Structure>(csr.num_src + csr.num_dst, Tensor::of(offsets),
+                                                 graph.structure().src()),
+               graph.csr_weight());
+}
+
+// A square store is taken as it is. Any other goes the way of every other format.
+std::optional<GraphStore> open_store(const InputPaths& paths, const InputOptions& options) {
+  if (input_format(paths) != InputFormat::kGraphStore) return {};
+  const GraphStore store(paths.front());
+  const StoreInfo& info = store.info();
+  const bool reads_otherwise = (options.bipartite && !info.is_bipartite) || !options.weight.empty();
+  if (info.num_src != info.num_dst || info.num_ids != info.num_dst || reads_otherwise) return {};
+  if (info.is_weighted) require_no_negative_weight(SparseMatrix(store), paths.front().string());
+  return store;
+}
+
+InputSummary summary_of(const GraphStore& store, const InputPaths& paths) {
+  return {.files = {describe_file(paths.front())}, .rows = store.info().counts.rows};
+}
+
+// Neither the names of the files nor their order count.
+void identify_input(Scratch& scratch, const std::vector<InputFile>& files) {
+  std::vector<std::string> hashes(files.size());
+  std::ranges::transform(files, hashes.begin(), &InputFile::hash);
+  std::ranges::sort(hashes);
+  const std::uint64_t hash = hash_id(fmt::format("{}", fmt::join(hashes, "")));
+  scratch.identify({{"input", fmt::format("{} file{} of hash {:016x}", files.size(),
+                                          files.size() == 1 ? "" : "s", hash)}});
+}
+
+// Tells whether tables have changed without parsing them. A pipe can be read only once.
+std::optional<InputGraph> reopen(const EmbedJob& job, Scratch& scratch) {
+  const InputPaths paths = input_files(job.edges);
+  const auto is_file = [](const std::filesystem::path& path) {
+    return path != "-" && std::filesystem::is_regular_file(path);
+  };
+  if (!std::ranges::all_of(paths, is_file) || input_format(job.edges) != InputFormat::kTable) {
+    return {};
+  }
+  std::vector<InputFile> files(paths.size());
+  std::ranges::transform(paths, files.begin(), describe_file);
+  identify_input(scratch, files);
+  const std::optional<StoredInput>& stored = scratch.stored_input();
+  if (!stored || stored->summary.files != files) return {};
+  try {
+    const GraphStore store(scratch.store_path());
+    if (store.info().checksum == stored->checksum) return InputGraph(store, stored->summary);
+  } catch (const FileError&) {  // NOLINT(bugprone-empty-catch): a damaged store is built again
+  }
+  return {};
+}
+
+InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
+  StoreOptions options{pairing_for(job.input), job.memory_limit, scratch.folder(), job.progress};
+  StoredInput stored;
+  if (const std::optional<GraphStore> store = open_store(job.edges, job.input)) {
+    stored.summary = summary_of(*store, job.edges);
+    identify_input(scratch, stored.summary.files);
+    options.pairing = pairing_for(job.input, store->info().pairing);
+    if (options.pairing == store->info().pairing) return {*store, stored.summary};
+    stored.checksum = build_store(*store, scratch.store_path(), options).checksum;
+  } else {
+    EdgeSource source(job.edges, reading_options(job, job.memory_limit));
+    stored.checksum = build_store(source, scratch.store_path(), options).checksum;
+    stored.summary = source.summary();
+    identify_input(scratch, stored.summary.files);
+  }
+  scratch.save_stored_input(stored);
+  return {GraphStore(scratch.store_path()), stored.summary};
+}
+
+}  // namespace
+
+InputGraph read_input(const Graph& graph, const Ids& ids, const EmbedOptions& options) {
+  Graph rows = graph.to(Device{}).sorted();
+  const std::int64_t num_src = rows.num_src();
+  const std::int64_t num_dst = rows.num_dst();
+  Ids names = ids;
+  if (names.empty()) names = Ids::numbered(num_src);
+  if (!names.is_bipartite() && (options.input.bipartite || num_src != num_dst)) {
+    names = Ids::bipartite(names, ids.empty() ? Ids::numbered(num_dst) : ids);
+  }
+  require_no_negative_weight(SparseMatrix(rows), "embed");
+  if (names.size() == num_src + num_dst) rows = as_square(rows);
+  require(rows.is_square() && names.size() == rows.num_dst(), "embed",
+          "expected an id for each node of a graph of {} sources and {} destinations, found {}",
+          num_src, num_dst, ids.size());
+  const Pairing pairing = pairing_for(options.input);
+  PairedGraph paired = pair_edges(rows, pairing);
+  return {{std::move(paired.graph), names, paired.counts}, pairing, {.rows = rows.num_edges()}};
+}
+
+InputGraph read_input(const InputPaths& paths, const EmbedOptions& options) {
+  const std::optional<GraphStore> store = open_store(paths, options.input);
+  if (!store) {
+    EdgeSource source(paths, reading_options(options));
+    return read_input(source, options);
+  }
+  const Pairing pairing = pairing_for(options.input, store->info().pairing);
+  if (pairing == store->info().pairing) return {*store, summary_of(*store, paths)};
+  PairedGraph paired = pair_edges(store->graph(), pairing);
+  return {
+      {std::move(paired.graph), store->ids(), paired.counts}, pairing, summary_of(*store, paths)};
+}
+
+InputGraph read_input(EdgeSource& source, const EmbedOptions& options) {
+  const Pairing pairing = pairing_for(source.options());
+  BuiltGraph built = build_graph(source, pairing, options.progress);
+  if (source.options().allow_negative_weights) {
+    require_no_negative_weight(SparseMatrix(built.graph), "embed");
+  }
+  return {std::move(built), pairing, source.summary()};
+}
+
+InputGraph read_input(const EmbedJob& job, Scratch& scratch) {
+  if (scratch.is_resumed()) {
+    if (std::optional<InputGraph> graph = reopen(job, scratch)) return std::move(*graph);
+  }
+  if (job.memory_limit) return build_within_limit(job, scratch);
+  InputGraph graph = read_input(job.edges, job);
+  identify_input(scratch, graph.summary().files);
+  return graph;
+}
+
+InputEstimate estimate_input(const EmbedJob& job) {
+  InputSize size;
+  Pairing stored = Pairing::kAsGiven;
+  if (const std::optional<GraphStore> store = open_store(job.edges, job.input)) {
+    const StoreInfo& info = store->info();
+    stored = info.pairing;
+    size = {stored == pairing_for(job.input, stored) ? info.counts.pairs() : info.num_edges,
+            info.num_ids, info.id_bytes, info.is_weighted};
+  } else {
+    InputOptions options = reading_options(job, job.memory_limit);
+    options.rejects.clear();
+    EdgeSource source(job.edges, options);
+    size = survey(source, job.progress);
+  }
+  const Pairing pairing = pairing_for(job.input, stored);
+  const bool directed = pairing == Pairing::kDirected;
+  return {{size.num_ids, size.rows * (directed ? 1 : 2), size.is_weighted, directed},
+          size.id_bytes,
+          build_needs(size, pairing)};
+}
+
+}  // namespace nearhop

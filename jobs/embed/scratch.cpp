@@ -1,0 +1,181 @@
+#include <fcntl.h>
+#include <nearhop/datasets/npz.h>
+#include <nearhop/engine/atomic_file.h>
+#include <nearhop/engine/check.h>
+#include <nearhop/engine/file.h>
+#include <nearhop/jobs/embed/scratch.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace nearhop {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputFile, path, bytes, hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputSummary, files, rows, rejected_rows, assumptions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredInput, summary, checksum)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kLockFile = "lock";
+constexpr std::string_view kJobFile = "job.json";
+constexpr std::string_view kStoreFile = "graph.store";
+constexpr std::string_view kCheckpointFile = "checkpoint.npz";
+constexpr std::string_view kMatrixEnding = ".matrix";
+
+bool is_matrix(const fs::path& path) { return path.extension() == kMatrixEnding; }
+
+// What write_atomically() leaves of a write that was killed.
+bool is_unfinished(const fs::path& path) {
+  return path.filename().string().starts_with(".nearhop-");
+}
+
+bool is_saved_work(const fs::path& path) {
+  const std::string name = path.filename().string();
+  return is_matrix(path) || is_unfinished(path) || name == kJobFile || name == kStoreFile ||
+         name == kCheckpointFile;
+}
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+std::string matrix_file_name(std::string_view owner, std::int64_t step) {
+  return fmt::format("{}-{}{}", owner, step, kMatrixEnding);
+}
+
+fs::path Scratch::folder_for(const fs::path& output, const fs::path& parent) {
+  constexpr std::size_t kMaxStemBytes = 200;
+  const std::string name = output.filename().string();
+  if (parent.empty() && name.size() <= kMaxStemBytes) return output.string() + ".scratch";
+  // Outputs of one name in different folders may share a parent.
+  return (parent.empty() ? output.parent_path() : parent) /
+         fmt::format("nearhop-{:016x}.scratch", hash_id(fs::weakly_canonical(output).string()));
+}
+
+Scratch::Scratch(fs::path folder, bool restart, std::optional<double> checkpoint_seconds)
+    : folder_(std::move(folder)), checkpoint_seconds_(checkpoint_seconds) {
+  lock();
+  if (restart) fs::remove(folder_ / kJobFile);
+  is_worth_keeping_ = fs::exists(folder_ / kJobFile);
+  remove_files(is_worth_keeping_ ? is_unfinished : is_saved_work);
+  if (is_worth_keeping_) read_job_file();
+}
+
+Scratch::~Scratch() {
+  if (is_worth_keeping_) return;
+  std::error_code ignored;
+  // The rest means nothing without this one, so a kill in between does no harm.
+  fs::remove(folder_ / kJobFile, ignored);
+  remove_files(is_saved_work);
+  fs::remove(folder_ / kLockFile, ignored);
+  fs::remove(folder_, ignored);
+}
+
+// The kernel drops the lock however the process ends.
+void Scratch::lock() {
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  require<FileError>(!error, folder_.string(), "cannot make this scratch folder: {}",
+                     error.message());
+  const int file = open((folder_ / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  require<FileError>(file >= 0, folder_.string(), "cannot write here: {}", last_error());
+  lock_ = {nullptr, [file](void* /*none*/) { close(file); }};
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno != EWOULDBLOCK) {
+    fail<FileError>(folder_.string(), "cannot lock this scratch folder: {}", last_error());
+  }
+  // A job that has just ended may have removed the file that was opened.
+  struct stat status{};
+  require<FileError>(
+      flock(file, LOCK_EX | LOCK_NB) == 0 && fstat(file, &status) == 0 && status.st_nlink > 0,
+      folder_.string(), "another job that writes the same output is using this scratch folder");
+}
+
+void Scratch::remove_files(const std::function<bool(const fs::path&)>& matches) const {
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder_, error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (matches(entry->path())) fs::remove(entry->path(), ignored);
+  }
+}
+
+void Scratch::remove_matrices_but(const std::set<fs::path>& needed) const {
+  remove_files([&](const fs::path& path) { return is_matrix(path) && !needed.contains(path); });
+}
+
+fs::path Scratch::store_path() const { return folder_ / kStoreFile; }
+
+void Scratch::refuse(std::string_view reason) const {
+  fail<FileError>(folder_.string(),
+                  "cannot resume the unfinished job here: {}. To start afresh, add --restart",
+                  reason);
+}
+
+void Scratch::read_job_file() {
+  try {
+    const auto job = nlohmann::json::parse(std::ifstream(folder_ / kJobFile));
+    earlier_ = job.at("identity").get<JobIdentity>();
+    if (job.contains("input")) stored_input_ = job.at("input").get<StoredInput>();
+  } catch (const nlohmann::json::exception&) {
+    refuse(fmt::format("{} is damaged", kJobFile));
+  }
+}
+
+void Scratch::write_job_file() const {
+  nlohmann::json job{{"identity", identity_}};
+  if (stored_input_) job["input"] = *stored_input_;
+  const std::string text = job.dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const fs::path path = folder_ / kJobFile;
+  write_atomically(path, [&](const fs::path& temporary) {
+    File::create(temporary, path.string()).write(0, text.data(), std::ssize(text));
+  });
+}
+
+void Scratch::identify(const JobIdentity& identity) {
+  for (const auto& [name, value] : identity) {
+    identity_[name] = value;
+    if (!earlier_) continue;
+    const auto before = earlier_->find(name);
+    // A name that the earlier run lacks belongs to another method, which is itself a difference.
+    if (before != earlier_->end() && before->second != value) {
+      refuse(fmt::format("its {} changed from {} to {}", name, before->second, value));
+    }
+  }
+}
+
+void Scratch::save_stored_input(StoredInput input) {
+  stored_input_ = std::move(input);
+  write_job_file();
+}
+
+MethodState Scratch::saved_state() const {
+  MethodState state;
+  if (!fs::exists(folder_ / kCheckpointFile)) return state;
+  try {
+    const NpzReader file(folder_ / kCheckpointFile);
+    for (const std::string& name : file.names()) state[name] = file.read(name);
+  } catch (const FileError&) {
+    refuse(fmt::format("{} is damaged", kCheckpointFile));
+  }
+  return state;
+}
+
+bool Scratch::checkpoint(const std::function<MethodState()>& state) {
+  const Clock::time_point start = Clock::now();
+  const double interval = checkpoint_seconds_.value_or(std::max(60.0, 10 * last_cost_.count()));
+  if (std::chrono::duration<double>(start - last_checkpoint_).count() < interval) return false;
+  const MethodState tensors = state();
+  if (!fs::exists(folder_ / kJobFile)) write_job_file();
+  write_npz(folder_ / kCheckpointFile, {tensors.begin(), tensors.end()});
+  is_worth_keeping_ = true;
+  last_checkpoint_ = Clock::now();
+  last_cost_ = last_checkpoint_ - start;
+  return true;
+}
+
+}  // namespace nearhop

@@ -1,0 +1,150 @@
+"""`nearhop embed` within a memory limit, and after a kill."""
+
+import fcntl
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from embed_support import embedded, random_pairs, write_edges
+
+MIB = 1 << 20
+NODES = 70_000
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """With a hub that is too long for a block, in either direction."""
+    star = np.stack([np.arange(NODES), np.full(NODES, 5)], axis=1)
+    pairs = np.concatenate([random_pairs(NODES, 2 * NODES), star, star[:, ::-1]])
+    weights = np.random.default_rng(0).integers(0, 5, len(pairs))
+    return write_edges(tmp_path_factory.mktemp("large") / "edges.csv", pairs, weights)
+
+
+@pytest.fixture(scope="module")
+def measurable(cli):
+    linked = subprocess.run(["ldd", cli.path], capture_output=True, text=True, check=False).stdout
+    if "asan" in linked:
+        pytest.skip("AddressSanitizer's own memory is outside the limit")
+
+
+def peak_bytes(cli, *arguments):
+    """From a small process, since a child's peak starts at its parent's size."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+    )
+    command = [sys.executable, "-S", "-c", script, cli.path, *map(str, arguments)]
+    return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()[-1])
+
+
+@pytest.mark.usefixtures("measurable")
+@pytest.mark.parametrize(
+    "flags",
+    [["--power-iterations", 1, "--directed"], ["--method", "fastrp"], ["--method", "cleora"]],
+)
+def test_the_least_limit_is_held_and_changes_no_bit(cli, large, tmp_path, flags):
+    free, held, previous = (tmp_path / f"{name}.npz" for name in ("free", "held", "previous"))
+    ids = [f"n{i}" for i in range(0, 3000, 2)]
+    np.savez(previous, ids=ids, vectors=np.random.default_rng(0).random((len(ids), 70)))
+    command = ("embed", large, *flags, "--dim", 70, "--threads", 2, "--align-to", previous)
+    needs = cli.json(*command, "-o", held, "--dry-run")
+    assert list(tmp_path.iterdir()) == [previous]
+    limit = needs["least_memory_limit_bytes"]
+    assert limit < peak_bytes(cli, *command, "-o", free) < needs["memory_bytes"]
+    scratch = ("--scratch", tmp_path / "scratch")
+    assert peak_bytes(cli, *command, "-o", held, "--memory-limit", limit, *scratch) <= limit
+    assert held.read_bytes() == free.read_bytes()
+    assert held.stat().st_size < needs["output_bytes"]
+    assert list((tmp_path / "scratch").iterdir()) == []
+
+
+@pytest.mark.usefixtures("measurable")
+def test_too_low_a_limit_is_refused_with_one_that_would_do(cli, large, tmp_path):
+    command = ("embed", large, "-o", tmp_path / "out.npz", "--dim", 1024, "--threads", 2)
+    error = cli.error(*command, "--memory-limit", "80M")
+    least = cli.json(*command, "--dry-run", "--memory-limit", "80M")
+    assert not least["fits"]
+    stated = int(re.search(r"prone needs a memory limit of at least (\d+)M", error)[1]) * MIB
+    assert stated == pytest.approx(least["least_memory_limit_bytes"], rel=0.1)
+    assert list(tmp_path.iterdir()) == []
+
+
+def run_until_a_file_outgrows(cli, size, *arguments):
+    """The kernel then kills the job, at the same point in every run."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    assert cli.run(*arguments, preexec_fn=limit).returncode == -signal.SIGXFSZ
+
+
+@pytest.fixture
+def job(tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(1500, 6000))
+    return ("embed", edges, "-o", tmp_path / "out.npz", "--dim", 40, "--checkpoint-every", 0)
+
+
+@pytest.fixture
+def killed(cli, job, tmp_path):
+    """The checkpoint grows by a Gram matrix at a time, and this one is killed half-way."""
+    flags = (*job, "--power-iterations", 30)
+    run_until_a_file_outgrows(cli, 1500 * 40 * 4, *flags)
+    assert not (tmp_path / "out.npz").exists()
+    return flags
+
+
+def test_a_killed_job_resumes_to_the_same_bits(cli, killed, tmp_path):
+    steps = int(np.load(tmp_path / "out.npz.scratch" / "checkpoint.npz")["steps"][0])
+    assert 10 < steps < 80
+    assert cli.json(*killed)["resumed"]
+    resumed = (tmp_path / "out.npz").read_bytes()
+    assert len(list(tmp_path.iterdir())) == 3
+    assert not cli.json(*killed[:6], *killed[8:])["resumed"]
+    assert (tmp_path / "out.npz").read_bytes() == resumed
+
+
+@pytest.mark.usefixtures("measurable")
+def test_a_job_that_was_killed_in_memory_resumes_in_files_and_back(cli, large, tmp_path):
+    flags = ("--method", "fastrp", "--dim", 40, "--threads", 2)
+    expected = embedded(cli, large, tmp_path / "free.npz", *flags)[1]
+    command = ("embed", large, "-o", tmp_path / "out.npz", *flags, "--checkpoint-every", 0)
+    limit = ("--memory-limit", "64M")
+    for first, second in (((), limit), (limit, ())):
+        run_until_a_file_outgrows(cli, NODES * 40 * 4, *command, *first)
+        _, vectors, manifest = embedded(cli, large, tmp_path / "out.npz", *flags, *second)
+        assert manifest["resumed"]
+        assert bool(manifest["slice_columns"]) == bool(second)
+        np.testing.assert_array_equal(vectors, expected)
+
+
+def test_changed_settings_or_inputs_or_a_damaged_checkpoint_are_refused(cli, killed, tmp_path):
+    assert "'seed' changed from 0 to 1" in cli.error(*killed, "--seed", 1)
+    edges = tmp_path / "edges.csv"
+    text, times = edges.read_text(), edges.stat()
+    edges.write_text(text.replace("n1,", "n2,", 1))
+    os.utime(edges, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert re.search("input changed.*--restart", cli.error(*killed))
+
+    edges.write_text(text)
+    for matrix in (tmp_path / "out.npz.scratch").glob("*.matrix"):
+        matrix.write_bytes(matrix.read_bytes()[::-1])
+    assert "damaged" in cli.error(*killed)
+    assert not cli.json(*killed[:6], "--restart")["resumed"]
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_two_jobs_cannot_share_a_scratch_folder(cli, job, tmp_path):
+    folder = tmp_path / "out.npz.scratch"
+    folder.mkdir()
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "another job" in cli.error(*job, "--restart")
+    (folder / "mine.txt").write_text("not the job's")
+    cli.json(*job)
+    assert [path.name for path in folder.iterdir()] == ["mine.txt"]
