@@ -28,7 +28,8 @@ endforeach()
 # But for the few files there that compute.
 if(NEARHOP_BUILD_TESTS)
   set(computing
-    jobs/embed/decompositions.cpp tests/support/edge_reference.cpp tests/support/reference.cpp
+    jobs/embed/decompositions.cpp jobs/embed/skipgram.cpp jobs/embed/tall.cpp
+    jobs/evaluate/logistic.cpp tests/support/edge_reference.cpp tests/support/reference.cpp
     TARGET_DIRECTORY nearhop_jobs nearhop_tests)
   set_property(SOURCE ${computing} APPEND PROPERTY COMPILE_OPTIONS -O1)
   set_property(SOURCE ${computing} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
