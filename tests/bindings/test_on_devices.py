@@ -33,7 +33,7 @@ class Foreign:
         return self
 
     def from_dlpack(self, array):
-        return Foreign(nh.from_dlpack(array))
+        return Foreign(nh.Tensor(array))
 
 
 def there(array):
@@ -63,7 +63,9 @@ def test_a_layer_runs_on_parameters_that_are_on_the_device(name, options, inputs
         host = None, 0, _core.Context(device, 0, None)
         arrays = [None if array is None else move(array) for array in inputs]
         call = getattr(_core, name)(graph, *options)
-        tape, (out,), saved = call.record(list(map(lend, arrays)), [a is not None for a in arrays], host)
+        tape, (out,), saved = call.record(
+            list(map(lend, arrays)), [a is not None for a in arrays], host
+        )
         out = _core.to_numpy(out)
         given = [lend(arrays[item]) if isinstance(item, int) else item for item in saved]
         grads = tape.backward(given, [lend(move(np.cos(out)))], host)

@@ -187,6 +187,8 @@ class TransformerConv(Accelerated, nn.TransformerConv):  # type: ignore[misc]
         edges = edges_of(
             self, edge_index, *((x_dst, x_src) if is_flipped(self) else (x_src, x_dst))
         )
+        if isinstance(flag, bool) and not isinstance(edge_index, Tensor):
+            raise NotAccelerated("it returns its weights in a SparseTensor")
         rows = None if edge_attr is None else edge_rows(edge_attr)
         inputs = x_src, x_dst, rows, *key, *query, *value, unbiased(child("lin_edge")), *skip, gate
         return attend(

@@ -15,9 +15,7 @@ class Edges(GraphLike, kind="edge_index"):
 
     __slots__ = ("_sizes", "flipped", "index", "more_loops", "num_relations", "values")
 
-    def __init__(
-        self, index: torch.Tensor, num_src: int, num_dst: int, flipped: bool = False
-    ) -> None:
+    def __init__(self, index: Any, num_src: int, num_dst: int, flipped: bool = False) -> None:
         self.index, self.flipped = index, flipped
         self._sizes = num_src, num_dst, self.count_edges()
         # Constant weights, or with num_relations the types of the edges.
@@ -27,14 +25,20 @@ class Edges(GraphLike, kind="edge_index"):
         self.more_loops = 0.0
 
     def count_edges(self) -> int:
-        return self.index.shape[1]
+        count: int = self.index.shape[1]
+        return count
+
+    def own_weights(self) -> Any:
+        """A sparse matrix's values, if it has any."""
+        return None
 
     def entry(self) -> Entry:
         index = self.index
         form = self._sizes, self.flipped, index.dtype, index.device
         return entry_for(index, form, (index,), self.build)
 
-    def build(self, index: torch.Tensor) -> _core.Graph:
+    def build(self, *indices: torch.Tensor) -> _core.Graph:
+        (index,) = indices
         first, second = index.numpy() if index.is_cpu else index.unbind()
         return self.from_edges(second, first) if self.flipped else self.from_edges(first, second)
 
@@ -79,7 +83,10 @@ class SparseEdges(Edges):
         super().__init__(matrix, matrix.shape[1], matrix.shape[0])
 
     def count_edges(self) -> int:
-        return self.index._nnz()
+        return int(self.index._nnz())
+
+    def own_weights(self) -> Any:
+        return self.index.values()
 
     def entry(self) -> Entry:
         matrix = self.index
@@ -95,3 +102,26 @@ class SparseEdges(Edges):
     def build(self, *_: torch.Tensor) -> _core.Graph:
         dst, src, _values = _formats.entries_of(self.index.detach())
         return self.from_edges(src, dst)
+
+
+class TorchSparseEdges(Edges):
+    """The same for the ``SparseTensor`` of the torch-sparse package."""
+
+    __slots__ = ()
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix, matrix.size(1), matrix.size(0))
+
+    def count_edges(self) -> int:
+        return int(self.index.nnz())
+
+    def own_weights(self) -> Any:
+        return self.index.storage.value()
+
+    def entry(self) -> Entry:
+        offsets, src, _ = self.index.csr()
+        return entry_for(self.index, (self._sizes, src.device), (offsets, src), self.build)
+
+    def build(self, *indices: torch.Tensor) -> _core.Graph:
+        offsets, src = indices
+        return self.from_edges(src, _formats.expanded(offsets, src))

@@ -8,10 +8,11 @@ from torch.compiler import is_compiling
 from torch.nn import Parameter
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import Linear
+from torch_geometric.typing import SparseTensor
 
 from .. import _core, _torch
 from .._torch_places import engine_device
-from ._edges import Edges, SparseEdges
+from ._edges import Edges, SparseEdges, TorchSparseEdges
 from ._paths import NotAccelerated, has_hook
 
 Tensor = torch.Tensor
@@ -91,16 +92,23 @@ def edges_of(
 
 
 def sparse_edges_of(layer: Any, adj_t: Any, x_src: Tensor) -> Edges:
-    if type(adj_t) not in PLAIN or adj_t.layout not in SPARSE:
-        raise NotAccelerated("edge_index is neither a plain tensor nor torch's COO, CSR or CSC")
-    if adj_t.ndim != 2 or adj_t.dense_dim() != 0 or is_flipped(layer):
+    if is_flipped(layer) or is_compiling():
         raise NotAccelerated(
-            "the sparse adjacency has several values for each edge, or a reversed flow"
+            "it has no plain edge_index, and has a reversed flow or is being compiled"
         )
-    if adj_t.is_sparse and not adj_t.is_coalesced():
-        raise NotAccelerated("the sparse adjacency is not coalesced")
-    require_together(adj_t, x_src)
-    return SparseEdges(adj_t)
+    if isinstance(adj_t, SparseTensor):
+        edges: Edges = TorchSparseEdges(adj_t)
+        require_together(adj_t.storage.col(), x_src)
+    elif type(adj_t) in PLAIN and adj_t.layout in SPARSE and adj_t.ndim == 2:
+        if adj_t.is_sparse and not adj_t.is_coalesced():
+            raise NotAccelerated("the sparse adjacency is not coalesced")
+        edges = SparseEdges(adj_t)
+        require_together(adj_t, x_src)
+    else:
+        raise NotAccelerated("edge_index is neither a plain tensor nor a sparse matrix")
+    if getattr(edges.own_weights(), "ndim", 1) != 1:
+        raise NotAccelerated("the sparse adjacency has several values for each edge")
+    return edges
 
 
 def dst_side(edges: Edges, x_src: Tensor, x_dst: Tensor | None) -> tuple[Tensor | None, bool]:
@@ -116,13 +124,18 @@ def require_together(a: Tensor, b: Tensor) -> None:
 
 
 def is_sparse(edges: Edges) -> bool:
-    return type(edges) is SparseEdges
+    return type(edges) is not Edges
+
+
+def with_torchs_values(edges: Edges, x: Tensor) -> Tensor | None:
+    """For layers without edge_weight, which in PyG use the values of torch's sparse matrices."""
+    return with_weights(edges, None, x) if type(edges) is SparseEdges else None
 
 
 def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
     """Constant weights go into `edges`, where what is derived from them is remembered, and learned
     ones are returned. A sparse matrix has its own."""
-    weight = edges.index.values() if is_sparse(edges) else edge_weight
+    weight = edges.own_weights() if is_sparse(edges) else edge_weight
     if weight is None:
         return None
     if not is_dense(weight) or weight.numel() != edges._sizes[2]:

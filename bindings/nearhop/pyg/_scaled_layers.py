@@ -7,9 +7,18 @@ from torch import Tensor
 from torch_geometric import nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from ._edges import Edges
+from ._edges import Edges, TorchSparseEdges
 from ._layer import Accelerated
-from ._operands import edges_of, is_sparse, linear, matrix, run_layer, unbiased, with_weights
+from ._operands import (
+    edges_of,
+    is_dense,
+    is_sparse,
+    linear,
+    matrix,
+    run_layer,
+    unbiased,
+    with_weights,
+)
 from ._paths import NotAccelerated
 
 
@@ -36,16 +45,19 @@ def scaled_edges(
     """The edges, any learned weights, and whether the engine is to normalise and add loops."""
 
     def scaled_by_pyg() -> Any:
-        return gcn_norm(
-            edge_index, edge_weight, x.shape[0], improved, add_loops, layer.flow, x.dtype
-        )
+        graph = edge_index.long() if is_dense(edge_index) else edge_index
+        return gcn_norm(graph, edge_weight, x.shape[0], improved, add_loops, layer.flow, x.dtype)
 
-    if normalize and has_cache and isinstance(edge_index, Tensor):
-        if layer.cached and layer._cached_edge_index is None:
-            layer._cached_edge_index = scaled_by_pyg()
-        if layer._cached_edge_index is not None:
-            edge_index, edge_weight = layer._cached_edge_index
-            normalize = False
+    def as_scaled(scaled: Any) -> tuple[Edges, Tensor | None, bool, bool]:
+        graph, weight = scaled if isinstance(scaled, tuple) else (scaled, None)
+        return scaled_edges(layer, x, graph, weight, normalize=False, add_loops=False)
+
+    if normalize and has_cache:
+        name = "_cached_edge_index" if isinstance(edge_index, Tensor) else "_cached_adj_t"
+        if layer.cached and getattr(layer, name) is None:
+            setattr(layer, name, scaled_by_pyg())
+        if getattr(layer, name) is not None:
+            return as_scaled(getattr(layer, name))
 
     edges = edges_of(layer, edge_index, x, x)
     learned = with_weights(edges, edge_weight, x)
@@ -53,10 +65,12 @@ def scaled_edges(
         return edges, learned, normalize, False
     if not is_sparse(edges):
         return edges, learned if learned is None else with_shared_loops(edges, learned), True, True
-    # For a sparse matrix PyG adds a loop even to a node that has one.
+    # PyG replaces the diagonal of a SparseTensor, and adds to that of torch's own matrices.
+    if type(edges) is TorchSparseEdges:
+        is_plain = edges.own_weights() is None and not improved
+        return (edges, None, True, True) if is_plain else as_scaled(scaled_by_pyg())
     if learned is not None:
-        scaled, _ = scaled_by_pyg()
-        return scaled_edges(layer, x, scaled, None, normalize=False, add_loops=False)
+        return as_scaled(scaled_by_pyg())
     edges.more_loops = 2.0 if improved else 1.0
     return edges, None, True, False
 

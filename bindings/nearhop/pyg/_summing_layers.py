@@ -20,6 +20,7 @@ from ._operands import (
     require_together,
     run_layer,
     unbiased,
+    with_torchs_values,
     with_weights,
 )
 from ._paths import NotAccelerated
@@ -41,9 +42,9 @@ class SAGEConv(Accelerated, nn.SAGEConv):  # type: ignore[misc]
             unbiased(children["lin_r"] if self.root_weight else None),
         )
         edges = edges_of(self, edge_index, x_src, second, size)
-        # PyG's SAGEConv uses the values of a sparse matrix, which makes it a GraphConv.
+        # With weights, it is a GraphConv.
         name = "graph_conv" if is_sparse(edges) else "sage_conv"
-        learned = with_weights(edges, None, x_src)
+        learned = with_torchs_values(edges, x_src)
         if self.project:
             linear(children["lin"])  # a hook must not run again if PyG's path is taken after all
             x_src = matrix(self.lin(x_src).relu())
@@ -88,7 +89,7 @@ class GINConv(Accelerated, nn.GINConv):  # type: ignore[misc]
         edges = edges_of(self, edge_index, x_src, second, size)
         x_dst, differ = dst_side(edges, x_src, second)
         require_one_width(x_src, x_dst)
-        inputs = x_src, x_dst, with_weights(edges, None, x_src), self.eps
+        inputs = x_src, x_dst, with_torchs_values(edges, x_src), self.eps
         return self.nn(run_layer("gin_sum", edges, (differ, False), inputs)[0])
 
 

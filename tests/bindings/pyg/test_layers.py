@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch_geometric.nn as theirs
 from torch_geometric import EdgeIndex
+from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
 import nearhop.pyg as ours
 
@@ -20,6 +21,9 @@ REDUCERS = ["add", "mean", "max", "min"]
 EITHER = [False, True]
 FORMS = ["plain", "int32", "strided", "EdgeIndex", "csr", "coo", "csc"]
 SPARSE = {"csr": torch.sparse_csr, "coo": torch.sparse_coo, "csc": torch.sparse_csc}
+if WITH_TORCH_SPARSE:  # an add-on that is compiled for each version of torch
+    SPARSE |= {"SparseTensor": None, "SparseTensor without values": None}
+    FORMS += list(SPARSE)[-2:]
 WEIGHTS = [None, "constant", "learned"]
 SIDES = ["one", "pair", "same width", "no dst"]
 SCALING = {"add_self_loops": EITHER, "cached": EITHER, "flow": FLOWS}
@@ -149,6 +153,9 @@ def make_call(name, options, sides="one", weight=None, form="plain", returns=Non
     edge_type = torch.randint(RELATIONS - 1, (count,))
 
     def graph(layer):
+        if form.startswith("SparseTensor"):
+            given = values if form == "SparseTensor" else None
+            return SparseTensor(edges[1], None, edges[0], given, (columns, SRC))
         if form in SPARSE:
             matrix = torch.sparse_coo_tensor(edges.flip(0), values, (columns, SRC)).coalesce()
             return matrix.to_sparse(layout=SPARSE[form])
@@ -193,13 +200,17 @@ def takes_pygs_path(name, options, call):
 
 
 @pytest.mark.parametrize("name", CHOICES)
-def test_a_layer_equals_pygs_under_random_options(name):
+def test_a_layer_equals_pygs_under_random_options(name, monkeypatch):
+    # torch-scatter, if it is installed, fails on a softmax in float64.
+    monkeypatch.setattr("torch_geometric.typing.WITH_TORCH_SCATTER", False)
     draw = random.Random(zlib.crc32(name.encode()))
     of_layer, of_call = CHOICES[name]
     of_call = {"form": FORMS} | of_call
     unseen = {(key, str(value)) for key, values in (of_layer | of_call).items() for value in values}
     for seed in range(CASES_PER_LAYER):
         options, how = ({k: draw.choice(v) for k, v in c.items()} for c in (of_layer, of_call))
+        if how["form"].startswith("SparseTensor") and "returns" in how:
+            how["returns"] = None
         if how["form"] in SPARSE:
             options["flow"] = FLOWS[0]
             if "GAT" in name and seed % 2:
