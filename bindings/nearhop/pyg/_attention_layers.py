@@ -23,6 +23,9 @@ from ._operands import (
 )
 from ._paths import NotAccelerated
 
+# The code that PyG generates for a subclass imports * from here.
+__all__ = ["GATConv", "GATv2Conv", "TransformerConv"]
+
 # Before that, any bool asked a GAT layer for its weights, as it still does a TransformerConv.
 ONLY_TRUE_RETURNS_WEIGHTS = tuple(map(int, torch_geometric.__version__.split(".")[:2])) >= (2, 8)
 

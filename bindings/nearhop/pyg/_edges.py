@@ -1,5 +1,7 @@
 """PyG's forms of a graph, standing for a Graph wherever an operator takes one."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import torch

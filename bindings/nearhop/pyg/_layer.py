@@ -8,6 +8,9 @@ import torch
 
 from ._paths import NOT_CALLED, NotAccelerated, note_path, reducer_of, require_unobserved
 
+# The code that PyG generates for a subclass imports * from here.
+__all__ = ["Accelerated"]
+
 STEPS = frozenset({"message", "aggregate", "update", "message_and_aggregate", "edge_update"})
 DRIVERS = frozenset({"propagate", "edge_updater"})
 

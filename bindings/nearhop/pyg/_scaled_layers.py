@@ -21,6 +21,12 @@ from ._operands import (
 )
 from ._paths import NotAccelerated
 
+# The code that PyG generates for a subclass imports * from here.
+__all__ = ["APPNP", "GCN2Conv", "GCNConv", "LGConv", "SGConv"]
+
+# The edges, any learned weights, and whether the engine is to normalise and to add loops.
+ScaledEdges = tuple[Edges, Tensor | None, bool, bool]
+
 
 def with_shared_loops(edges: Edges, weight: Tensor) -> Tensor:
     """The same weights. Only a node's last loop is used, but PyG gives its gradient to all."""
@@ -41,14 +47,12 @@ def scaled_edges(
     add_loops: bool,
     improved: bool = False,
     has_cache: bool = False,
-) -> tuple[Edges, Tensor | None, bool, bool]:
-    """The edges, any learned weights, and whether the engine is to normalise and add loops."""
-
+) -> ScaledEdges:
     def scaled_by_pyg() -> Any:
         graph = edge_index.long() if is_dense(edge_index) else edge_index
         return gcn_norm(graph, edge_weight, x.shape[0], improved, add_loops, layer.flow, x.dtype)
 
-    def as_scaled(scaled: Any) -> tuple[Edges, Tensor | None, bool, bool]:
+    def as_scaled(scaled: Any) -> ScaledEdges:
         graph, weight = scaled if isinstance(scaled, tuple) else (scaled, None)
         return scaled_edges(layer, x, graph, weight, normalize=False, add_loops=False)
 

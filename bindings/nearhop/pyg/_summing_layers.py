@@ -25,6 +25,9 @@ from ._operands import (
 )
 from ._paths import NotAccelerated
 
+# The code that PyG generates for a subclass imports * from here.
+__all__ = ["GINConv", "GINEConv", "GraphConv", "RGCNConv", "SAGEConv"]
+
 
 class SAGEConv(Accelerated, nn.SAGEConv):  # type: ignore[misc]
     """The GraphSAGE layer of Hamilton, Ying and Leskovec."""

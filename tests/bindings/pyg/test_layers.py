@@ -201,8 +201,8 @@ def takes_pygs_path(name, options, call):
 
 @pytest.mark.parametrize("name", CHOICES)
 def test_a_layer_equals_pygs_under_random_options(name, monkeypatch):
-    # torch-scatter, if it is installed, fails on a softmax in float64.
-    monkeypatch.setattr("torch_geometric.typing.WITH_TORCH_SCATTER", False)
+    # pyg-lib's softmax, if it is installed, fails in float64.
+    monkeypatch.setattr("torch_geometric.typing.WITH_SOFTMAX", False)
     draw = random.Random(zlib.crc32(name.encode()))
     of_layer, of_call = CHOICES[name]
     of_call = {"form": FORMS} | of_call
