@@ -8,6 +8,7 @@ pybind11_add_module(_core NO_EXTRAS
   functions.cpp
   graph.cpp
   host.cpp
+  input.cpp
   layer_table.cpp
   layers.cpp
   models.cpp

@@ -12,6 +12,7 @@
 #include "ctrl_c.h"
 #include "graph.h"
 #include "host.h"
+#include "input.h"
 #include "layers.h"
 #include "models.h"
 #include "native.h"
@@ -61,6 +62,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_tensor(module);
   nh::python::bind_data(module);
   nh::python::bind_functions(module);
+  nh::python::bind_input(module);
   nh::python::bind_models(module);
   nh::python::bind_training(module);
   nh::python::bind_openmp(module);

@@ -10,6 +10,7 @@ add_library(nearhop_commands STATIC
   input_flags.cpp
   predict.cpp
   progress.cpp
+  table_flags.cpp
   train.cpp
   train_report.cpp
 )

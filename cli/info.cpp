@@ -3,19 +3,23 @@
 #include <nearhop/datasets/collection.h>
 #include <nearhop/datasets/data_kind.h>
 #include <nearhop/datasets/interactions.h>
+#include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/read_graph.h>
 #include <nearhop/datasets/statistics.h>
 #include <nearhop/datasets/triples.h>
 
 #include <memory>
 
-#include "command.h"
+#include "input_flags.h"
+#include "table_flags.h"
 
 namespace nearhop::cli {
 namespace {
 
 struct Flags {
   std::string path;
-  std::string target;
+  NodeTables tables;
+  std::optional<TargetKind> target;
 };
 
 double mean(std::int64_t total, std::int64_t count) {
@@ -93,14 +97,59 @@ void add_facts(const Interactions& data, Json& facts) {
   add_set_sizes(data.train.num_edges(), 0, data.test.num_edges(), facts);
 }
 
+void add_facts(const NamedGraph& named, Json& facts) {
+  if (named.graph.is_square()) {
+    add_edges(named.graph, facts);
+  } else {
+    facts["num_nodes"] = named.ids.size();
+    facts["num_edges"] = named.graph.num_edges();
+    facts["weighted"] = named.graph.is_weighted();
+  }
+  if (!named.ids.is_bipartite()) return;
+  facts["num_sources"] = named.ids.num_sources();
+  facts["num_targets"] = named.ids.size() - named.ids.num_sources();
+}
+
+// Whether it may have more than edges. save_npz writes at most six arrays.
+bool holds_dataset(const std::string& path, InputFormat format) {
+  if (format != InputFormat::kNpz) return format == InputFormat::kOgb;
+  const NpzReader file(path);
+  return !file.contains("format") || file.names().size() > 6 || file.contains("x") ||
+         file.contains("y");
+}
+
+// Edges alone are described as they are stored, and a dataset as `train` would see it.
+void add_one_graph(const Flags& flags, Json& facts) {
+  InputPaths paths = flags.tables.more_edges;
+  paths.insert(paths.begin(), flags.path);
+  const InputFormat format = input_format(paths);
+  facts["format"] = to_string(format);
+  InputSummary summary;
+  if (holds_dataset(flags.path, format) || !flags.tables.features.empty() ||
+      !flags.tables.labels.empty()) {
+    const Dataset data = read_dataset(flags.path, {.target = flags.target, .tables = flags.tables});
+    add_facts(data, facts);
+    if (data.source == nullptr) return;
+    summary = data.source->summary;
+  } else {
+    const NamedGraph named = read_graph(paths, flags.tables.edges);
+    add_facts(named, facts);
+    summary = named.summary;
+  }
+  print_assumptions(summary);
+  facts["num_rows"] = summary.rows;
+  facts["num_rejected_rows"] = summary.rejected_rows;
+  facts["input"] = input_json(summary);
+}
+
 Json facts_about(const Flags& flags) {
-  const DataKind kind = data_kind(flags.path);
-  const auto target =
-      flags.target.empty() ? std::nullopt : std::optional(parse_target_kind(flags.target));
+  require_apart_from_data({}, flags.path, flags.tables);
+  const DataKind kind = data_kind(flags.path, flags.tables);
+  const std::optional<TargetKind> target = flags.target;
   Json facts{{"kind", to_string(kind)}};
   switch (kind) {
     case DataKind::kNodes:
-      add_facts(read_dataset(flags.path, {.target = target}), facts);
+      add_one_graph(flags, facts);
       break;
     case DataKind::kGraphs:
       add_facts(read_collection(flags.path, {.target = target}), facts);
@@ -127,6 +176,7 @@ std::string format_value(const Json& value) {
 Report run(const Flags& flags) {
   Report report{facts_about(flags), ""};
   for (const auto& item : report.json.items()) {
+    if (item.value().is_object()) continue;
     std::string label = item.key().substr(item.key().starts_with("num_") ? 4 : 0);
     std::ranges::replace(label, '_', ' ');
     report.text += fmt::format("{:<19}{}\n", label, format_value(item.value()));
@@ -140,10 +190,8 @@ Command add_info(CLI::App& parent) {
   const auto flags = std::make_shared<Flags>();
   CLI::App& app = *parent.add_subcommand("info", "Check a data file and describe what it holds");
   app.footer("Example:\n  nearhop info graph.npz --json");
-  app.add_option("DATA", flags->path, "An .npz file, or a folder or zip of graphs or triples")
-      ->required();
-  app.add_option("--target", flags->target, "The kind of target, where the file leaves doubt")
-      ->check(CLI::IsMember({"classes", "multilabel", "regression"}));
+  add_data(app, "Edge files, a matrix, a graph store, an .npz file, or a dataset's folder",
+           flags->path, flags->tables, &flags->target);
   return {&app, [flags] { return run(*flags); }};
 }
 

@@ -8,6 +8,7 @@
 
 #include "command.h"
 #include "files.h"
+#include "table_flags.h"
 
 namespace nearhop::cli {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 struct Flags {
   std::string model;
   std::string data;
+  NodeTables tables;
   std::string output;
   std::string pairs;
   std::string device = "cpu";
@@ -24,11 +26,14 @@ struct Flags {
 
 Report run(const Flags& flags) {
   require_table_path(flags.output);
-  require_apart(flags.output, {flags.model, flags.data, flags.pairs});
+  require_apart_from_data({flags.output}, flags.data, flags.tables);
+  for (const std::string& output : {flags.output, flags.tables.edges.rejects.string()})
+    require_apart(output, {flags.model, flags.pairs});
   const Device device = Device::parse(flags.device);
   require_available(device);
   const std::unique_ptr<Model> model = load_model(flags.model, device);
-  const Data data = read_data(flags.data, data_options_for(*model));
+  const Data data = read_data(flags.data, data_options_for(*model, flags.tables));
+  print_assumptions(std::get_if<Dataset>(&data));
   PredictOptions options{.pairs = flags.pairs};
   if (flags.memory_limit) options.budget = {*flags.memory_limit, flags.spill_folder};
   Table table;
@@ -55,7 +60,7 @@ Command add_predict(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("predict", "Apply a trained model to data");
   app.footer("Example:\n  nearhop predict model.safetensors graph.npz -o classes.csv");
   app.add_option("MODEL", flags->model, "A file from 'nearhop train -o'")->required();
-  app.add_option("DATA", flags->data, "Data of the kind that it was trained on")->required();
+  add_data(app, "Data of the kind that it was trained on", flags->data, flags->tables, nullptr);
   app.add_option("-o,--output", flags->output, "The .npz or .csv file to write")
       ->required()
       ->check(file_name());

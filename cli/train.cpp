@@ -6,8 +6,8 @@
 #include <iostream>
 #include <memory>
 
-#include "files.h"
 #include "progress.h"
+#include "table_flags.h"
 #include "train_report.h"
 
 namespace nearhop::cli {
@@ -122,12 +122,13 @@ Report run(const Flags& flags) {
   for (const std::string& path : {flags.output, flags.checkpoint}) {
     if (!path.empty()) require_writable(path);
   }
-  require_apart(flags.output, {flags.data, flags.checkpoint});
+  require_apart_from_data({flags.checkpoint, flags.output}, flags.data, flags.reading.tables);
   DataOptions reading = flags.reading;
   for (const auto& [name, value] : flags.given) {
     if (name == "seed") reading.seed = std::get<std::int64_t>(value);
   }
   Data data = read_data(flags.data, reading);
+  print_assumptions(std::get_if<Dataset>(&data));
   try {
     return train_on(std::move(data), flags, reading);
   } catch (const InvalidArgument& error) {
@@ -138,10 +139,6 @@ Report run(const Flags& flags) {
 
 void add_reading(CLI::App& app, DataOptions& reading) {
   app.option_defaults()->group("Data");
-  app.add_option_function<std::string>(
-         "--target", [&](const std::string& name) { reading.target = parse_target_kind(name); },
-         "What the labels are")
-      ->check(CLI::IsMember({"classes", "multilabel", "regression"}));
   app.add_flag_callback(
       "--no-attributes", [&] { reading.attributes = false; }, "Leave out TU's node attributes");
   app.add_option("--split", reading.split, "Which of the file's splits, or of the folds, to use")
@@ -162,9 +159,10 @@ Command add_train(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("train", "Train a model of nodes, links or graphs");
   app.footer(
       "Settings that you leave out are chosen from the data, and printed.\n"
-      "Example:\n  nearhop train graph.npz --model sage --layers 3 -o model.safetensors");
-  app.add_option("DATA", flags->data, "An .npz file, a TU or OGB folder, or a folder of triples")
-      ->required();
+      "Example:\n  nearhop train graph.npz --model sage --layers 3 -o model.safetensors\n"
+      "  nearhop train edges.csv --features nodes.csv --labels labels.csv");
+  add_data(app, "Edge files, an .npz file, or a TU, OGB or triples folder", flags->data,
+           flags->reading.tables, &flags->reading.target);
   app.add_option("-o,--output", flags->output, "The model file to write")->check(file_name());
   CLI::Option* const checkpoint =
       app.add_option("--checkpoint", flags->checkpoint, "Save progress here, and resume from here")

@@ -8,9 +8,10 @@ nearhop_add_library(datasets
     link_split.cpp zip_archive.cpp
     npz_collection.cpp npz_split.cpp
     byte_stream.cpp edge_source.cpp input.cpp matrix_market.cpp node_labels.cpp read_graph.cpp
-    scipy_matrix.cpp text.cpp tokenizer.cpp whole_graph.cpp
+    scipy_matrix.cpp text.cpp tokenizer.cpp whole_graph.cpp join_tables.cpp node_features.cpp
     table/arrow_column.cpp table/arrow_part.cpp table/assumptions.cpp table/columns.cpp
     table/layout.cpp table/part.cpp table/reader.cpp table/sample.cpp table/text_part.cpp
+    table/evidence.cpp table/picker.cpp npz_text.cpp
     embedding/file.cpp embedding/npz.cpp embedding/parquet_reader.cpp embedding/parquet_writer.cpp
     embedding/text.cpp table/arrow_stream.cpp zip_writer.cpp
   PUBLIC nearhop::graph

@@ -191,7 +191,7 @@ ReadSome text_of(const std::shared_ptr<StoredFile>& file) {
   constexpr std::array kOthers{std::pair{"\x28\xB5\x2F\xFD"sv, "zstd data"},
                                std::pair{"\xFD\x37zXZ"sv, "xz data"},
                                std::pair{"BZh91AY"sv, "bzip2 data"},
-                               std::pair{"PK\x03\x04"sv, "a zip archive or an Excel workbook"},
+                               std::pair{kZipMark, "a zip archive or an Excel workbook"},
                                std::pair{kParquetMark, "Parquet, which must be a plain file"}};
   for (const auto& [mark, what] : kOthers) {
     require<FileError>(!start.starts_with(mark), file->name(),

@@ -40,6 +40,7 @@ class StoredFile {
 
 /// A text may begin with PAR1 too, but not with the Thrift field that follows it.
 inline constexpr std::string_view kParquetMark = "PAR1\x15";
+inline constexpr std::string_view kZipMark = "PK\x03\x04";
 
 /// False for anything but a regular file, which alone can be read again.
 bool starts_with_bytes(const std::filesystem::path& path, std::string_view mark);

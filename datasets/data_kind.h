@@ -1,6 +1,8 @@
 // Tells which reader a path is for.
 #pragma once
 
+#include <nearhop/datasets/node_tables.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -17,7 +19,9 @@ enum class DataKind : std::uint8_t {
 /// "nodes", "graphs", "triples" or "interactions".
 std::string to_string(DataKind kind);
 
-/// Looks at the names of files and arrays alone. Throws FileError if they fit no reader.
+/// Goes by the names of files and arrays. What fits no other reader is taken for an edge list.
 DataKind data_kind(const std::filesystem::path& path);
+/// As above, but options that only one graph has a use for make any other kind an error.
+DataKind data_kind(const std::filesystem::path& path, const NodeTables& tables);
 
 }  // namespace nearhop

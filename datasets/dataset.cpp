@@ -14,6 +14,12 @@ Dataset Dataset::to(Device device) const {
   return moved;
 }
 
+std::vector<std::string> ids_of(const Dataset& data) {
+  std::vector<std::string> ids(data.source != nullptr ? data.source->ids.size() : 0);
+  for (std::int64_t node = 0; node < std::ssize(ids); ++node) ids[node] = data.source->ids[node];
+  return ids;
+}
+
 std::int64_t count_selected(const Tensor& mask) {
   if (!mask.defined()) return 0;
   const Tensor flags = mask.to(Device{}).contiguous();

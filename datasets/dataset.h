@@ -1,6 +1,7 @@
 // A graph whose nodes have features and targets, and the files that hold one.
 #pragma once
 
+#include <nearhop/datasets/node_tables.h>
 #include <nearhop/datasets/targets.h>
 #include <nearhop/graph/features.h>
 
@@ -30,6 +31,8 @@ struct Dataset {
   Tensor edge_attr{};
   Tensor edge_type{};
   std::int64_t num_edge_types = 0;
+  /// Null unless the files name their nodes.
+  std::shared_ptr<const Provenance> source{};
 
   std::int64_t num_nodes() const { return graph.num_dst(); }
   /// The width of a model's output.
@@ -48,14 +51,19 @@ struct ReadOptions {
   std::optional<TargetKind> target{};
   /// If not, targets and splits are neither read nor judged.
   bool with_targets = true;
+  NodeTables tables{};
 };
 
-/// Reads an .npz file in any of the layouts in docs/formats.md. Features that are mostly zeros come
-/// back sparse. Throws FileError for a file that is missing, damaged or inconsistent.
+/// Reads an .npz file in any of the layouts in docs/formats.md, an OGB folder, or any input of
+/// read_graph() with tables of features and labels. Features that are mostly zeros come back
+/// sparse. Throws FileError for a file that is missing, damaged or inconsistent.
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// Writes an .npz file that read_dataset() and NumPy read. It appears whole or not at all.
 void write_dataset(const Dataset& data, const std::filesystem::path& path);
+
+/// By node. None unless the files name their nodes.
+std::vector<std::string> ids_of(const Dataset& data);
 
 /// The number of true values in a bool mask; 0 if it is undefined.
 std::int64_t count_selected(const Tensor& mask);

@@ -128,7 +128,8 @@ struct EdgeSource::State {
 EdgeSource::EdgeSource(const InputPaths& paths, const InputOptions& options)
     : state_(std::make_unique<State>(State{options})) {
   if (const InputFormat format = input_format(paths); format == InputFormat::kTable) {
-    state_->table = std::make_unique<table::Reader>(table::Kind::kEdges, paths, options);
+    state_->table =
+        std::make_unique<table::Reader>(table::Schema(table::Kind::kEdges, options), paths);
   } else {
     state_->graph = std::make_unique<GraphRows>(read_whole(paths[0], format, options),
                                                 paths[0].string(), options);
@@ -137,7 +138,8 @@ EdgeSource::EdgeSource(const InputPaths& paths, const InputOptions& options)
 
 EdgeSource::EdgeSource(ArrowArrayStream* table, const InputOptions& options)
     : state_(std::make_unique<State>(State{options})) {
-  state_->table = std::make_unique<table::Reader>(table::Kind::kEdges, table, options);
+  state_->table =
+      std::make_unique<table::Reader>(table::Schema(table::Kind::kEdges, options), table);
 }
 
 EdgeSource::EdgeSource(EdgeSource&&) noexcept = default;

@@ -47,7 +47,7 @@ InputFormat format_of(const fs::path& path) {
   if (path == "-" || !fs::is_regular_file(path, ignored)) return InputFormat::kTable;
   if (is_graph_store(path)) return InputFormat::kGraphStore;
   if (path.extension() == ".npz") return InputFormat::kNpz;
-  if (starts_with_bytes(path, "PK\x03\x04")) {
+  if (starts_with_bytes(path, kZipMark)) {
     const Folder archive(path);
     if (!archive.ending_in(".npy").empty()) return InputFormat::kNpz;
     return archive.prefix_of(kOgbMark) ? InputFormat::kOgb : InputFormat::kTable;
@@ -88,8 +88,8 @@ InputListing list_input(const InputPaths& paths) {
     if (!is_folder(path)) {
       // Before hours go into the files ahead of it.
       std::error_code error;
-      require<FileError>(path == "-" || fs::exists(fs::status(path, error)), path.string(),
-                         "cannot open: {}", error.message());
+      const bool exists = path == "-" || fs::exists(fs::status(path, error));
+      require<FileError>(exists, path.string(), "cannot open: {}", error.message());
       listing.files.push_back(path);
       continue;
     }

@@ -11,7 +11,7 @@ namespace nearhop {
 
 NodeLabels read_labels(const std::filesystem::path& path, const InputOptions& options) {
   using Pairs = std::vector<std::pair<std::string, std::string>>;
-  table::Reader reader(table::Kind::kLabels, {path}, options);
+  table::Reader reader({table::Kind::kLabels, options}, InputPaths{path});
   std::vector<Pairs> by_worker(kMaxThreads);
   const auto collect = [&](const table::Rows& rows, std::int64_t /*sequence*/, int worker) {
     for (std::size_t i = 0; i < rows.first.size(); ++i)

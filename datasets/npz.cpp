@@ -1,5 +1,6 @@
 #include <nearhop/datasets/npy.h>
 #include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/npz_text.h>
 #include <nearhop/datasets/zip_archive.h>
 #include <nearhop/engine/check.h>
 #include <zip.h>
@@ -66,7 +67,7 @@ Tensor NpzReader::read(std::string_view name) const {
   }
 }
 
-void write_npz(const std::filesystem::path& path, const NpzArrays& arrays) {
+std::vector<ZipEntry> npz_entries(const NpzArrays& arrays) {
   std::vector<ZipEntry> entries;
   for (const auto& [name, array] : arrays) {
     const Tensor values = array.detach().to(Device{}).contiguous();
@@ -75,7 +76,11 @@ void write_npz(const std::filesystem::path& path, const NpzArrays& arrays) {
         {name + std::string(kSuffix), npy_header(array.spec()), bytes,
          [=] { return std::string_view(static_cast<const char*>(values.matrix().data), bytes); }});
   }
-  write_zip(path, entries);
+  return entries;
+}
+
+void write_npz(const std::filesystem::path& path, const NpzArrays& arrays) {
+  write_zip(path, npz_entries(arrays));
 }
 
 }  // namespace nearhop

@@ -1,8 +1,10 @@
 // The layouts differ only in the names and forms of their arrays, so each part of a dataset is
 // looked for under all of its names, and parts of different layouts may be mixed.
+#include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/dataset.h>
 #include <nearhop/datasets/edge_rows.h>
 #include <nearhop/datasets/from_arrays.h>
+#include <nearhop/datasets/join_tables.h>
 #include <nearhop/datasets/matrix_files.h>
 #include <nearhop/datasets/npz_arrays.h>
 #include <nearhop/datasets/npz_parts.h>
@@ -24,13 +26,7 @@ Features read_features(const NpzReader& file) {
   require(array.values.rank() == 1 || array.values.rank() == 2, array.name,
           "expected [nodes, features], found shape {}", array.values.shape());
   const Tensor x = finite_floats(array).view({array.values.rows(), array.values.cols()});
-  const auto* const value = x.data<float>();
-  const std::int64_t zeros = parallel_reduce(
-      x.numel(), grain_for(1), std::int64_t{0},
-      [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
-  const bool is_sparse =
-      static_cast<double>(x.numel() - zeros) < kSparseBelow * static_cast<double>(x.numel());
-  return is_sparse ? Features::sparse_from(x) : Features(x);
+  return as_features(x);
 }
 
 NamedArray label_array(const NpzReader& file) {
@@ -146,6 +142,16 @@ Dataset read_parts(const NpzReader& file, const ReadOptions& options,
 
 }  // namespace
 
+Features as_features(const Tensor& x) {
+  const auto* const value = x.data<float>();
+  const std::int64_t zeros = parallel_reduce(
+      x.numel(), grain_for(1), std::int64_t{0},
+      [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
+  const bool is_sparse =
+      static_cast<double>(x.numel() - zeros) < kSparseBelow * static_cast<double>(x.numel());
+  return is_sparse ? Features::sparse_from(x) : Features(x);
+}
+
 void read_labels(const NpzReader& file, std::optional<TargetKind> kind, Dataset& data) {
   const NamedArray array = label_array(file);
   if (!array.defined()) return;
@@ -211,6 +217,10 @@ Graph read_npz_graph(const std::filesystem::path& path) try {
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options) {
   require(options.split >= 0, "read_dataset", "split must not be negative, found {}",
           options.split);
+  const InputFormat format = input_format({path});
+  const bool has_own_nodes = format == InputFormat::kNpz || format == InputFormat::kOgb;
+  if (!has_own_nodes || options.tables.is_given()) return join_tables(path, options);
+  if (format == InputFormat::kOgb) return read_ogb_nodes(path, options);
   const NpzReader file(path);
   try {
     return read_parts(file, options, std::nullopt);

@@ -22,11 +22,14 @@ NamedGraph read_as(const std::filesystem::path& path, InputFormat format) {
 
 }  // namespace
 
+bool has_table_options(const InputOptions& options) {
+  return !options.source.empty() || !options.target.empty() ||
+         (!options.weight.empty() && options.weight != "none") || options.header ||
+         options.delimiter || options.comments;
+}
+
 void require_no_table_options(const std::filesystem::path& path, const InputOptions& options) {
-  const bool has_none = options.source.empty() && options.target.empty() &&
-                        (options.weight.empty() || options.weight == "none") && !options.header &&
-                        !options.delimiter && !options.comments;
-  require<FileError>(has_none, path.string(),
+  require<FileError>(!has_table_options(options), path.string(),
                      "it is not a table, so it has no columns, header or delimiter to choose");
 }
 

@@ -9,7 +9,9 @@ namespace nearhop {
 NamedGraph read_whole(const std::filesystem::path& path, InputFormat format,
                       const InputOptions& options);
 
-/// Throws FileError if the options name columns, a header or a delimiter.
+/// Whether they name columns, a header, a delimiter or comments.
+bool has_table_options(const InputOptions& options);
+/// Throws FileError if they do.
 void require_no_table_options(const std::filesystem::path& path, const InputOptions& options);
 
 }  // namespace nearhop

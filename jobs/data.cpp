@@ -88,7 +88,7 @@ std::uint64_t hash(const Interactions& data) { return Fingerprint::of(data.train
 }  // namespace
 
 Data read_data(const std::filesystem::path& path, const DataOptions& options) {
-  const DataKind kind = data_kind(path);
+  const DataKind kind = data_kind(path, options.tables);
   require(!options.no_test || options.folds > 0, "read_data", "no_test needs folds");
   // New data need not have the attributes that a model was trained without.
   const bool must_leave_out = !options.attributes && options.with_targets;
@@ -99,7 +99,8 @@ Data read_data(const std::filesystem::path& path, const DataOptions& options) {
     return with_fold(read_dataset(path, {.split = split,
                                          .seed = options.seed,
                                          .target = options.target,
-                                         .with_targets = options.with_targets}),
+                                         .with_targets = options.with_targets,
+                                         .tables = options.tables}),
                      options);
   }
   if (kind == DataKind::kGraphs) {

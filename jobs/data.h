@@ -26,6 +26,8 @@ struct DataOptions {
   /// As in CollectionOptions.
   bool with_targets = true;
   LabelRanges labels{};
+  /// For one graph, as in ReadOptions.
+  NodeTables tables{};
 };
 
 /// With the reader that data_kind() names. An option that this kind has no use for is an error.

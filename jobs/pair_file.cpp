@@ -10,9 +10,11 @@ namespace {
 class Column {
  public:
   Column(std::string name, std::int64_t count) : name_(std::move(name)), count_(count) {}
-  Column(std::string name, const std::vector<std::string>& ids)
+  /// Of `ids`, it takes those from `begin` up to `end`.
+  Column(std::string name, const std::vector<std::string>& ids, std::size_t begin = 0,
+         std::size_t end = -1)
       : name_(std::move(name)), ids_(&ids) {
-    for (const std::string& id : ids) numbers_.emplace(id, count_++);
+    for (std::size_t i = begin; i < std::min(end, ids.size()); ++i) numbers_.emplace(ids[i], i);
   }
 
   const std::string& name() const { return name_; }
@@ -42,19 +44,24 @@ class Column {
   std::vector<std::int64_t> values_;
 };
 
-std::vector<Column> columns_for(const Data& data) {
+std::vector<Column> columns_for(const Data& data, std::vector<std::string>& ids) {
   if (const auto* const facts = std::get_if<KnowledgeGraph>(&data))
     return {{"head", facts->entities}, {"relation", facts->relations}, {"tail", facts->entities}};
   if (const auto* const choices = std::get_if<Interactions>(&data))
     return {{"user", choices->num_users()}, {"item", choices->num_items()}};
-  const std::int64_t count = std::get<Dataset>(data).num_nodes();
-  return {{"src", count}, {"dst", count}};
+  const auto& nodes = std::get<Dataset>(data);
+  if (nodes.source == nullptr) return {{"src", nodes.num_nodes()}, {"dst", nodes.num_nodes()}};
+  ids = ids_of(nodes);
+  const std::size_t num_sources = nodes.source->ids.num_sources();
+  return {{"src", ids, 0, num_sources},
+          {"dst", ids, nodes.source->ids.is_bipartite() ? num_sources : 0}};
 }
 
 }  // namespace
 
 Table read_pairs(const std::filesystem::path& path, const Data& data) {
-  std::vector<Column> columns = columns_for(data);
+  std::vector<std::string> ids;
+  std::vector<Column> columns = columns_for(data, ids);
   std::vector<std::string_view> names(columns.size());
   std::ranges::transform(columns, names.begin(), &Column::name);
   LineReader lines(path);

@@ -4,6 +4,7 @@
 #include <nearhop/jobs/pair_file.h>
 #include <nearhop/jobs/predict.h>
 #include <nearhop/jobs/setup.h>
+#include <nearhop/jobs/table_notes.h>
 #include <nearhop/ops/index/gather.h>
 
 #include <charconv>
@@ -59,8 +60,8 @@ void add_results(Table& table, const Tensor& outputs, const Task& task) {
   if (task.outputs == OutputKind::kMultiLabel) {
     std::vector<std::int64_t> holds;
     for (const double logit : outputs.to_vector<double>()) holds.push_back(logit > 0 ? 1 : 0);
-    table.push_back({"prediction", Tensor::of(holds, outputs.shape())});
-    table.push_back({"probability", sigmoid(outputs)});
+    table.push_back({"prediction", Tensor::of(holds, outputs.shape()), {}, task.class_labels});
+    table.push_back({"probability", sigmoid(outputs), {}, task.class_labels});
   } else if (task.outputs == OutputKind::kRegression) {
     table.push_back({"prediction", outputs});
   } else {
@@ -82,6 +83,12 @@ void require_fit(const Architecture& architecture, const Task& task, const Data&
     require(std::to_string(choices->num_users()) == task.notes.at(kNumUsersNote), kWhere,
             "the model is for {} users, but the data has {}", task.notes.at(kNumUsersNote),
             choices->num_users());
+  } else if (const auto* const nodes = std::get_if<Dataset>(&data)) {
+    const bool is_named = nodes->source != nullptr && !task.node_labels.empty();
+    require(!is_named || ids_of(*nodes) == task.node_labels, kWhere,
+            "the model has no features, and so knows only the {} nodes that it was trained on; "
+            "the data's {} are not the same",
+            task.node_labels.size(), nodes->num_nodes());
   }
 }
 
@@ -99,14 +106,15 @@ Dataset graph_of(const Data& data, const ModelOptions& options, DType dtype) {
 
 }  // namespace
 
-DataOptions data_options_for(const Model& model) {
+DataOptions data_options_for(const Model& model, const NodeTables& tables) {
   const auto& notes = model.task().notes;
   const auto ranges = [&](const char* note) {
     return notes.contains(note) ? parse_label_ranges(notes.at(note)) : std::vector<LabelRange>();
   };
   return {.attributes = !notes.contains(kNoAttributesNote),
           .with_targets = false,
-          .labels = {ranges(kNodeLabelsNote), ranges(kEdgeLabelsNote)}};
+          .labels = {ranges(kNodeLabelsNote), ranges(kEdgeLabelsNote)},
+          .tables = with_table_notes(tables, notes)};
 }
 
 Table predict(const Model& model, const Data& data, const PredictOptions& options) {
@@ -142,8 +150,17 @@ Table predict(const Model& model, const Data& data, const PredictOptions& option
     table.push_back({"score", scores.to(Device{})});
     return table;
   }
-  if (table.empty())
-    table.push_back({"node", Tensor::of(counting(outputs.rows())), model.task().node_labels});
+  if (table.empty()) {
+    const auto* const nodes = std::get_if<Dataset>(&data);
+    const bool is_named = nodes != nullptr && nodes->source != nullptr;
+    table.push_back({"node", Tensor::of(counting(outputs.rows())),
+                     is_named ? ids_of(*nodes) : model.task().node_labels});
+    if (is_named && nodes->source->ids.is_bipartite()) {
+      std::vector<std::int64_t> sides(outputs.rows(), 1);
+      std::fill_n(sides.begin(), nodes->source->ids.num_sources(), 0);
+      table.push_back({"side", Tensor::of(sides), {"source", "target"}});
+    }
+  }
   add_results(table, outputs.to(Device{}), model.task());
   return table;
 }

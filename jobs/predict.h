@@ -17,7 +17,7 @@ struct PredictOptions {
 };
 
 /// With these, read_data() makes features as it did for training, and reads no targets or splits.
-DataOptions data_options_for(const Model& model);
+DataOptions data_options_for(const Model& model, const NodeTables& tables = {});
 
 /// For a built-in model in evaluation mode, on any device. docs/cli.md lists the fields. Throws
 /// InvalidArgument if the data is not of the kind or the sizes that the model was made for.

@@ -3,6 +3,7 @@
 #include <nearhop/jobs/setup.h>
 #include <nearhop/jobs/situation.h>
 #include <nearhop/jobs/supervision.h>
+#include <nearhop/jobs/table_notes.h>
 #include <nearhop/jobs/tasks.h>
 
 namespace nearhop {
@@ -24,6 +25,7 @@ class Builder {
     if (!run_.takes("edge_dim")) data.edge_attr = {};
     if (!run_.takes("num_relations")) data.edge_type = {};
     describe_inputs(data.x, data.edge_attr, data.num_nodes(), data.num_edge_types);
+    if (data.source != nullptr) describe_source(*data.source);
     if (run_.job == Job::kNodes) {
       describe_targets(data);
       options().out_channels = data.num_outputs();
@@ -92,6 +94,14 @@ class Builder {
     }
     if (edge_attr.defined()) options().edge_dim = edge_attr.cols();
     if (run_.takes("num_relations")) options().num_relations = num_relations;
+  }
+
+  void describe_source(const Provenance& source) {
+    Task& task = setup_.task;
+    if (run_.job == Job::kNodes) task.class_labels = source.classes;
+    for (std::int64_t node = 0; node < options().num_nodes; ++node)
+      task.node_labels.emplace_back(source.ids[node]);
+    add_table_notes(source.tables, task.notes);
   }
 
   void note_features(const GraphCollection& data) {

@@ -1,4 +1,4 @@
-#include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/npz_text.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
@@ -83,8 +83,16 @@ void write_table(const Table& table, const std::filesystem::path& path) {
             field.values.rows());
     arrays.emplace_back(field.name, field.values);
   }
-  if (path.extension() == ".npz") return write_npz(path, arrays);
-  write_csv(table, path);
+  if (path.extension() == ".csv") return write_csv(table, path);
+  std::vector<ZipEntry> entries = npz_entries(arrays);
+  for (const Field& field : table) {
+    if (field.labels.empty()) continue;
+    std::vector<std::string_view> texts;
+    for (const std::int64_t value : field.values.to_vector<std::int64_t>())
+      texts.emplace_back(field.labels.at(value));
+    entries.push_back(text_entry(path, field.name + "_text", std::move(texts)));
+  }
+  write_zip(path, entries);
 }
 
 }  // namespace nearhop

@@ -6,7 +6,7 @@ endif()
 
 add_executable(nearhop_tests
   datasets/build_graph_test.cpp
-  datasets/datasets_test.cpp datasets/readers_test.cpp graph/batch_test.cpp
+  datasets/datasets_test.cpp datasets/edge_source_test.cpp datasets/readers_test.cpp graph/batch_test.cpp
   engine/interrupt_test.cpp
   engine/budget_test.cpp engine/plan_refusals_test.cpp engine/plan_test.cpp
   engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp

@@ -21,6 +21,7 @@ from ._index import (
     segment_reduce,
     segment_softmax,
 )
+from ._input import NamedGraph, read_graph
 from ._memory import release_cached_memory
 from ._native import api as _native_api
 from ._native.api import *  # noqa: F403
@@ -32,6 +33,7 @@ from ._walks import random_walks
 __all__ = [
     "Block",
     "Graph",
+    "NamedGraph",
     "__version__",
     "attention",
     "devices",
@@ -47,6 +49,7 @@ __all__ = [
     "ppr_diffusion",
     "propagate",
     "random_walks",
+    "read_graph",
     "relation_matmul",
     "release_cached_memory",
     "sample_neighbors",

@@ -122,6 +122,9 @@ class SubgraphSampler:
 def random_walks(
     graph: Graph, starts: Array, length: int, seed: int, weighted: bool, p: float, q: float, /
 ) -> Array: ...
+def read_graph(
+    input: object, options: dict[str, object], /
+) -> tuple[Graph, Callable[[], list[str]], int | None, list[str]]: ...
 def sample_neighbors(
     graph: Graph,
     seeds: Array,

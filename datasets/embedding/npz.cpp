@@ -1,34 +1,14 @@
 // `ids` and `sides` are NumPy's strings of fixed width, in UTF-32, since those need no pickle.
 #include <nearhop/datasets/embedding/formats.h>
 #include <nearhop/datasets/npy.h>
+#include <nearhop/datasets/npz_text.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/datasets/zip_archive.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/interrupt.h>
-#include <nearhop/engine/machine.h>
-
-#include <bit>
 
 namespace nearhop::embedding {
 namespace {
-
-// Padded ids may take this much, or else this many times what they would take unpadded.
-constexpr std::int64_t kMaxPaddedBytes = 256 << 20;
-constexpr std::int64_t kMaxPaddingFactor = 8;
-
-bool starts_character(char byte) { return std::countl_one(static_cast<std::uint8_t>(byte)) != 1; }
-
-void decode(std::string_view text, char32_t* characters) {
-  std::int64_t at = -1;
-  for (const char letter : text) {
-    const auto byte = static_cast<std::uint8_t>(letter);
-    if (starts_character(letter)) {
-      characters[++at] = byte & (0x7FU >> static_cast<unsigned>(std::countl_one(byte)));
-    } else if (at >= 0) {
-      characters[at] = characters[at] << 6U | (byte & 0x3FU);
-    }
-  }
-}
 
 template <class Text>
 ZipEntry strings_entry(std::string name, const EmbeddingSource& source, std::int64_t width,
@@ -38,7 +18,7 @@ ZipEntry strings_entry(std::string name, const EmbeddingSource& source, std::int
     const std::int64_t end = std::min(source.rows, begin + part_rows(width));
     const Ids ids = source.ids(std::exchange(begin, end), end);
     padded.assign(ids.size() * width, 0);
-    for (std::int64_t i = 0; i < ids.size(); ++i) decode(text_of(ids, i), &padded[i * width]);
+    for (std::int64_t i = 0; i < ids.size(); ++i) decode_utf8(text_of(ids, i), &padded[i * width]);
     return std::string_view(reinterpret_cast<const char*>(padded.data()), 4 * padded.size());
   };
   return {std::move(name), npy_header(fmt::format("U{}", width), {source.rows}),
@@ -135,22 +115,9 @@ void read_members(const std::string& path, const Consume& consume) {
 }  // namespace
 
 std::int64_t npz_id_width(const EmbeddingSource& source, const std::filesystem::path& path) {
-  std::int64_t width = 1;
-  std::int64_t total = 0;
-  std::string longest;
-  for_each_id(source, [&](std::string_view id) {
-    const std::int64_t length = std::ranges::count_if(id, starts_character);
-    total += length;
-    if (length > width) longest = id;
-    width = std::max(width, length);
-  });
-  const std::int64_t padded = 4 * source.rows * width;
-  require<FileError>(padded <= std::max(kMaxPaddedBytes, kMaxPaddingFactor * 4 * total),
-                     path.string(),
-                     "an .npz file pads each id to the longest, {} of {} characters, which would "
-                     "take {}; write .parquet or .csv",
-                     excerpt(longest), width, format_bytes(static_cast<double>(padded)));
-  return width;
+  TextWidth width;
+  for_each_id(source, [&](std::string_view id) { width.add(id); });
+  return width.checked(path);
 }
 
 void write_npz(const EmbeddingSource& source, const std::filesystem::path& path) {

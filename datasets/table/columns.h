@@ -29,7 +29,9 @@ enum class Naming : std::uint8_t { kNone, kLikely, kSure };
 /// What the files of one table share.
 class Schema {
  public:
-  Schema(Kind kind, InputOptions options) : kind_(kind), options_(std::move(options)) {}
+  /// `features`, if there are any, are the only columns of numbers to take, in their order.
+  Schema(Kind kind, InputOptions options, Cells features = {})
+      : kind_(kind), options_(std::move(options)), features_(std::move(features)) {}
 
   Kind kind() const { return kind_; }
   const InputOptions& options() const { return options_; }
@@ -44,9 +46,10 @@ class Schema {
   /// Throws if an earlier file began with this row, and it was taken as data there.
   void require_new_first_row(const std::string& file, const Cells& row) const;
 
-  /// Of the first file. There are no names if it has no header.
+  /// Of the first file.
   std::int64_t num_numbers() const { return std::ssize(first_.columns.numbers); }
-  Cells number_names() const;
+  /// What would choose them again: nothing, if they are all the others and have no names.
+  Cells number_columns() const;
 
  private:
   struct Choice {
@@ -60,6 +63,7 @@ class Schema {
 
   Kind kind_;
   InputOptions options_;
+  Cells features_;
   Assumptions assumptions_;
   Choice first_;
   Choice doubtful_;

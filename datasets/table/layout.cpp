@@ -1,68 +1,12 @@
+#include <nearhop/datasets/table/evidence.h>
 #include <nearhop/datasets/table/layout.h>
-#include <nearhop/datasets/table/sample.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
 
 namespace nearhop::table {
 namespace {
 
-using Rows = std::span<const SampleRow>;
-
 constexpr std::size_t kMostTitles = 20;
-
-bool is_number(const std::string& cell) {
-  std::string pointed = cell;
-  std::ranges::replace(pointed, ',', '.');
-  return parse_number(pointed).has_value();
-}
-
-bool has_digit(const std::string& cell) {
-  return cell.find_first_of("0123456789") != std::string::npos;
-}
-
-bool could_be_name(const std::string& cell) {
-  if (cell.empty()) return true;
-  const char first = lower_case(cell.substr(0, 1))[0];
-  const bool is_letter = (first >= 'a' && first <= 'z') || static_cast<std::int8_t>(first) < 0;
-  return (is_letter || first == '_' || first == ':') && !is_number(cell) && !means_missing(cell);
-}
-
-// Whether nine in ten of the cells in that column pass, of at least `least`.
-bool mostly(Rows rows, std::size_t column, bool (*passes)(const std::string&), int least = 1) {
-  int count = 0;
-  int passed = 0;
-  for (const SampleRow& row : rows) {
-    if (column >= row.cells.size() || row.cells[column].empty()) continue;
-    ++count;
-    passed += passes(row.cells[column]) ? 1 : 0;
-  }
-  return count >= least && 10 * passed >= 9 * count;
-}
-
-// Whether one of its first cells is an id further down.
-bool recurs(const Cells& cells, Rows below) {
-  const auto start = [](const Cells& all) {
-    return std::span(all).first(std::min(all.size(), 3UL));
-  };
-  return std::ranges::any_of(below, [&](const SampleRow& row) {
-    return row.cells != cells && std::ranges::any_of(start(cells), [&](const std::string& cell) {
-             return !cell.empty() && std::ranges::count(start(row.cells), cell) > 0;
-           });
-  });
-}
-
-// Words above numbers, or above codes that hold digits.
-bool stands_out(const Cells& cells, Rows below) {
-  if (cells[0].empty() && mostly(below, 0, has_digit)) return cells.size() > 2;
-  if (!std::ranges::all_of(cells, could_be_name) || recurs(cells, below)) return false;
-  const bool has_digits = std::ranges::any_of(cells, has_digit);
-  for (std::size_t column = 0; column < cells.size(); ++column) {
-    if (cells[column].empty()) continue;
-    if (mostly(below, column, is_number) || (!has_digits && mostly(below, column, has_digit, 2)))
-      return true;
-  }
-  return false;
-}
 
 class LayoutFinder {
  public:
@@ -91,7 +35,7 @@ class LayoutFinder {
   }
 
  private:
-  Rows rows() const { return sample_.rows; }
+  SampleRows rows() const { return sample_.rows; }
   std::string place(const SampleRow& row) const {
     return line_place(file_, count_lines(text_.substr(0, row.begin)) + 1);
   }
@@ -261,7 +205,7 @@ class LayoutFinder {
   Sample sample_;
   const std::string& file_;
   Schema& schema_;
-  Rows data_;
+  SampleRows data_;
   Layout layout_;
 };
 

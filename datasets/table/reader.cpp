@@ -23,8 +23,7 @@ std::string plural(std::int64_t count, std::string_view thing) {
 
 }  // namespace
 
-Reader::Reader(Kind kind, const InputPaths& paths, const InputOptions& options)
-    : schema_(kind, options) {
+Reader::Reader(Schema schema, const InputPaths& paths) : schema_(std::move(schema)) {
   check_options();
   const InputListing listing = list_input(paths);
   files_ = listing.files;
@@ -36,6 +35,9 @@ Reader::Reader(Kind kind, const InputPaths& paths, const InputOptions& options)
   may_read_ahead_ = std::ranges::none_of(files_, is_parquet);
   for (const std::filesystem::path& file : files_) {
     std::error_code error;
+    const std::filesystem::path& rejects = schema_.options().rejects;
+    require<FileError>(!std::filesystem::equivalent(file, rejects, error), rejects.string(),
+                       "writing it would overwrite {}; name another file", file.string());
     const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file, error));
     total_bytes_ = error || total_bytes_ < 0 ? -1 : total_bytes_ + size;
   }
@@ -44,8 +46,8 @@ Reader::Reader(Kind kind, const InputPaths& paths, const InputOptions& options)
   if (ahead_.error) std::rethrow_exception(ahead_.error);
 }
 
-Reader::Reader(Kind kind, ArrowArrayStream* stream, const InputOptions& options)
-    : schema_(kind, options), part_(open_arrow(stream, schema_)) {
+Reader::Reader(Schema schema, ArrowArrayStream* stream)
+    : schema_(std::move(schema)), part_(open_arrow(stream, schema_)) {
   check_options();
 }
 

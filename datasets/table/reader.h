@@ -16,8 +16,8 @@ class Reader {
   using Consume = std::function<void(const Rows& rows, std::int64_t sequence, int worker)>;
 
   /// Both go as far as the first columns.
-  Reader(Kind kind, const InputPaths& paths, const InputOptions& options);
-  Reader(Kind kind, ArrowArrayStream* stream, const InputOptions& options);
+  Reader(Schema schema, const InputPaths& paths);
+  Reader(Schema schema, ArrowArrayStream* stream);
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 

@@ -110,8 +110,9 @@ Sample take_sample(const PaddedText& text, bool is_whole, const std::string& fil
   Candidate spaces = split(' ');
   const std::int64_t telling = count_telling_rows(spaces.sample);
   // An empty field between tabs would vanish among spaces.
-  const bool has_gaps = best.sample.delimiter == '\t' && best.sample.width > spaces.sample.width &&
-                        best.votes >= spaces.votes;
+  const bool has_gaps =
+      best.sample.delimiter == '\t' &&
+      std::pair(best.votes, best.sample.width) > std::pair(spaces.votes, spaces.sample.width);
   if (best.sample.width == 0 || spaces.votes.first > 2 * best.votes.first ||
       (!has_gaps && 2 * telling > std::ssize(spaces.sample.rows) &&
        telling > count_telling_rows(best.sample))) {

@@ -137,7 +137,7 @@ def test_a_bad_request_to_train_is_refused(cli, graph, flags, cause):
         ("trian x.npz", "found 'trian'"),
         ("train", "DATA is required"),
         ("train nowhere.npz", "nowhere.npz: cannot open: No such file"),
-        ("info .", "or a folder that holds"),
+        ("info .", "it holds no files to read"),
         ("generate", "--output is required"),
         ("generate -o no/such/folder.npz", "cannot write in no/such"),
         ("generate -o g.npz --nodes 10 --edges 1000", "allow at most"),

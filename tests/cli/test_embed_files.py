@@ -75,7 +75,7 @@ def test_a_bipartite_embedding_keeps_its_sides(cli, tmp_path, ending):
 
 def test_one_long_id_does_not_blow_up_an_npz_file(cli, tmp_path):
     edges = write_ring(tmp_path / "edges.csv", ["x" * 4000, *map(str, range(20000))])
-    assert "write .parquet or .csv" in cli.error("embed", edges, "-o", tmp_path / "out.npz")
+    assert "write another format" in cli.error("embed", edges, "-o", tmp_path / "out.npz")
 
 
 def test_the_native_command_refuses_parquet_before_reading(cli, tmp_path):

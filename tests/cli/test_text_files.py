@@ -69,7 +69,7 @@ DAMAGED = {
     "test.txt: line 2: the fact": TRIPLES | {"test.txt": "b,r,a\nb,s,c\n"},
     "line 2: it is not UTF-8": {"train.txt": "é,r,b\n".encode() + "é,r,c\n".encode("latin-1")},
     "in that order": {"train.txt": "head\ttail\trelation\na\tb\tr\n"},
-    "expected an .npz file, or a folder that holds": {"notes.txt": ""},
+    "there are no rows of data": {"notes.txt": ""},
 }
 
 
@@ -179,13 +179,13 @@ def test_files_that_lie_beside_the_data_are_not_overwritten(cli, tmp_path):
         assert "would overwrite" in cli.error(*command.split(), cwd=tmp_path)
 
 
-def test_a_scipy_matrix_alone_is_a_graph_if_it_is_csr(cli, tmp_path):
+def test_a_scipy_matrix_alone_is_a_graph(cli, tmp_path):
     matrix = scipy.sparse.csr_array(np.tri(3, k=-1))
     scipy.sparse.save_npz(tmp_path / "a.npz", matrix)
     info = cli.json("info", tmp_path / "a.npz")
     assert (info["kind"], info["num_edges"], info["symmetric"]) == ("nodes", 3, False)
-    scipy.sparse.save_npz(tmp_path / "a.npz", matrix.tocsc())
-    assert 'expected csr, found "csc"' in cli.error("info", tmp_path / "a.npz")
+    scipy.sparse.save_npz(tmp_path / "a.npz", matrix.todia())
+    assert 'expected csr, csc or coo, found "dia"' in cli.error("info", tmp_path / "a.npz")
 
 
 @pytest.mark.parametrize(
