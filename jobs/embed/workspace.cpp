@@ -13,7 +13,8 @@ Tensor apply(const Product& product, const Graph& block, const Tensor& y, Tensor
   const Graph scaled =
       product.scale == 1 ? block
                          : Graph(block.shared_structure(), mul(block.csr_weight(), product.scale));
-  return spmm(scaled, y, {.epilogue = {.addend = std::move(input)}});
+  // A row schedule pays for itself after about six products, and no matrix here has more.
+  return spmm(scaled, y, {.epilogue = {.addend = std::move(input)}, .tuning = {.schedule = false}});
 }
 
 }  // namespace
