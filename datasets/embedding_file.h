@@ -19,7 +19,7 @@ namespace nearhop {
 
 inline constexpr std::array<std::string_view, 2> kSideNames{"source", "target"};
 
-struct Embedding {
+struct IdVectors {
   std::vector<std::string> ids{};
   /// One for each id if the graph was bipartite, and otherwise none.
   std::vector<Side> sides{};
@@ -28,11 +28,11 @@ struct Embedding {
 };
 
 /// Throws FileError for a file that is damaged, or holds a number that is not finite.
-Embedding read_embedding(const std::filesystem::path& path);
+IdVectors read_embedding(const std::filesystem::path& path);
 
 /// The same in bounded memory: hands over consecutive parts, each of a megabyte or two.
 void read_embedding(const std::filesystem::path& path,
-                    const std::function<void(Embedding part)>& consume);
+                    const std::function<void(IdVectors part)>& consume);
 
 /// An embedding that is handed out in parts, and so need not fit in memory.
 struct EmbeddingSource {

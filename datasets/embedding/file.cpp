@@ -30,7 +30,7 @@ const Format& format_of(const fs::path& path) {
   return *format;
 }
 
-void require_finite(const Embedding& part, const fs::path& path) {
+void require_finite(const IdVectors& part, const fs::path& path) {
   const std::span values(part.vectors.data<float>(), part.vectors.numel());
   const auto broken = std::ranges::find_if(values, [](float x) { return !std::isfinite(x); });
   if (broken == values.end()) return;
@@ -57,9 +57,9 @@ Side embedding::parse_side(std::string_view where, std::string_view name) {
   return name == kSideNames[0] ? Side::kSource : Side::kTarget;
 }
 
-void read_embedding(const fs::path& path, const std::function<void(Embedding)>& consume) {
+void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& consume) {
   bool has_rows = false;
-  format_of(path).read(path, [&](Embedding part) {
+  format_of(path).read(path, [&](IdVectors part) {
     check_interrupt();
     require_finite(part, path);
     has_rows = true;
@@ -68,10 +68,10 @@ void read_embedding(const fs::path& path, const std::function<void(Embedding)>& 
   require<FileError>(has_rows, path.string(), "it holds no vectors");
 }
 
-Embedding read_embedding(const fs::path& path) {
-  Embedding whole;
+IdVectors read_embedding(const fs::path& path) {
+  IdVectors whole;
   std::vector<Tensor> parts;
-  read_embedding(path, [&](Embedding part) {
+  read_embedding(path, [&](IdVectors part) {
     std::ranges::move(part.ids, std::back_inserter(whole.ids));
     whole.sides.insert(whole.sides.end(), part.sides.begin(), part.sides.end());
     parts.push_back(std::move(part.vectors));

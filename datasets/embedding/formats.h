@@ -5,7 +5,7 @@
 
 namespace nearhop::embedding {
 
-using Consume = std::function<void(Embedding part)>;
+using Consume = std::function<void(IdVectors part)>;
 
 /// The rows that a reader or writer takes at a time: a megabyte of vectors, or a few of long ids.
 inline std::int64_t part_rows(std::int64_t dim) {

@@ -96,7 +96,7 @@ void read_members(const std::string& path, const Consume& consume) {
                                 : part_rows(std::max(shape.cols(), ids->rows().text_bytes() / 4));
   for (std::int64_t begin = 0; begin < shape.rows(); begin += step) {
     const std::int64_t count = std::min(step, shape.rows() - begin);
-    Embedding part{.ids = ids->next_strings(count),
+    IdVectors part{.ids = ids->next_strings(count),
                    .vectors = vectors->rows().next_numbers(count).to(DType::kFloat32)};
     if (sides != nullptr) {
       for (const std::string& side : sides->next_strings(count)) {

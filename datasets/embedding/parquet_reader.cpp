@@ -74,7 +74,7 @@ void read_parquet(const std::filesystem::path& path, const Consume& consume) {
     if (dim == 0) dim = std::max<std::int64_t>(lists.start(1) - lists.start(0), 1);
     for (std::int64_t begin = 0; begin < batch->length; begin += part_rows(dim)) {
       const std::int64_t end = std::min(batch->length, begin + part_rows(dim));
-      Embedding part{.vectors = Tensor::empty({{end - begin, dim}})};
+      IdVectors part{.vectors = Tensor::empty({{end - begin, dim}})};
       auto* values = part.vectors.mutable_data<float>();
       for (std::int64_t row = begin; row < end; ++row) {
         const std::int64_t first = lists.start(row);

@@ -88,7 +88,7 @@ class Collector {
  private:
   std::int64_t dim_;
   const Consume* consume_;
-  Embedding part_;
+  IdVectors part_;
   std::vector<float> values_;
 };
 

@@ -12,7 +12,7 @@ namespace nearhop {
 namespace {
 
 // A format with no place for sides, as word2vec's, has them in front of its ids.
-std::optional<NodeId> find_node(const Ids& ids, const Embedding& part, std::size_t row) {
+std::optional<NodeId> find_node(const Ids& ids, const IdVectors& part, std::size_t row) {
   const std::string_view id = part.ids[row];
   if (!part.sides.empty() || !ids.is_bipartite()) {
     return ids.find(id, part.sides.empty() ? Side::kSource : part.sides[row]);
@@ -40,7 +40,7 @@ Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph,
                   ? TallMatrix::create(layout.folder / matrix_file_name("previous", 0), shape, dim)
                   : TallMatrix(Tensor::zeros({shape}));
   const Ids ids = graph.ids(0, shape.rows());
-  read_embedding(path, [&](const Embedding& part) {
+  read_embedding(path, [&](const IdVectors& part) {
     require<FileError>(part.vectors.cols() == dim, name_,
                        "cannot align to it: expected vectors of {} numbers, found {}", dim,
                        part.vectors.cols());
@@ -55,7 +55,7 @@ Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph,
 }
 
 // Both are usually sorted by id, so rows go in long runs.
-void Alignment::take(const Embedding& part, const Ids& ids) {
+void Alignment::take(const IdVectors& part, const Ids& ids) {
   std::vector<std::int64_t> nodes(part.ids.size());
   for (std::size_t row = 0; row < nodes.size(); ++row) {
     const std::int64_t node = nodes[row] = find_node(ids, part, row).value_or(-1);

@@ -19,7 +19,7 @@ class Alignment {
   TallMatrix apply(Workspace& work, TallMatrix x);
 
  private:
-  void take(const Embedding& part, const Ids& ids);
+  void take(const IdVectors& part, const Ids& ids);
   void summarize(const std::vector<float>& unaligned, std::vector<float> aligned,
                  const InputGraph& graph);
 

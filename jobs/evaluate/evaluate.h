@@ -35,7 +35,7 @@ struct LabelScores {
 /// Fits one-vs-rest logistic regression with C = 10, and predicts for each node as many labels as
 /// it has: the protocol of the DeepWalk paper. Split i trains on the first nodes of
 /// random_permutation(nodes, RandomKey(seed).fork(i)).
-LabelScores score_labels(const Embedding& embedding, const NodeLabels& labels,
+LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
                          const LabelOptions& options = {});
 
 struct LinkScores {
@@ -51,7 +51,7 @@ struct LinkScores {
 
 /// `seen` is the graph that was embedded. Links are unordered pairs of different nodes, each
 /// counted once. Throws if a node of `seen` has no vector, or no link is left to score.
-LinkScores score_links(const Embedding& embedding, const NamedGraph& seen,
+LinkScores score_links(const IdVectors& embedding, const NamedGraph& seen,
                        const NamedGraph& held_out, std::uint64_t seed = 0);
 
 struct Neighbor {
@@ -61,7 +61,7 @@ struct Neighbor {
 };
 
 /// At most `count` other nodes, the nearest first. Throws if there is no such id.
-std::vector<Neighbor> nearest_neighbors(const Embedding& embedding, std::string_view id,
+std::vector<Neighbor> nearest_neighbors(const IdVectors& embedding, std::string_view id,
                                         std::int64_t count, Side side = Side::kSource);
 
 }  // namespace nearhop

@@ -78,7 +78,7 @@ Tensor class_counts(const Classes& classes, std::int64_t num_classes) {
 
 }  // namespace
 
-LabelScores score_labels(const Embedding& embedding, const NodeLabels& labels,
+LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
                          const LabelOptions& options) {
   require(options.train_share > 0 && options.train_share < 1, kWhere,
           "train_share must be between 0 and 1, found {}", options.train_share);

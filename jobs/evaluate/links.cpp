@@ -27,7 +27,7 @@ Graph links_of(const NamedGraph& named) {
   return to_undirected(remove_self_loops(Graph::from_edges(ends.src, ends.dst, named.ids.size())));
 }
 
-Tensor vectors_of(const Embedding& embedding, const Ids& ids) {
+Tensor vectors_of(const IdVectors& embedding, const Ids& ids) {
   const RowsById by_id(embedding);
   require(ids.is_bipartite() != embedding.sides.empty(), kWhere,
           "the embedding is {0}bipartite, so the edges must {0}be read as bipartite",
@@ -71,7 +71,7 @@ EdgeList new_links(const NamedGraph& held_out, const Graph& seen, const Ids& see
 
 }  // namespace
 
-LinkScores score_links(const Embedding& embedding, const NamedGraph& seen,
+LinkScores score_links(const IdVectors& embedding, const NamedGraph& seen,
                        const NamedGraph& held_out, std::uint64_t seed) {
   const Ids& ids = seen.ids;
   require(ids.is_bipartite() == held_out.ids.is_bipartite(), kWhere,

@@ -13,7 +13,7 @@ constexpr std::string_view kWhere = "evaluate";
 
 }  // namespace
 
-RowsById::RowsById(const Embedding& embedding) {
+RowsById::RowsById(const IdVectors& embedding) {
   const auto& [ids, sides, vectors] = embedding;
   require_float(kWhere, "vectors", vectors);
   require_spec(kWhere, "vectors", vectors, {{std::ssize(ids), vectors.cols()}, DType::kFloat32});
@@ -48,7 +48,7 @@ Tensor unit_rows(const Tensor& vectors) {
   return result;
 }
 
-std::vector<Neighbor> nearest_neighbors(const Embedding& embedding, std::string_view id,
+std::vector<Neighbor> nearest_neighbors(const IdVectors& embedding, std::string_view id,
                                         std::int64_t count, Side side) {
   require(count >= 0, kWhere, "count must not be negative, found {}", count);
   const std::optional<std::int64_t> own = RowsById(embedding).find(id, side);

@@ -13,7 +13,7 @@ namespace nearhop {
 class RowsById {
  public:
   /// Throws if the embedding's parts do not agree, or it has an id twice.
-  explicit RowsById(const Embedding& embedding);
+  explicit RowsById(const IdVectors& embedding);
 
   std::optional<std::int64_t> find(std::string_view id, Side side) const;
 
