@@ -103,7 +103,10 @@ class Recorded(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         if torch.is_grad_enabled():
-            raise RuntimeError("nearhop's operators have no second derivative (create_graph=True)")
+            raise RuntimeError(
+                "nearhop's operators have no second derivative (create_graph=True); "
+                "nearhop.pyg.decelerate(model) gives a model's layers back to PyG"
+            )
         place, closure, num_saved = ctx.state
         saved = list(map(place.lend, ctx.saved_tensors[:num_saved]))
         dense = [place.lend(g if g is None or not g.is_sparse else g.to_dense()) for g in grads]
@@ -112,6 +115,9 @@ class Recorded(torch.autograd.Function):
         results = ctx.tape.backward(saved, dense, place.host())
         place.hold_until_done(ctx.tape)
         of_captured = closure.finish_backward() if closure else []
+        # A loss that is kept for a log must not keep its graph.
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            ctx.tape, ctx.state = None, (place, None, num_saved)
         return None, *map(place.take, results), *of_captured
 
 

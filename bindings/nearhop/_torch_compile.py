@@ -19,6 +19,11 @@ from ._torch_places import place_of
 
 Tensors = list[torch.Tensor]
 
+# A CUDA graph would replay the kernels, and not the host's part. Older versions have no such tag.
+UNCAPTURED: dict[str, Any] = (
+    {"tags": torch.Tag.cudagraph_unsafe} if torch.__version__ >= (2, 8) else {}
+)
+
 
 class Encoder:
     """Numbers stay out of the string, so that they may be symbolic."""
@@ -75,7 +80,7 @@ class Described:
         return call
 
     def run(self) -> tuple[Tensors, Any]:
-        """The results, and their record: the tape and what it saved."""
+        """The results, and their record: what needed a gradient, the tape, and what it saved."""
         place, call = place_of(self.inputs), self.call()
         host = place.host(None if self.seed is None else int(self.seed))
         inputs = list(map(place.lend, self.inputs))
@@ -92,10 +97,10 @@ class Described:
                 return place.take(item)
             return item if item < len(inputs) else outputs[item - len(inputs)].clone()
 
-        return outputs, (tape, list(map(kept, saved)))
+        return outputs, (self.needs_grad, tape, list(map(kept, saved)))
 
 
-@torch.library.custom_op("nearhop::forward", mutates_args=())
+@torch.library.custom_op("nearhop::forward", mutates_args=(), **UNCAPTURED)
 def forward(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tensors:
     """The results, and last the key of their record."""
     outputs, record = Described.decode(text, ints, floats, tensors).run()
@@ -116,7 +121,7 @@ def _(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tens
     return [*outputs, torch.empty(1, dtype=torch.int64, device="cpu")]
 
 
-@torch.library.custom_op("nearhop::backward", mutates_args=())
+@torch.library.custom_op("nearhop::backward", mutates_args=(), **UNCAPTURED)
 def backward(
     text: str,
     ints: list[int],
@@ -124,11 +129,13 @@ def backward(
     tensors: Tensors,
     key: torch.Tensor,
     grads: Tensors,
+    needs_grad: list[bool],
 ) -> Tensors:
     """The gradients of those inputs that need one."""
     call = Described.decode(text, ints, floats, tensors)
-    # A saved-tensor hook may have kept only a copy of the key.
-    tape, kept = value_of(key) or call.run()[1]
+    call.needs_grad, record = needs_grad, value_of(key)
+    # A saved-tensor hook may keep only a copy of the key, and a traced program gets other inputs.
+    _, tape, kept = record if record and record[0] == needs_grad else call.run()[1]
     place = place_of(call.inputs)
     saved = [place.lend(call.inputs[item] if type(item) is int else item) for item in kept]
     found = tape.backward(saved, list(map(place.lend, grads)), place.host())
@@ -141,9 +148,11 @@ def backward(
 
 
 @backward.register_fake
-def _(text: str, ints: Any, floats: Any, tensors: Any, key: Any, grads: Any) -> Tensors:
+def _(
+    text: str, ints: Any, floats: Any, tensors: Any, key: Any, grads: Any, needs_grad: Any
+) -> Tensors:
     call = Described.decode(text, ints, floats, tensors)
-    pairs = zip(call.inputs, call.needs_grad, strict=True)
+    pairs = zip(call.inputs, needs_grad, strict=True)
     return [t.new_empty(t.shape) for t, needs in pairs if needs]
 
 
@@ -155,10 +164,11 @@ def save(ctx: Any, inputs: Any, output: Tensors) -> None:
 def differentiate(ctx: Any, grads: Tensors) -> tuple[Any, ...]:
     *tensors, key = ctx.saved_tensors
     count = len(tensors)
-    found = iter(backward(*ctx.description, tensors, key, grads[:-1]))
-    call = Described.decode(*ctx.description, range(count))  # type: ignore[call-arg]
-    needing = {i for i, needs in zip(call.inputs, call.needs_grad, strict=True) if needs}
-    return None, None, None, [next(found) if i in needing else None for i in range(count)]
+    positions = Described.decode(*ctx.description, range(count)).inputs  # type: ignore[call-arg]
+    needs_grad = [i is not None and ctx.needs_input_grad[-1][i] for i in positions]
+    found = iter(backward(*ctx.description, tensors, key, grads[:-1], needs_grad))
+    of_inputs = {i: next(found) for i, needs in zip(positions, needs_grad, strict=True) if needs}
+    return None, None, None, [of_inputs.get(i) for i in range(count)]
 
 
 forward.register_autograd(differentiate, setup_context=save)
@@ -182,7 +192,7 @@ def run(
     return outputs[:-1]
 
 
-@torch.library.custom_op("nearhop::replace_self_loops", mutates_args=())
+@torch.library.custom_op("nearhop::replace_self_loops", mutates_args=(), **UNCAPTURED)
 def key_of_looped(key: torch.Tensor) -> torch.Tensor:
     looped: torch.Tensor = key_for(value_of(key).replace_self_loops())
     return looped

@@ -128,6 +128,15 @@ def test_only_torch_holds_what_is_saved():
     out.sum().backward()
 
 
+def test_a_loss_that_is_kept_after_backward_keeps_no_tape():
+    out = nh.spmm(G, leaf(3, 2))
+    tape = weakref.ref(out.grad_fn.tape)
+    out.sum().backward(retain_graph=True)
+    assert tape() is not None
+    out.sum().backward()
+    assert tape() is None
+
+
 LARGE_PROGRAM = """
 import os, nearhop as nh, numpy as np, torch
 torch.set_num_threads(3)

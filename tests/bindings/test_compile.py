@@ -153,6 +153,15 @@ def test_a_graph_may_be_built_inside_a_compiled_function():
         torch.testing.assert_close(compiled(edge_index, x), layer(edge_index, x))
 
 
+def test_a_traced_program_differentiates_whatever_needs_it_later():
+    def function(x):
+        return nh.attention(G, x, x, x)
+
+    torch.testing.assert_close(
+        results_of(make_fx(function)(torch.ones(X)), X), results_of(function, X)
+    )
+
+
 def test_tracing_never_takes_a_result_for_a_constant():
     x, other = torch.randn(X), torch.randn(X)
     torch.testing.assert_close(make_fx(lambda x: nh.spmm(G, x))(x)(other), nh.spmm(G, other))

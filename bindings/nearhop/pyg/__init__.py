@@ -1,6 +1,6 @@
 """Drop-in layers and loaders for PyTorch Geometric."""
 
-from ._accelerate import Report, accelerate, report
+from ._accelerate import Report, accelerate, decelerate, report
 from ._attention_layers import GATConv, GATv2Conv, TransformerConv
 from ._export import export
 from ._loaders import LinkNeighborLoader, NeighborLoader
@@ -30,6 +30,7 @@ __all__ = [
     "SGConv",
     "TransformerConv",
     "accelerate",
+    "decelerate",
     "export",
     "report",
     "save_dataset",

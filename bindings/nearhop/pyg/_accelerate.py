@@ -1,13 +1,15 @@
 """Swaps a model's layers for ours, in place."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.models.rev_gnn import InvertibleModule
 
-from ._between_layers import watched
+from ._between_layers import set_watched
 from ._layer import REPLACEMENTS, Accelerated
+from ._operands import is_dense
 from ._paths import NOT_CALLED, NotAccelerated, logger
 
 ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
@@ -71,10 +73,32 @@ def accelerate(model: ModuleT, *, dropout: bool = True) -> ModuleT:
     for module in model.modules():
         if type(module) in REPLACEMENTS:
             module.__class__ = REPLACEMENTS[type(module)]
+        module.__dict__.pop("_is_decelerated", None)
+        hooks = module._forward_pre_hooks.values()
+        if isinstance(module, InvertibleModule) and with_resizable_inputs not in hooks:
+            module.register_forward_pre_hook(with_resizable_inputs)
     found = report(model)
     if found.left_alone or not found.accelerated:
         logger.warning("%s", found)
-    plain = vars(type(model)).get("_plain_class", type(model))
-    if found.accelerated and not isinstance(model, MessagePassing):
-        model.__class__ = watched(plain) if dropout else plain
+    if not isinstance(model, MessagePassing):
+        set_watched(model, dropout and bool(found.accelerated))
     return model
+
+
+def decelerate(model: ModuleT) -> ModuleT:
+    """Makes every layer run PyG's own code, as second derivatives need, and returns ``model``.
+
+    ``accelerate`` undoes it.
+    """
+    for module in model.modules():
+        if hasattr(type(module), "fallback_reason"):
+            module.__dict__["_is_decelerated"] = True
+    set_watched(model, False)
+    return model
+
+
+def with_resizable_inputs(_: torch.nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An invertible module frees its input by resizing it, which the engine's memory refuses."""
+    return tuple(
+        x.clone() if is_dense(x) and not x.untyped_storage().resizable() else x for x in inputs
+    )

@@ -16,7 +16,6 @@ from ._operands import (
     is_flipped,
     is_sparse,
     linear,
-    matrix,
     pair,
     run_layer,
     unbiased,
@@ -47,7 +46,7 @@ def attend_with_loops(
     name: str,
     x: Any,
     edge_index: Any,
-    edge_attr: Any,
+    rows: Tensor | None,
     size: Any,
     flag: Any,
     parameters: Any,
@@ -55,7 +54,6 @@ def attend_with_loops(
     """GAT's and GATv2's call."""
     returns_weights = bool(flag) if ONLY_TRUE_RETURNS_WEIGHTS else isinstance(flag, bool)
     edges = edges_of(layer, edge_index, x[0], x[1], size)
-    rows = None if edge_attr is None else edge_rows(edge_attr)
     if is_sparse(edges) and (returns_weights or rows is not None):
         raise NotAccelerated("it has a sparse adjacency, and edge_attr or returned weights")
     if layer.negative_slope < 0:
@@ -84,6 +82,12 @@ def attend_with_loops(
     )
 
 
+def require_biases_alike(bias: Tensor | None, *linears: tuple[Any, Any]) -> None:
+    for weight, other in linears:
+        if weight is not None and (other is None) != (bias is None):
+            raise NotAccelerated("only some of its parts have a bias")
+
+
 def plain(edge_index: Any) -> Any:
     return (
         edge_index.as_tensor() if isinstance(edge_index, torch_geometric.EdgeIndex) else edge_index
@@ -106,26 +110,17 @@ class GATConv(Accelerated, nn.GATConv):  # type: ignore[misc]
         )
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_attr: Any, size: Any, flag: Any) -> Any:
-        child = self._modules.get
-        shared = unbiased(child("lin"))
+        child, (x_src, x_dst) = self._modules.get, pair(x)
+        rows = None if edge_attr is None or child("lin_edge") is None else edge_rows(edge_attr)
+        residual = unbiased(child("res"), x_dst)
         weights = (
-            (shared, None)
-            if shared is not None
-            else (unbiased(self.lin_src), unbiased(self.lin_dst))
+            unbiased(child("lin") or child("lin_src"), x_src),
+            unbiased(child("lin_dst"), x_dst),
         )
-        edge_weight = None if edge_attr is None else unbiased(child("lin_edge"))
-        of_edges = (None, None) if edge_weight is None else (edge_weight, self.att_edge)
-        parameters = (
-            *weights,
-            self.att_src,
-            self.att_dst,
-            *of_edges,
-            unbiased(child("res")),
-            self.bias,
-        )
-        used = None if edge_weight is None else edge_attr
+        of_edges = unbiased(child("lin_edge"), rows), None if rows is None else self.att_edge
+        parameters = *weights, self.att_src, self.att_dst, *of_edges, residual, self.bias
         return attend_with_loops(
-            self, "gat_conv", pair(x), edge_index, used, size, flag, parameters
+            self, "gat_conv", (x_src, x_dst), edge_index, rows, size, flag, parameters
         )
 
 
@@ -142,19 +137,18 @@ class GATv2Conv(Accelerated, nn.GATv2Conv):  # type: ignore[misc]
         return self._either(super().forward, x, edge_index, edge_attr, return_attention_weights)
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_attr: Any, flag: Any) -> Any:
-        child, (first, second) = self._modules.get, pair(x)
-        left, right, bias = linear(child("lin_l")), linear(child("lin_r")), self.bias
-        if (left[1] is None) != (bias is None) or (right[1] is None) != (bias is None):
-            raise NotAccelerated("only some of its parts have a bias")
+        child, (x_src, x_dst), bias = self._modules.get, pair(x), self.bias
+        rows = None if edge_attr is None else edge_rows(edge_attr)
+        if x_dst is None or (rows is not None and child("lin_edge") is None):
+            raise NotAccelerated("it lacks x_dst, or has edge_attr and no edge_dim")
+        residual = unbiased(child("res"), x_dst)
+        left, right = linear(child("lin_l"), x_src), linear(child("lin_r"), x_dst)
+        require_biases_alike(bias, left, right)
         if child("lin_r") is child("lin_l"):
             right = None, None
-        edge_weight = None if edge_attr is None else unbiased(child("lin_edge"))
-        if edge_attr is not None and edge_weight is None:
-            raise NotAccelerated("it has edge_attr, and no edge_dim")
-        parameters = *left, *right, self.att, edge_weight, unbiased(child("res")), bias
-        sides = first, matrix(second) if second is None else second
+        parameters = *left, *right, self.att, unbiased(child("lin_edge"), rows), residual, bias
         return attend_with_loops(
-            self, "gatv2_conv", sides, edge_index, edge_attr, None, flag, parameters
+            self, "gatv2_conv", (x_src, x_dst), edge_index, rows, None, flag, parameters
         )
 
 
@@ -174,31 +168,17 @@ class TransformerConv(Accelerated, nn.TransformerConv):  # type: ignore[misc]
         child, (x_src, x_dst) = self._modules.get, pair(x)
         if x_dst is None or (edge_attr is None) != (child("lin_edge") is None):
             raise NotAccelerated("it lacks x_dst, or has only one of edge_attr and edge_dim")
-        key, query, value = (
-            linear(child("lin_key")),
-            linear(child("lin_query")),
-            linear(child("lin_value")),
-        )
-        skip = linear(child("lin_skip") if self.root_weight else None)
-        if any(
-            weight is not None and (bias is None) != (key[1] is None)
-            for weight, bias in (query, value, skip)
-        ):
-            raise NotAccelerated("only some of its parts have a bias")
-        gate = unbiased(child("lin_beta") if self.root_weight else None)
-        # Keys and values come from the first of a pair, whichever way messages flow.
-        edges = edges_of(
-            self, edge_index, *((x_dst, x_src) if is_flipped(self) else (x_src, x_dst))
-        )
         if isinstance(flag, bool) and not isinstance(edge_index, Tensor):
             raise NotAccelerated("it returns its weights in a SparseTensor")
         rows = None if edge_attr is None else edge_rows(edge_attr)
-        inputs = x_src, x_dst, rows, *key, *query, *value, unbiased(child("lin_edge")), *skip, gate
-        return attend(
-            self,
-            "transformer_conv",
-            edges,
-            (),
-            inputs,
-            edge_index if isinstance(flag, bool) else None,
-        )
+        own = x_dst if self.root_weight else None
+        query, key = linear(child("lin_query"), x_dst), linear(child("lin_key"), x_src)
+        value, edge_weight = linear(child("lin_value"), x_src), unbiased(child("lin_edge"), rows)
+        skip, gate = linear(child("lin_skip"), own), unbiased(child("lin_beta"), own)
+        require_biases_alike(key[1], query, value, skip)
+        # Keys and values come from the first of a pair, whichever way messages flow.
+        first, second = (x_dst, x_src) if is_flipped(self) else (x_src, x_dst)
+        edges = edges_of(self, edge_index, first, second)
+        inputs = x_src, x_dst, rows, *key, *query, *value, edge_weight, *skip, gate
+        weighed_edges = edge_index if isinstance(flag, bool) else None
+        return attend(self, "transformer_conv", edges, (), inputs, weighed_edges)

@@ -18,9 +18,7 @@ from .. import _core, _torch
 from .._arrays import MAX_AXES
 from .._torch_places import CPU
 
-# Below these, torch keeps its own masks, and a model's other calls are not looked at.
-MIN_ELEMENTS = 1 << 18
-MIN_INPUT_ELEMENTS = 1 << 13
+MIN_ELEMENTS = 1 << 18  # below it, torch keeps its own masks
 RUN_AGAIN = ("torch.utils.checkpoint", "torch.autograd.function", "nearhop._torch_message")
 CAUGHT = {functional.dropout, functional.relu, torch.relu, torch.Tensor.relu}
 
@@ -117,19 +115,20 @@ class Watching(TorchFunctionMode):
         return frame is None
 
 
-def is_large(value: Any) -> bool:
+def is_large(value: Any, width: int) -> bool:
+    """Whether an argument, or its rows at this width, may be worth watching all calls for."""
     if isinstance(value, torch.Tensor):
-        return value.is_cpu and value.numel() >= MIN_INPUT_ELEMENTS
+        rows = value.shape[0] if value.ndim else 0
+        return value.is_cpu and max(value.numel(), rows * width) >= MIN_ELEMENTS
     if hasattr(value, "stores"):  # PyG's Data and HeteroData
-        return any(map(is_large, value.stores))
-    if isinstance(value, Mapping):
-        return any(map(is_large, value.values()))
-    return isinstance(value, (tuple, list)) and any(map(is_large, value[:8]))
+        value = value.stores
+    elif isinstance(value, Mapping):
+        value = list(value.values())
+    return isinstance(value, (tuple, list)) and any(is_large(item, width) for item in value[:64])
 
 
-def restore(base: Any) -> Any:
-    subclass = watched(base)
-    return subclass.__new__(subclass)
+def new_watched(base: Any) -> Any:
+    return base.__new__(watched(base))
 
 
 @cache
@@ -137,22 +136,37 @@ def watched(base: Any) -> Any:
     """A subclass of the same name. Unlike a pair of hooks, it leaves the mode on Ctrl-C too."""
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
-        watches = not torch.compiler.is_compiling() and not torch._C._is_tracing()
-        if not (watches and (is_large(args) or is_large(kwargs))):
+        is_eager = not torch.compiler.is_compiling() and not torch._C._is_tracing()
+        if not (is_eager and is_large((*args, *kwargs.values()), self._widest_layer)):
             return base.__call__(self, *args, **kwargs)
         with Watching(id(sys._getframe())):
             return base.__call__(self, *args, **kwargs)
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         make, arguments, *state = base.__reduce_ex__(self, max(protocol, 2))
-        return (
-            (restore, (base,), *state) if arguments == (type(self),) else (make, arguments, *state)
-        )
+        if arguments == (type(self),):
+            make, arguments = new_watched, (base,)
+        return make, arguments, *state
 
-    members = {"__call__": __call__, "__reduce_ex__": __reduce_ex__, "_plain_class": base}
-    names = {
-        "__module__": base.__module__,
-        "__qualname__": base.__qualname__,
-        "__doc__": base.__doc__,
-    }
-    return type(base)(base.__name__, (base,), members | names)
+    def __setstate__(self: Any, state: Any) -> None:
+        self.__class__ = base  # PyG's Sequential writes generated code to its class
+        base.__setstate__(self, state)
+        self.__class__ = watched(base)
+
+    members = {method.__name__: method for method in (__call__, __reduce_ex__, __setstate__)}
+    names = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
+    return type(base)(
+        base.__name__, (base,), members | names | {"_plain_class": base, "_widest_layer": 0}
+    )
+
+
+def set_watched(model: torch.nn.Module, is_watched: bool) -> None:
+    plain = vars(type(model)).get("_plain_class", type(model))
+    # A GraphModule, as from to_hetero, rewrites its class's __call__.
+    if not is_watched or isinstance(model, torch.fx.GraphModule):
+        model.__class__ = plain
+        return
+    names = "out_channels", "out_features", "channels"
+    widths = [getattr(module, name, 0) for module in model.modules() for name in names]
+    model.__dict__["_widest_layer"] = max(width for width in widths if isinstance(width, int))
+    model.__class__ = watched(plain)

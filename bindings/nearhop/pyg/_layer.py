@@ -11,11 +11,14 @@ from ._paths import NOT_CALLED, NotAccelerated, note_path, reducer_of, require_u
 # The code that PyG generates for a subclass imports * from here.
 __all__ = ["Accelerated"]
 
-STEPS = frozenset({"message", "aggregate", "update", "message_and_aggregate", "edge_update"})
-DRIVERS = frozenset({"propagate", "edge_updater"})
 
 # Each of PyG's classes, and ours that takes its place.
 REPLACEMENTS: dict[type, type["Accelerated"]] = {}
+
+
+def steps_of(cls: Any, pyg_class: Any) -> tuple[Any, ...]:
+    steps = cls.message, cls.aggregate, cls.update, cls.message_and_aggregate, cls.edge_update
+    return (*steps, pyg_class.forward)
 
 
 class Accelerated(torch.nn.Module):
@@ -27,7 +30,8 @@ class Accelerated(torch.nn.Module):
     fallback_reason: str | None = NOT_CALLED
 
     _pyg_class: ClassVar[type]
-    _changes_a_step: ClassVar[bool] = False
+    _pyg_steps: ClassVar[tuple[Any, ...]]
+    _has_own_propagate: ClassVar[bool] = False
     _takes_any_reducer: ClassVar[bool] = False
 
     if TYPE_CHECKING:
@@ -39,16 +43,13 @@ class Accelerated(torch.nn.Module):
         parent = cls.__bases__[-1]
         if cls.__module__.startswith("nearhop.") and not issubclass(parent, Accelerated):
             cls._pyg_class = parent
+            cls._pyg_steps = steps_of(parent, parent)
             cls.__doc__ = (
                 f"{cls.__doc__}\n\nSee ``torch_geometric.nn.{parent.__name__}`` for its arguments."
             )
             REPLACEMENTS[parent] = cls
-        elif hasattr(cls, "_pyg_class"):
-            cls._changes_a_step = (
-                cls._changes_a_step
-                or any(getattr(cls, name) is not getattr(cls._pyg_class, name) for name in STEPS)
-                or not DRIVERS.isdisjoint(vars(cls))
-            )
+        elif "propagate" in vars(cls) or "edge_updater" in vars(cls):
+            cls._has_own_propagate = True
 
     def _either(self, pyg_forward: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -66,7 +67,7 @@ class Accelerated(torch.nn.Module):
     def _reducer(self) -> str:
         """Also makes the checks that do not depend on the arguments."""
         require_unobserved(self)
-        if self._changes_a_step or self._has_own_step():
+        if self._has_own_step():
             raise NotAccelerated("a step of its message passing has been replaced")
         if self.node_dim != -2 and self.node_dim != 0:
             raise NotAccelerated("its node_dim is not the first of two axes")
@@ -76,10 +77,14 @@ class Accelerated(torch.nn.Module):
         return reducer
 
     def _has_own_step(self) -> bool:
+        """In a subclass, in this layer, or patched into PyG's class."""
         own = self.__dict__
+        for step, original in zip(steps_of(type(self), self._pyg_class), self._pyg_steps):  # noqa: B905
+            if step is not original:
+                return True
         if "message" in own or "aggregate" in own or "update" in own or "edge_update" in own:
             return True
-        if "message_and_aggregate" in own or "edge_updater" in own:
+        if "message_and_aggregate" in own or "edge_updater" in own or self._has_own_propagate:
             return True
         # Explaining a layer leaves PyG's own method on it.
         return "propagate" in own and not own["propagate"].__module__.startswith("torch_geometric")

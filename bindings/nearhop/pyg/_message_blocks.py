@@ -52,6 +52,8 @@ class Bundle:
                 self.layouts[name] = operand.axis, shape
         if len({part.dtype for part in parts}) > 1:
             raise NotAccelerated("the arguments of message() that need gradients differ in type")
+        if parts and parts[0].dtype not in ENGINE_TYPES:
+            raise NotAccelerated("an argument of message() that needs a gradient has 16 bits")
         for operand in list(self.looked_up.values())[:1]:
             numbers = torch.arange(
                 operand.tensor.shape[operand.axis], device=operand.tensor.device

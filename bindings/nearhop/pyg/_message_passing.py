@@ -30,6 +30,7 @@ FEWEST_FOR_BLOCKS = 1 << 23
 FEWEST_FOR_GPU_BLOCKS = 1 << 27
 # PyG replaces this one too, if anyone makes an instance of the base class itself.
 GENERAL_PROPAGATE = vars(nn.MessagePassing).get("_orig_propagate", nn.MessagePassing.propagate)
+HAS_HOOK = "a module inside it has a hook"
 TOO_SMALL = "the graph is too small to gain"
 
 
@@ -94,9 +95,10 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
             raise NotAccelerated("message() or aggregate() has been replaced in this layer")
         if self._decomposed_layers != 1:
             raise NotAccelerated("decomposed_layers is set")
-        # A lazy module has one until its first call.
-        if any(has_hook(module) for module in self.modules() if module is not self):
-            raise NotAccelerated("a module inside it has a hook")
+        # A lazy module has one until its first call, which a checkpoint repeats in backward.
+        is_repeat = self.fallback_reason == HAS_HOOK and torch._C._current_graph_task_id() != -1
+        if is_repeat or any(has_hook(module) for module in self.modules() if module is not self):
+            raise NotAccelerated(HAS_HOOK)
 
     def _run(self, call: MessageCall, edges: Edges, reduce: Any) -> Tensor:
         if call.num_edges * call.width < FEWEST_FOR_SPMM:

@@ -38,8 +38,13 @@ def matrix(x: Any) -> Tensor:
         x = _torch.widened(x)
         if x.dtype not in _torch.FLOATS:
             raise NotAccelerated("x is not float32 or float64")
-    if not x.is_cpu and not can_use(x.device):
-        raise NotAccelerated("this build of nearhop cannot use the device of x")
+    if not x.is_cpu:
+        if not can_use(x.device):
+            raise NotAccelerated("this build of nearhop cannot use the device of x")
+        if not is_compiling() and torch.cuda.is_current_stream_capturing():
+            raise NotAccelerated(
+                "a CUDA graph is being captured, which cannot compare an edge_index"
+            )
     return x  # type: ignore[no-any-return]
 
 
@@ -52,6 +57,13 @@ def pair(x: Any) -> tuple[Tensor, Tensor | None]:
     if x[1] is x[0]:
         return first, first
     return first, None if x[1] is None else matrix(x[1])
+
+
+def editable(x: Tensor) -> Tensor:
+    """For a layer that saves x where PyG does not, so that `h += layer(h)` goes on working."""
+    return (
+        x.clone() if not is_compiling() and x.grad_fn is not None and torch.is_grad_enabled() else x
+    )
 
 
 def is_flipped(layer: Any) -> bool:
@@ -159,27 +171,31 @@ def edge_rows(edge_attr: Any) -> Tensor:
     return _torch.widened(edge_attr)
 
 
-def linear(module: Any) -> tuple[Tensor | None, Tensor | None]:
-    """The weight and bias of a child that we would not call."""
-    if module is None:
+def linear(module: Any, x: Tensor | None) -> tuple[Any, Any]:
+    """The weight and bias of a child that PyG would apply to `x`, if there are both.
+
+    A lazy one gets its size here, so ask in the order in which PyG calls them. Leaving that call to
+    PyG would give a checkpoint one path forward, and another when it runs again.
+    """
+    if module is None or x is None:
         return None, None
-    if type(module) is not Linear and type(module) is not torch.nn.Linear:
+    if (
+        type(module) is not Linear and type(module) is not torch.nn.Linear
+    ) or "forward" in module.__dict__:
         raise NotAccelerated("one of its linear layers has been replaced or parametrized")
     if has_hook(module):
-        is_lazy = torch.nn.parameter.is_lazy(module.weight)
-        raise NotAccelerated(
-            "this call sets its sizes" if is_lazy else "one of its linear layers has a hook"
-        )
+        if hasattr(module, "_hook") and not is_compiling():
+            module.initialize_parameters(module, (x if x.ndim > 1 else x[:, None],))
+        if has_hook(module):
+            raise NotAccelerated("one of its linear layers has a hook")
     found = module._parameters
-    return (
-        (found["weight"], found["bias"])
-        if "weight" in found and "bias" in found
-        else (module.weight, module.bias)
-    )
+    if "weight" in found and "bias" in found:
+        return found["weight"], found["bias"]
+    return module.weight, module.bias
 
 
-def unbiased(module: Any) -> Tensor | None:
-    weight, bias = linear(module)
+def unbiased(module: Any, x: Tensor | None) -> Any:
+    weight, bias = linear(module, x)
     if bias is not None:
         raise NotAccelerated("one of its linear layers has been given a bias")
     return weight

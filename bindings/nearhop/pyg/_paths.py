@@ -34,6 +34,8 @@ def note_path(layer: torch.nn.Module, reason: str | None) -> None:
 
 def require_unobserved(layer: Any) -> None:
     """Our path never holds the messages, and torch cannot transform or trace it."""
+    if "_is_decelerated" in layer.__dict__:
+        raise NotAccelerated("decelerate() has been called on it")
     if layer._explain:
         raise NotAccelerated("it is being explained")
     if (
@@ -53,6 +55,10 @@ def require_unobserved(layer: Any) -> None:
         raise NotAccelerated("all modules have a hook")
     if not is_compiling() and torch._C._is_tracing():
         raise NotAccelerated("torch.jit is tracing it")
+    if getattr(
+        torch.compiler, "_is_exporting_flag", False
+    ):  # is_exporting() may say so of compiling
+        raise NotAccelerated("it is being exported, for use without nearhop")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         raise NotAccelerated("it is inside torch.func or forward-mode differentiation")
 

@@ -11,6 +11,7 @@ from ._edges import Edges, TorchSparseEdges
 from ._layer import Accelerated
 from ._operands import (
     edges_of,
+    editable,
     is_dense,
     is_sparse,
     linear,
@@ -98,7 +99,8 @@ class GCNConv(Accelerated, nn.GCNConv):  # type: ignore[misc]
         return self._either(super().forward, x, edge_index, edge_weight)
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
-        x, weight, improved = matrix(x), unbiased(self._modules["lin"]), bool(self.improved)
+        x, improved = matrix(x), bool(self.improved)
+        weight = unbiased(self._modules["lin"], x)
         edges, learned, *scaling = scaled_edges(
             self,
             x,
@@ -124,14 +126,14 @@ class SGConv(Accelerated, nn.SGConv):  # type: ignore[misc]
         if self._cached_x is not None:
             return self.lin(self._cached_x.detach())
         x, hops = matrix(x), hops_of(self)
-        parameters = () if self.cached else linear(self._modules["lin"])
+        parameters = () if self.cached else linear(self._modules["lin"], x)
         edges, learned, normalize, add_loops = scaled_edges(
             self, x, edge_index, edge_weight, True, bool(self.add_self_loops)
         )
         if normalize and not self.cached:
-            return run_layer("sg_conv", edges, (hops, add_loops), (x, None, learned, *parameters))[
-                0
-            ]
+            return run_layer(
+                "sg_conv", edges, (hops, add_loops), (editable(x), None, learned, *parameters)
+            )[0]
         # Without restarts, APPNP is the hops alone.
         (smoothed,) = run_layer(
             "appnp", edges, (normalize, add_loops, hops, 0.0, 0.0), (x, None, learned)
@@ -185,6 +187,8 @@ class GCN2Conv(Accelerated, nn.GCN2Conv):  # type: ignore[misc]
             bool(self.add_self_loops),
             has_cache=True,
         )
+        if x_0.shape[1] != x.shape[1]:
+            raise NotAccelerated("x and x_0 have different widths")
         if x_0.shape[0] > edges._sizes[1]:
             x_0 = x_0[: edges._sizes[1]]
         inputs = x, x_0, learned, self.weight1, self.weight2

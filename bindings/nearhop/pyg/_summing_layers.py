@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.nn import functional
 from torch_geometric import nn
 
 from ._layer import Accelerated
@@ -12,6 +12,7 @@ from ._operands import (
     dst_side,
     edge_rows,
     edges_of,
+    editable,
     is_dense,
     is_sparse,
     linear,
@@ -39,22 +40,21 @@ class SAGEConv(Accelerated, nn.SAGEConv):  # type: ignore[misc]
 
     def _native(self, reducer: str, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_src, second = pair(x)
-        children = self._modules
+        own = second if self.root_weight else None
         parameters = (
-            *linear(children["lin_l"]),
-            unbiased(children["lin_r"] if self.root_weight else None),
+            *linear(self._modules["lin_l"], x_src),
+            unbiased(self._modules.get("lin_r"), own),
         )
         edges = edges_of(self, edge_index, x_src, second, size)
         # With weights, it is a GraphConv.
         name = "graph_conv" if is_sparse(edges) else "sage_conv"
         learned = with_torchs_values(edges, x_src)
         if self.project:
-            linear(children["lin"])  # a hook must not run again if PyG's path is taken after all
-            x_src = matrix(self.lin(x_src).relu())
+            x_src = matrix(functional.linear(x_src, *linear(self.lin, x_src)).relu())
         x_dst, differ = dst_side(edges, x_src, second)
         inputs = x_src, x_dst if self.root_weight else None, learned, *parameters
         (out,) = run_layer(name, edges, (differ, reducer), inputs)
-        return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
+        return functional.normalize(out, dim=-1) if self.normalize else out
 
 
 class GraphConv(Accelerated, nn.GraphConv):  # type: ignore[misc]
@@ -69,7 +69,10 @@ class GraphConv(Accelerated, nn.GraphConv):  # type: ignore[misc]
 
     def _native(self, reducer: str, x: Any, edge_index: Any, edge_weight: Any, size: Any) -> Tensor:
         x_src, second = pair(x)
-        parameters = *linear(self._modules["lin_rel"]), unbiased(self._modules["lin_root"])
+        parameters = (
+            *linear(self._modules["lin_rel"], x_src),
+            unbiased(self._modules["lin_root"], second),
+        )
         edges = edges_of(self, edge_index, x_src, second, size)
         x_dst, differ = dst_side(edges, x_src, second)
         inputs = x_src, x_dst, with_weights(edges, edge_weight, x_src), *parameters
@@ -108,15 +111,15 @@ class GINEConv(Accelerated, nn.GINEConv):  # type: ignore[misc]
         x_src, second = pair(x)
         edges = edges_of(self, edge_index, x_src, second, size)
         x_dst, differ = dst_side(edges, x_src, second)
-        rows, lin = edge_rows(edge_attr), self.lin
+        rows, lin = edge_rows(edge_attr), self._modules.get("lin")
         if lin is not None:
-            linear(lin)  # a hook must not run again if PyG's path is taken after all
-            rows = edge_rows(lin(rows))
+            rows = edge_rows(functional.linear(rows, *linear(lin, rows)))
         require_one_width(x_src, x_dst)
         require_one_width(x_src, rows)
-        return self.nn(
-            run_layer("gin_sum", edges, (differ, True), (x_src, x_dst, rows, self.eps))[0]
-        )
+        if rows.shape[0] != edges._sizes[2]:
+            raise NotAccelerated("edge_attr does not have a row for each edge")
+        inputs = editable(x_src), x_dst, rows, self.eps
+        return self.nn(run_layer("gin_sum", edges, (differ, True), inputs)[0])
 
 
 class RGCNConv(Accelerated, nn.RGCNConv):  # type: ignore[misc]

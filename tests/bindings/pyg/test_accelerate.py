@@ -106,6 +106,10 @@ def test_what_is_left_alone_is_reported_with_the_reason(caplog):
         (lambda m: prune.l1_unstructured(m.lin_l, "weight", 0.5), "layers has a hook"),
         (lambda m: parametrizations.weight_norm(m.lin_r), "parametrized"),
         (lambda m: setattr(m, "lin_r", torch.nn.Linear(4, 3)), "given a bias"),
+        (
+            lambda m: setattr(m.lin_r, "forward", lambda x: x[:, :3] * m.lin_r.weight[:, 0]),
+            "replaced",
+        ),
         (lambda m: setattr(m, "message", lambda x_j: x_j.sin()), "replaced"),
         (lambda m: setattr(m, "propagate", lambda *_, x, **__: x[0]), "replaced"),
     ],
@@ -127,14 +131,92 @@ def test_a_subclass_of_ours_keeps_its_own_message():
     assert (plain.fallback_reason, "replaced" in layer.fallback_reason) == (None, True)
 
 
-def test_lazy_sizes_are_set_by_the_first_call_or_by_a_checkpoint():
-    model, loaded = Net(ours, width=-1), Net(ours, width=-1)
-    first = model(X, EDGES)
-    assert model.first.fallback_reason == "this call sets its sizes"
-    loaded.load_state_dict(model.state_dict())
-    for each in (model, loaded):
-        torch.testing.assert_close(each(X, EDGES), first)
-        assert_native(each)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("GCNConv", {}),
+        ("SGConv", {}),
+        ("SAGEConv", {}),
+        ("GraphConv", {}),
+        ("GATConv", {"residual": True, "edge_dim": -1}),
+        ("GATv2Conv", {"residual": True, "edge_dim": -1}),
+        ("TransformerConv", {"beta": True, "edge_dim": -1}),
+    ],
+)
+def test_lazy_sizes_get_pygs_weights_even_inside_a_checkpoint(name, options):
+    arguments, results = (X, EDGES, X[EDGES[0], :2])[: 2 + bool(options)], []
+    size = -1 if name in ("GCNConv", "SGConv") else (-1, -1)
+    for library in (theirs, ours):
+        torch.manual_seed(0)
+        layer = getattr(library, name)(size, 4, **options)
+        out = checkpoint(layer, *arguments, use_reentrant=False)
+        results.append((out, torch.autograd.grad(out.sin().sum(), list(layer.parameters()))))
+    torch.testing.assert_close(*results)
+    loaded = getattr(ours, name)(size, 4, **options)
+    loaded.load_state_dict(layer.state_dict())
+    torch.testing.assert_close(loaded(*arguments), out)
+    assert (layer.fallback_reason, loaded.fallback_reason) == (None, None)
+
+
+@pytest.mark.parametrize("step", ["message", "forward"])
+def test_a_patch_to_pygs_class_is_noticed(step, monkeypatch):
+    def message(self, x_j, edge_weight):
+        return 2 * x_j
+
+    reference, layer = twins(theirs.LGConv())
+    patches = {"message": message, "forward": lambda self, x, *_: -x}
+    monkeypatch.setattr(theirs.LGConv, step, patches[step])
+    torch.testing.assert_close(layer(X, EDGES), reference(X, EDGES))
+
+
+def test_copies_of_different_sequentials_stay_different():
+    for depth in (1, 2):
+        steps = [(theirs.GCNConv(4, 4), "x, e -> x") for _ in range(depth)]
+        reference, model = twins(theirs.Sequential("x, e", steps))
+        torch.testing.assert_close(pickle.loads(pickle.dumps(model))(X, EDGES), reference(X, EDGES))
+
+
+def test_an_exported_model_has_only_torchs_operators():
+    reference, model = twins()
+    program = torch.export.export(model, (X, EDGES))
+    assert "nearhop.forward" not in program.graph_module.code
+    torch.testing.assert_close(program.module()(X + 1, EDGES), reference(X + 1, EDGES))
+
+
+def test_a_decelerated_model_has_second_derivatives():
+    def curvature(model):
+        x = X.clone().requires_grad_()
+        (force,) = torch.autograd.grad(model(x, EDGES).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(force.square().sum(), x)
+
+    reference, model = twins()
+    with pytest.raises(RuntimeError, match=r"no second derivative.*decelerate"):
+        curvature(model)
+    torch.testing.assert_close(curvature(ours.decelerate(model)), curvature(reference))
+    accelerate(model)(X, EDGES)
+    assert_native(model)
+
+
+def test_a_reversible_block_may_free_our_output():
+    block = theirs.GroupAddRev(theirs.SAGEConv(2, 2), num_groups=2)
+    steps = [(theirs.GCNConv(4, 4), "x, e -> x"), (block, "x, e -> x")]
+    grads = []
+    for model in twins(theirs.Sequential("x, e", steps)):
+        model(X, EDGES).sin().sum().backward()
+        grads.append([parameter.grad for parameter in model.parameters()])
+    torch.testing.assert_close(*grads)
+
+
+def test_a_residual_may_be_added_in_place_wherever_pyg_allows():
+    def grad(layer, *arguments):
+        x = X.clone().requires_grad_()
+        hidden = x + 1
+        hidden += layer(hidden, EDGES, *arguments)[:, :1]
+        return torch.autograd.grad(hidden.sin().sum(), x)
+
+    gine, sg = twins(theirs.GINEConv(torch.nn.Linear(4, 4))), twins(theirs.SGConv(4, 1))
+    torch.testing.assert_close(*(grad(layer, X[EDGES[0]]) for layer in gine))
+    torch.testing.assert_close(*map(grad, sg))
 
 
 def test_to_hetero():

@@ -16,7 +16,7 @@ from torch_geometric.utils import softmax
 from nearhop.pyg import (
     MessagePassing,
     NeighborLoader,
-    _dropout,
+    _between_layers,
     _message_blocks,
     _message_linear,
     _message_passing,
@@ -439,8 +439,7 @@ def test_dropout_has_one_mask_in_both_passes_even_if_the_layer_changes_in_betwee
 
 
 def test_dropout_has_one_mask_in_an_accelerated_model(monkeypatch):
-    monkeypatch.setattr(_dropout, "MIN_ELEMENTS", 0)
-    monkeypatch.setattr(_dropout, "MIN_INPUT_ELEMENTS", 0)
+    monkeypatch.setattr(_between_layers, "MIN_ELEMENTS", 0)
 
     class Model(torch.nn.Sequential):
         def forward(self, *arguments):
