@@ -82,7 +82,7 @@ def pyg_answers(model: str, weights: dict[str, Any], size: int) -> dict[str, Ans
         a = torch.sparse_csr_tensor(offsets, src, values, (size, size))
         return Plain.forward(stack, x, a)
 
-    scripted = torch.jit.script(stack)  # type: ignore[attr-defined]
+    scripted = torch.jit.script(stack)
     torch.compiler.reset()
     answers: dict[str, Answer] = {
         "PyG": partial(by_edges, stack),

@@ -21,7 +21,7 @@ Tensors = list[torch.Tensor]
 
 # A CUDA graph would replay the kernels, and not the host's part. Older versions have no such tag.
 UNCAPTURED: dict[str, Any] = (
-    {"tags": torch.Tag.cudagraph_unsafe} if torch.__version__ >= (2, 8) else {}
+    {"tags": torch.Tag.cudagraph_unsafe} if torch.__version__ >= "2.8" else {}
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.utils.dlpack
 
 from . import _core
 from ._foreign import lend
@@ -36,7 +37,7 @@ class Place:
         """Of an array that is not torch's."""
         if isinstance(array, np.ndarray):
             return torch.from_numpy(array.copy()).to(self.device)
-        return torch.from_dlpack(array).to(self.device, copy=True)
+        return torch.utils.dlpack.from_dlpack(array).to(self.device, copy=True)
 
     def hold_until_done(self, value: object) -> None:
         """Keeps memory of the engine's own, such as a graph's, until queued work has finished."""
@@ -51,7 +52,7 @@ class TorchMemory(Place):
         self.allocator = _core.Allocator(self.allocate, self.blocks.pop)
 
     def allocate(self, size: int) -> int:
-        block = torch.UntypedStorage(size, device=self.device)
+        block = torch.empty(size, dtype=torch.uint8, device=self.device).untyped_storage()
         address: int = block.data_ptr()
         self.blocks[address] = block
         return address

@@ -102,8 +102,8 @@ class Accelerated(torch.nn.Module):
             self.inspector.get_source(self._pyg_class)  # which it then remembers under that name
             super()._set_jittable_templates(*arguments, **keywords)  # type: ignore[misc]
             return
-        self.inspector = copy.copy(self.inspector)
-        self.inspector._cls = self._pyg_class
+        inspector = self.__dict__["inspector"] = copy.copy(self.inspector)
+        inspector._cls = self._pyg_class
         self._as_pyg()._set_jittable_templates(*arguments, **keywords)
 
     def __prepare_scriptable__(self) -> Any:

@@ -160,7 +160,8 @@ def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
     if weight.ndim != 1:
         weight = weight.reshape(-1)
     if weight.requires_grad and torch.is_grad_enabled():
-        return weight
+        learned: Tensor = weight
+        return learned
     edges.values = weight
     return None
 

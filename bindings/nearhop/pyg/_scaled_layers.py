@@ -123,8 +123,9 @@ class SGConv(Accelerated, nn.SGConv):  # type: ignore[misc]
         return self._either(super().forward, x, edge_index, edge_weight)
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Any:
-        if self._cached_x is not None:
-            return self.lin(self._cached_x.detach())
+        cache = self.__dict__["_cached_x"]
+        if cache is not None:
+            return self.lin(cache.detach())
         x, hops = matrix(x), hops_of(self)
         parameters = () if self.cached else linear(self._modules["lin"], x)
         edges, learned, normalize, add_loops = scaled_edges(
