@@ -3,6 +3,7 @@ pybind11_add_module(_core NO_EXTRAS
   call.cpp
   command.cpp
   ctrl_c.cpp
+  embed.cpp
   data.cpp
   dlpack.cpp
   functions.cpp

@@ -10,6 +10,7 @@
 #include "call.h"
 #include "command.h"
 #include "ctrl_c.h"
+#include "embed.h"
 #include "graph.h"
 #include "host.h"
 #include "input.h"
@@ -58,6 +59,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_call(module);
   nh::python::bind_command(module);
   nh::python::bind_ctrl_c();
+  nh::python::bind_embed(module);
   nh::python::bind_layers(module);
   nh::python::bind_tensor(module);
   nh::python::bind_data(module);

@@ -29,19 +29,10 @@ Pairing pairing_for(const Flags& flags) {
   return flags.merge ? Pairing::kDirected : Pairing::kAsGiven;
 }
 
-// A bar for each stage.
-BuildProgress show_progress() {
-  return [bar = std::make_shared<std::optional<Progress>>(), shown = std::string()](
-             std::string_view stage, double fraction) mutable {
-    Progress& progress = *bar && stage == shown ? **bar : bar->emplace(std::string(stage), 100);
-    shown = stage;
-    progress.update(static_cast<std::int64_t>(100 * fraction), "");
-  };
-}
-
 StoreInfo convert(const InputPaths& paths, const Flags& flags, InputSummary& summary) {
+  StageProgress progress;
   const StoreOptions options{pairing_for(flags), flags.memory_limit, flags.scratch,
-                             show_progress()};
+                             std::ref(progress)};
   const InputFormat format = input_format(paths);
   if (format == InputFormat::kGraphStore && !flags.input.bipartite && flags.input.weight.empty()) {
     require_no_table_options(paths[0], flags.input);

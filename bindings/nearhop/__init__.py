@@ -11,6 +11,7 @@ from ._core import (
     simd_targets,
 )
 from ._core import version as __version__
+from ._embed import IdVectors, embed
 from ._graph import Graph
 from ._index import (
     gather,
@@ -33,11 +34,13 @@ from ._walks import random_walks
 __all__ = [
     "Block",
     "Graph",
+    "IdVectors",
     "NamedGraph",
     "__version__",
     "attention",
     "devices",
     "edge_softmax",
+    "embed",
     "exact_hops",
     "gat_attention",
     "gather",

@@ -338,3 +338,18 @@ def train_model(
     options: dict[str, Any],
     /,
 ) -> dict[str, Any]: ...
+
+_Embedded: TypeAlias = tuple[list[str], Array, int | None, str]
+
+def embed_graph(
+    graph: Graph,
+    ids: list[str],
+    num_sources: int | None,
+    settings: dict[str, Any],
+    reading: dict[str, object],
+) -> _Embedded: ...
+def embed_rows(rows: object, settings: dict[str, Any], reading: dict[str, object]) -> _Embedded: ...
+def save_embedding(
+    ids: list[str], num_sources: int | None, vectors: Array, path: bytes
+) -> list[str]: ...
+def use_parquet_writer() -> None: ...

@@ -128,7 +128,8 @@ def parquet_stream(path: bytes) -> object:
     file = pyarrow.parquet.ParquetFile(
         pyarrow.OSFile(os.fsdecode(path)), buffer_size=1 << 20, pre_buffer=False
     )
-    rows = max(1, (1 << 17) // max(1, len(file.schema_arrow)))
+    cells = sum(getattr(column.type, "list_size", 1) for column in file.schema_arrow)
+    rows = max(1, (1 << 17) // max(1, cells))
     batches = file.iter_batches(batch_size=rows, use_threads=False)
     return pyarrow.RecordBatchReader.from_batches(file.schema_arrow, batches).__arrow_c_stream__()
 

@@ -40,6 +40,10 @@ Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph,
                   ? TallMatrix::create(layout.folder / matrix_file_name("previous", 0), shape, dim)
                   : TallMatrix(Tensor::zeros({shape}));
   const Ids ids = graph.ids(0, shape.rows());
+  for (std::int64_t node = 1; node < ids.size(); ++node) {
+    require(node == ids.num_sources() || id_precedes(ids[node - 1], ids[node]), "embed",
+            "to align, the graph's ids must be in order, and that of node {} is not", node);
+  }
   read_embedding(path, [&](const IdVectors& part) {
     require<FileError>(part.vectors.cols() == dim, name_,
                        "cannot align to it: expected vectors of {} numbers, found {}", dim,

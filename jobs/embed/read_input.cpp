@@ -156,7 +156,11 @@ InputGraph read_input(const EmbedJob& job, Scratch& scratch) {
   if (scratch.is_resumed()) {
     if (std::optional<InputGraph> graph = reopen(job, scratch)) return std::move(*graph);
   }
-  if (job.memory_limit) return build_within_limit(job, scratch);
+  try {
+    if (job.memory_limit) return build_within_limit(job, scratch);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(fmt::format("{}. --dry-run gives the least for the whole job", error.what()));
+  }
   InputGraph graph = read_input(job.edges, job);
   identify_input(scratch, graph.summary().files);
   return graph;

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace nearhop::python {
+
+void bind_embed(pybind11::module_& module);
+
+}  // namespace nearhop::python
