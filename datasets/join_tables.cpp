@@ -145,6 +145,13 @@ Dataset join_tables(const std::filesystem::path& edges, const ReadOptions& optio
     const NodeFeatures features = read_node_features(tables);
     data.graph = renumbered(named, features.ids, tables.features.string());
     data.x = as_features(features.x);
+    if (const std::int64_t more = features.ids.size() - named.ids.size(); more > 0) {
+      std::int64_t first = 0;
+      while (named.ids.find(features.ids[first])) ++first;
+      source->summary.assumptions.push_back(
+          fmt::format("{}: {} of its ids, such as {}, have no edge, and were taken as nodes too",
+                      tables.features.string(), more, excerpt(features.ids[first])));
+    }
     source->ids = features.ids;
     source->tables.feature_columns = features.columns;
     append(source->summary, features.summary);

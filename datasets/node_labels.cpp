@@ -8,6 +8,22 @@
 #include <map>
 
 namespace nearhop {
+namespace {
+
+// Labels are often typed by hand.
+void tell_of_near_twins(const std::string& name, NodeLabels& labels) {
+  std::map<std::string, std::string_view> seen;
+  for (const std::string& label : labels.classes) {
+    const auto [twin, is_new] =
+        seen.emplace(lower_case(label.substr(0, label.find_last_not_of(". ") + 1)), label);
+    if (is_new) continue;
+    labels.summary.assumptions.push_back(fmt::format("{}: {} and {} were taken as different labels",
+                                                     name, excerpt(twin->second), excerpt(label)));
+    return;
+  }
+}
+
+}  // namespace
 
 NodeLabels read_labels(const std::filesystem::path& path, const InputOptions& options) {
   using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -51,6 +67,7 @@ NodeLabels read_labels(const std::filesystem::path& path, const InputOptions& op
     result.labels.push_back(numbers.at(label));
   }
   result.offsets.push_back(std::ssize(result.labels));
+  tell_of_near_twins(path.string(), result);
   return result;
 }
 

@@ -181,11 +181,13 @@ class LayoutFinder {
   void judge_numbers() {
     std::optional<std::string> doubtful;
     bool has_decimal_points = false;
+    bool has_whole_numbers = false;
     for (const SampleRow& row : data_) {
       if (!layout_.fits(row.cells)) continue;
       for (const std::int64_t column : layout_.columns.numbers) {
         const std::string& cell = row.cells[column];
         const std::size_t at = cell.find_first_of(".,");
+        has_whole_numbers = has_whole_numbers || at == std::string::npos;
         if (at == std::string::npos || !is_number(cell)) continue;
         if (!may_group_thousands(cell, cell[at])) {
           (cell[at] == ',' ? layout_.has_decimal_commas : has_decimal_points) = true;
@@ -194,11 +196,12 @@ class LayoutFinder {
         }
       }
     }
-    if (doubtful && sample_.delimiter == ';' && !has_decimal_points &&
-        !layout_.has_decimal_commas) {
-      schema_.assumptions().add(
-          file_, "the point in numbers such as {} was taken as a decimal point", *doubtful);
-    }
+    if (!doubtful || sample_.delimiter != ';' || has_decimal_points) return;
+    // Semicolons go with decimal commas, and a program that writes 1.250 would write 8.000 for 8.
+    layout_.has_decimal_commas = layout_.has_decimal_commas || has_whole_numbers;
+    if (layout_.has_decimal_commas) return;
+    schema_.assumptions().add(file_, "the point in numbers such as {} was taken as a decimal point",
+                              *doubtful);
   }
 
   std::string_view text_;

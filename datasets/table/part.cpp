@@ -43,10 +43,17 @@ std::string number_problem(const Schema& schema, const Cells& header, std::int64
         "point and no thousands separator",
         excerpt(found), column_name(header, column));
   }
-  return fmt::format("expected a finite {}{} in column {}, found {}",
-                     schema.kind() == Kind::kEdges ? "weight" : "number",
+  const bool is_feature = schema.kind() != Kind::kEdges;
+  std::string_view advice;
+  if (found.find_first_of("0123456789") == std::string_view::npos) {
+    if (is_feature && !means_missing(found)) advice = "; --feature-columns names those to read";
+  } else if (found.find_first_of(",' \xA0") != std::string_view::npos) {
+    advice = "; a number has no thousands separator or unit";
+  }
+  return fmt::format("expected a finite {}{} in column {}, found {}{}",
+                     is_feature ? "number" : "weight",
                      schema.options().allow_negative_weights ? "" : " that is not negative",
-                     column_name(header, column), excerpt(found));
+                     column_name(header, column), excerpt(found), advice);
 }
 
 }  // namespace nearhop::table

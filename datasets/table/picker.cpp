@@ -24,6 +24,7 @@ constexpr std::array kPairs{
     words("origin", "dest"),   words("subject", "object"), words("head", "tail"),
     words("from", "to")};
 constexpr auto kWeightNames = words("weight", "weights", "edgeweight");
+constexpr auto kAmountNames = words("count", "value", "amount", "score", "rating", "timestamp");
 constexpr auto kIdNames = words("id", "node", "vertex");
 constexpr auto kLabelNames = words("label", "labels", "class", "target");
 
@@ -140,6 +141,8 @@ Columns edge_columns(Picker& picker, const Cells& header, const InputOptions& op
   Columns columns;
   columns.first = src ? *src : picker.take_one(picker.rest(), false, "source (--source)");
   columns.second = dst ? *dst : picker.take_one(picker.rest(), false, "target (--target)");
+  // The column of targets may have been left out of the export.
+  was_guessed = was_guessed || (!dst && find_named(header, kAmountNames) == columns.second);
   if (weight) columns.numbers = {*weight};
   return columns;
 }

@@ -109,6 +109,7 @@ def test_what_is_passed_over_is_told(save, text, note):
         ("1\t2\n2 3\n", [("1", "2"), ("2", "3")], ""),
         ("1 2 {}\n2 3 {'a': 1, 'b': 2}\n", [("1", "2"), ("2", "3")], "without weights"),
         ("1,2,9\n2,3,9\n", [("1", "2"), ("2", "3")], "without weights"),
+        ("origin,count\nABE,8\n", [("ABE", "8")], 'to column "count"'),
         ("My first graph\n1 2\n2 3\n", [("1", "2"), ("2", "3")], "taken as its title"),
     ],
 )
@@ -148,6 +149,7 @@ def test_options_leave_nothing_to_guess(save, text, options, expected):
         (CLEAN + "a,b,1e39\n", "line 5: expected a finite weight"),
         (CLEAN + 'a,b,"1,234"\n', "may be a fraction or thousands"),
         ("src;dst;weight\na;b;0,5\na;c;1.234\n", "line 3: .* may be a fraction or thousands"),
+        ("src;dst;weight\na;b;853\na;c;1.425\n", "line 3: .* may be a fraction or thousands"),
         (CLEAN + "#ai,bob,1\n", "line 5: .* give --comments or --no-comments"),
         (CLEAN + "target,source,weight\n", "line 5: it is the header again"),
         (CLEAN.encode("latin-1"), "line 3: the target .* is not UTF-8"),

@@ -102,10 +102,11 @@ def test_tables_that_do_not_fit_are_refused(cli, files, name, change, message):
     assert message in error
 
 
-def test_labels_of_other_nodes_are_counted(cli, files):
-    write(files / "labels.csv", [("id", "label"), ("7", "a"), ("07", "b")])
+def test_labels_that_look_like_mistakes_are_told(cli, files):
+    write(files / "labels.csv", [("id", "label"), ("7", "a"), ("07", "A.")])
     result = cli.run("info", files / "edges.csv", "--labels", files / "labels.csv")
     assert '1 of its 2 ids, such as "07", are not nodes' in result.stderr
+    assert '"a" and "A." were taken as different labels' in result.stderr
 
 
 def test_info_reads_standard_input_and_several_files(cli, files):
