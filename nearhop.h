@@ -1,13 +1,20 @@
 // All of the public interface.
 #pragma once
 
+#include <nearhop/datasets/build_graph.h>
 #include <nearhop/datasets/collection.h>
 #include <nearhop/datasets/data_kind.h>
 #include <nearhop/datasets/dataset.h>
+#include <nearhop/datasets/embedding_file.h>
+#include <nearhop/datasets/from_arrays.h>
 #include <nearhop/datasets/generator.h>
 #include <nearhop/datasets/interactions.h>
 #include <nearhop/datasets/link_split.h>
+#include <nearhop/datasets/node_features.h>
+#include <nearhop/datasets/node_labels.h>
+#include <nearhop/datasets/node_tables.h>
 #include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/read_graph.h>
 #include <nearhop/datasets/split.h>
 #include <nearhop/datasets/statistics.h>
 #include <nearhop/datasets/targets.h>
@@ -17,6 +24,8 @@
 #include <nearhop/engine/budget.h>
 #include <nearhop/engine/device.h>
 #include <nearhop/engine/error.h>
+#include <nearhop/engine/foreign.h>
+#include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/engine/plan.h>
@@ -27,14 +36,21 @@
 #include <nearhop/graph/batch.h>
 #include <nearhop/graph/features.h>
 #include <nearhop/graph/graph.h>
+#include <nearhop/graph/ids.h>
 #include <nearhop/graph/loops.h>
 #include <nearhop/graph/normalize.h>
 #include <nearhop/graph/one_hot.h>
+#include <nearhop/graph/pairing.h>
 #include <nearhop/graph/sampling/loader.h>
 #include <nearhop/graph/sampling/negatives.h>
 #include <nearhop/graph/sampling/neighbors.h>
+#include <nearhop/graph/sampling/subgraph.h>
 #include <nearhop/graph/scaling.h>
+#include <nearhop/graph/store.h>
 #include <nearhop/graph/transforms.h>
+#include <nearhop/graph/walks/walks.h>
+#include <nearhop/jobs/embed/embed.h>
+#include <nearhop/jobs/evaluate/evaluate.h>
 #include <nearhop/jobs/predict.h>
 #include <nearhop/jobs/recipe.h>
 #include <nearhop/jobs/settings.h>
@@ -49,9 +65,11 @@
 #include <nearhop/models/gcn_conv.h>
 #include <nearhop/models/gcnii.h>
 #include <nearhop/models/gin_conv.h>
+#include <nearhop/models/given_parameters.h>
 #include <nearhop/models/graph_conv.h>
 #include <nearhop/models/graph_model.h>
 #include <nearhop/models/h2gcn.h>
+#include <nearhop/models/headless.h>
 #include <nearhop/models/light_gcn.h>
 #include <nearhop/models/linear.h>
 #include <nearhop/models/link_model.h>
@@ -64,6 +82,7 @@
 #include <nearhop/models/transformer_conv.h>
 #include <nearhop/ops/attention/attention.h>
 #include <nearhop/ops/concat/concat.h>
+#include <nearhop/ops/elementwise/broadcast.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/functions.h>
 #include <nearhop/ops/epilogue/epilogue.h>

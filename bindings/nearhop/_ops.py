@@ -145,6 +145,5 @@ def propagate(
     if not any(isinstance(values, Tensor) for values in inputs):
         with suppress(UsesTensors):
             call = _core.propagate(g._handle, on_capsules, str(reduce), size)
-            result = run_call(call, [*inputs, None])[0]
-            return result
+            return run_call(call, [*inputs, None])[0]  # type: ignore[no-any-return]
     return propagate_tensors(g._handle, message, inputs, str(reduce), size)  # type: ignore[return-value]
