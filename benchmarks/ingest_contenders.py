@@ -118,7 +118,7 @@ def digest(result: Any, **_: Any) -> list[float]:
     if isinstance(result, tuple):
         ids, offsets, src = np.asarray(result[0]), *result[1:]
     else:
-        ids, src = result.ids, result.sorted().edges()[0]
-        offsets = np.concatenate([[0], np.cumsum(result.in_degrees())])
+        ids, (src, dst) = result.ids, result.sorted().edges()
+        offsets = dst.searchsorted(np.arange(len(ids) + 1))
     arrays = ("\n".join(ids).encode(), offsets.astype(np.int64).data, src.astype(np.int32).data)
     return [byte for array in arrays for byte in zlib.crc32(array).to_bytes(4, "little")]

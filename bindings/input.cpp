@@ -3,6 +3,7 @@
 #include <nearhop/datasets/arrow_abi.h>
 #include <nearhop/datasets/read_graph.h>
 #include <nearhop/engine/error.h>
+#include <nearhop/graph/store.h>
 #include <pybind11/stl.h>
 
 #include "gil.h"
@@ -55,6 +56,26 @@ py::tuple run_read_graph(const py::object& input, const py::dict& given) {
   return py::make_tuple(named.graph, list_ids, num_sources, assumptions_of(named.summary));
 }
 
+// A table would sort them, and so give the nodes other ids.
+Ids ids_in_order(std::span<const std::string_view> texts) {
+  if (std::ranges::adjacent_find(texts, std::not_fn(id_precedes)) != texts.end())
+    throw InvalidArgument("save_graph: ids must be distinct, and sorted by length and then bytes");
+  return Ids::of(texts);
+}
+
+void run_save_graph(const Graph& graph, const std::string& path,
+                    const std::vector<std::string>& ids, std::optional<std::size_t> num_sources) {
+  without_gil([&] {
+    const std::vector<std::string_view> views(ids.begin(), ids.end());
+    const std::span texts(views);
+    const std::size_t split = std::min(num_sources.value_or(ids.size()), ids.size());
+    const Ids sources = ids_in_order(texts.first(split));
+    return save_graph(
+        graph, path,
+        num_sources ? Ids::bipartite(sources, ids_in_order(texts.subspan(split))) : sources);
+  });
+}
+
 }  // namespace
 
 InputOptions input_options(const py::dict& given) {
@@ -84,6 +105,7 @@ py::list assumptions_of(const InputSummary& summary) {
 
 void bind_input(py::module_& module) {
   module.def("read_graph", &run_read_graph);
+  module.def("save_graph", &run_save_graph);
   set_parquet_reader(open_parquet);
 }
 

@@ -22,7 +22,7 @@ from ._index import (
     segment_reduce,
     segment_softmax,
 )
-from ._input import NamedGraph, read_graph
+from ._input import NamedGraph, read_graph, save_graph
 from ._memory import release_cached_memory
 from ._native import api as _native_api
 from ._native.api import *  # noqa: F403
@@ -56,6 +56,7 @@ __all__ = [
     "relation_matmul",
     "release_cached_memory",
     "sample_neighbors",
+    "save_graph",
     "scatter",
     "scatter_softmax",
     "sddmm",

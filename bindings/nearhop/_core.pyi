@@ -125,6 +125,7 @@ def random_walks(
 def read_graph(
     input: object, options: dict[str, object], /
 ) -> tuple[Graph, Callable[[], list[str]], int | None, list[str]]: ...
+def save_graph(graph: Graph, path: bytes, ids: list[str], num_sources: int | None, /) -> None: ...
 def sample_neighbors(
     graph: Graph,
     seeds: Array,

@@ -174,3 +174,17 @@ def read_graph(
     handle, ids, num_sources, assumptions = _core.read_graph(as_input(where, path), options)
     warn_of(assumptions)
     return NamedGraph(Graph(handle), ids, num_sources)
+
+
+def save_graph(g: Graph, path: Path) -> None:
+    """Writes ``g.sorted()`` as a graph store, which ``read_graph`` and the commands map in place.
+
+    A ``NamedGraph`` keeps its ids. Any other graph's are its node numbers.
+    """
+    if not isinstance(g, Graph):
+        raise TypeError(f"save_graph: g must be a Graph, found {type(g).__name__}")
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise ValueError("save_graph: a path must not hold a NUL")
+    ids, num_sources = (list(g.ids), g.num_sources) if isinstance(g, NamedGraph) else ([], None)
+    _core.save_graph(g._handle, name, ids, num_sources)

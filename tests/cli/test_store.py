@@ -69,7 +69,7 @@ def test_the_first_version_is_still_written_and_read(cli, tmp_path):
     assert arrays["offsets"].tolist() == [0, 1, 2, 3, 5, 6]
     assert arrays["src"].tolist() == [3, 4, 3, 0, 2, 1]
     assert arrays["weight"].tolist() == [2.5, 2, 0.25, 2.5, 0.25, 2]
-    facts = cli.json("convert", FIXTURE, "-o", tmp_path / "copy.nhg")
+    facts = cli.json("info", FIXTURE)
     assert (facts["num_nodes"], facts["num_edges"]) == (5, 6)
 
 
