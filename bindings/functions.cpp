@@ -24,7 +24,7 @@ namespace py = pybind11;
 // of options share their code.
 template <class... Options>
 void def_call(py::module_& module, const char* name, Tensor (*function)(Inputs, Options...)) {
-  module.def(name, [function](std::decay_t<Options>... options) {
+  module.def(name, [function](Options... options) {
     return call_of([=](Inputs in) { return function(in, options...); });
   });
 }

@@ -4,8 +4,6 @@
 #include <nearhop/graph/scaling.h>
 #include <nearhop/ops/propagate/propagate.h>
 
-#include <deque>
-
 #include "arrays.h"
 #include "call.h"
 #include "dlpack.h"
@@ -19,7 +17,7 @@ using Extents = std::vector<std::int64_t>;
 using MaybeTensors = std::vector<MaybeTensor>;
 
 // One for each `with no_grad()` that this thread is in.
-thread_local std::deque<NoGrad> no_grads;
+thread_local std::vector<std::unique_ptr<NoGrad>> no_grads;
 
 Tensor from_array(py::handle array, bool copy) {
   executor::Recorder::forbid("uses an array, whose values could change; make a Tensor beforehand");
@@ -166,7 +164,7 @@ void bind_tensor(py::module_& module) {
   module.def("apply", &apply_call);
   module.def("propagate_tensors", &propagate_call);
   module.def("is_grad_enabled", &is_grad_enabled);
-  module.def("enter_no_grad", [] { no_grads.emplace_back(); });
+  module.def("enter_no_grad", [] { no_grads.push_back(std::make_unique<NoGrad>()); });
   module.def("exit_no_grad", [] {
     require(!no_grads.empty(), "no_grad", "it must end on the thread on which it began");
     no_grads.pop_back();

@@ -94,6 +94,7 @@ class PythonModel final : public Model {
   }
 
   Tensor forward(const Graph& graph, const Features& x, const ModelInputs& inputs) const override {
+    const Pause pause;  // its operators take their own turns, perhaps on other threads
     return with_gil([&] {
       try {
         return forward_(is_training(), Graph(graph), to_python(x), to_python(inputs.edge_attr),
@@ -192,14 +193,11 @@ py::dict train_model(const AnyModule* builtin, const NamedTensors& state, const 
       return with_gil([&] { return schedule(epoch).cast<double>(); });
     };
   }
-  return exported(without_gil([&] {
-    std::optional<Turn> turn(std::in_place, Access::kChange);
-    // Other threads have their turns between epochs.
-    options.run.on_epoch = [&turn, report = options.run.on_epoch](const EpochReport& epoch) {
-      turn.reset();
-      if (report) report(epoch);
-      turn.emplace(Access::kChange);
-    };
+  options.run.on_epoch = [report = options.run.on_epoch](const EpochReport& epoch) {
+    const Pause pause;
+    if (report) report(epoch);
+  };
+  return exported(changing([&] {
     PythonModel own(state, forward);
     Model& model = builtin != nullptr ? dynamic_cast<Model&>(*builtin->module) : own;
     identify_data(options.run.checkpoint, any.data);

@@ -4,11 +4,13 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <shared_mutex>
 
 namespace nearhop::python {
 namespace {
 
 thread_local Access held = Access::kNone;
+thread_local std::shared_mutex* locked = nullptr;
 
 std::shared_mutex* mutex = nullptr;
 
@@ -23,20 +25,34 @@ std::shared_mutex* the_mutex() {
   return mutex;
 }
 
+void lock(Access access) {
+  locked = the_mutex();
+  access == Access::kRead ? locked->lock_shared() : locked->lock();
+  held = access;
+}
+
+void unlock() {
+  held == Access::kRead ? locked->unlock_shared() : locked->unlock();
+  held = Access::kNone;
+}
+
 }  // namespace
 
-Turn::Turn(Access access) : outer_(held), mutex_(the_mutex()) {
+Turn::Turn(Access access) : outer_(held) {
   if (outer_ == Access::kRead && access == Access::kChange) {
     throw InvalidArgument(
         "propagate: message must not run a backward pass, or change a tensor or a module");
   }
-  if (outer_ == Access::kNone) access == Access::kRead ? mutex_->lock_shared() : mutex_->lock();
+  if (outer_ == Access::kNone) lock(access);
   held = access;
 }
 
 Turn::~Turn() {
-  if (outer_ == Access::kNone) held == Access::kRead ? mutex_->unlock_shared() : mutex_->unlock();
+  if (outer_ == Access::kNone) unlock();
   held = outer_;
 }
+
+Pause::Pause() { unlock(); }
+Pause::~Pause() { lock(Access::kChange); }
 
 }  // namespace nearhop::python

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <shared_mutex>
 
 #include "gil.h"
 
@@ -23,7 +22,15 @@ class Turn {
 
  private:
   Access outer_;
-  std::shared_mutex* mutex_;
+};
+
+/// Within a turn to change, lets other threads have theirs. Also made and ended without the GIL.
+class Pause {
+ public:
+  Pause();
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+  ~Pause();
 };
 
 /// These run `work` in its turn, without the GIL.

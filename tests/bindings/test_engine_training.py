@@ -1,5 +1,6 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -109,6 +110,19 @@ def test_a_run_that_its_callback_stops_resumes_exactly(tmp_path):
         run(on_epoch=stop, checkpoint=tmp_path / "run", checkpoint_every=0)
     resumed = run(checkpoint=tmp_path / "run")
     assert (resumed.epochs_resumed, losses(resumed)) == (3, losses(run()))
+
+
+def test_a_forward_pass_or_a_callback_may_wait_for_another_thread():
+    def elsewhere(*_):
+        pool.submit(lambda: nh.Parameter([1.0]).sum().backward()).result(timeout=10)
+
+    class Waiting(TwoLayers):
+        def forward(self, g, x):
+            elsewhere()
+            return super().forward(g, x)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert fit(Waiting(), epochs=2, on_epoch=elsewhere).epochs_run == 2
 
 
 def test_mini_batches_links_and_whole_graphs():

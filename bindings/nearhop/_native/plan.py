@@ -11,6 +11,9 @@ from .. import _core
 from .tensor import Tensor, wrap
 
 CannotPlan = _core.CannotPlan
+CannotPlan.__doc__ = (
+    "A ValueError for a function that does something which a Plan could not repeat."
+)
 KEPT: ContextVar[set[object] | None] = ContextVar("kept", default=None)
 
 
