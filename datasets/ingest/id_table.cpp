@@ -67,8 +67,9 @@ std::uint64_t make_lookup(std::string_view id, Slot& lookup) {
   return hash;
 }
 
-// Linear probing slows sharply when a table is fuller than this.
-constexpr std::int64_t most_ids_in(std::int64_t slots) { return slots / 8 * 5; }
+// A lookup that misses its first slot costs a mispredicted branch. In a table that the cache holds
+// that is most of the time, so it is kept emptier.
+constexpr std::int64_t kMostSparseSlots = 1 << 18;
 
 }  // namespace
 
@@ -83,6 +84,7 @@ class alignas(kCacheLine) IdTable::Shard {
 
   std::mutex mutex;
   IdPages pages;
+  std::int64_t most_sparse_slots = 0;
 
   // `group` says which of the step's ids are this shard's.
   void number(const Step step, std::span<const std::uint16_t> group,
@@ -149,7 +151,8 @@ class alignas(kCacheLine) IdTable::Shard {
     const auto number = static_cast<std::uint32_t>(next_number_++);
     const auto address = reinterpret_cast<std::uint64_t>(pages.add(id, number).address());
     slot = {lookup.is_long() ? address << 8U : lookup.head, lookup.tail, number};
-    if (pages.size() > most_ids_in(slots_.size())) grow();
+    const std::int64_t eighths = slots_.size() < most_sparse_slots ? 2 : 5;
+    if (pages.size() > slots_.size() / 8 * eighths) grow();
     return number;
   }
 
@@ -170,7 +173,9 @@ class alignas(kCacheLine) IdTable::Shard {
 
 IdTable::IdTable(bool is_bipartite)
     : shards_per_side_(std::clamp<std::int64_t>(std::bit_ceil(4U * num_threads()), 8, kMaxShards)),
-      shards_(shards_per_side_ * (is_bipartite ? 2 : 1)) {}
+      shards_(shards_per_side_ * (is_bipartite ? 2 : 1)) {
+  for (Shard& shard : shards_) shard.most_sparse_slots = kMostSparseSlots / std::ssize(shards_);
+}
 
 IdTable::~IdTable() = default;
 
@@ -254,7 +259,9 @@ SortedIds IdTable::take_sorted() {
 // The pool may still hold the slots while the ids are sorted.
 std::int64_t IdTable::peak_bytes(std::int64_t num_ids, std::int64_t text_bytes) {
   const std::int64_t in_fullest_shards = num_ids + num_ids / 32;
-  const auto slots = std::bit_ceil<std::uint64_t>(in_fullest_shards * 8 / 5) * sizeof(Slot);
+  const std::int64_t wanted =
+      std::max(in_fullest_shards * 8 / 5, std::min(4 * in_fullest_shards, kMostSparseSlots));
+  const auto slots = std::bit_ceil<std::uint64_t>(wanted) * sizeof(Slot);
   return static_cast<std::int64_t>(slots + slots / 4) + SortedIds::peak_bytes(num_ids, text_bytes);
 }
 

@@ -119,8 +119,7 @@ Rows random_rows(std::mt19937& random, int count, unsigned variety) {
 
 class BuildGraphOnTheCpu : public ::testing::Test {
  protected:
-  // A round of reading stays within a file, so several files let the ids be spilled in several
-  // runs.
+  // With so small a buffer, several files take several rounds, between which ids can be spilled.
   EdgeSource source(const Rows& rows, const Kind& kind, std::size_t num_files = 1) const {
     InputPaths paths;
     for (std::size_t part = 0; part < num_files; ++part) {
@@ -261,7 +260,7 @@ TEST(SortPairsOnTheCpu, BucketsThatOutgrowTheCacheAreSorted) {
   }
   std::vector<WeightedPair> out(pairs.size());
   sort_pairs<WeightedPair>({.pieces = {pairs}, .greatest_key = keys.largest()}, out.data());
-  EXPECT_TRUE(std::is_sorted(out.begin(), out.end()));
+  EXPECT_TRUE(std::ranges::is_sorted(out, std::less()));
   EXPECT_EQ(RowTally::of<WeightedPair>(out, keys).balance,
             RowTally::of<WeightedPair>(pairs, keys).balance);
 }
