@@ -220,6 +220,8 @@ class Graph(GraphLike, kind="graph"):
         return graph
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.device != "cpu":
+            return Graph.to, (self.to("cpu"), self.device)
         return Graph.from_edges, (*self.edges(), (self.num_src, self.num_dst), self.weight())
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """The package of a build with a GPU back end, which NEARHOP_DEVICE names."""
 
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def there(array):
 def test_graphs_and_operators_stay_on_the_device_of_a_dlpack_array():
     g, on_cpu = (nh.Graph.from_edges(*map(move, (SRC, DST)), 9) for move in (there, np.array))
     out = nh.spmm(g, there(X), there(WEIGHT)).tensor
-    assert (g.device, out.device) == (DEVICE, DEVICE)
+    assert {g.device, pickle.loads(pickle.dumps(g)).device, out.device} == {DEVICE}
     np.testing.assert_allclose(out.numpy(), nh.spmm(on_cpu, X, WEIGHT))
     with pytest.raises(ValueError, match=DEVICE):
         nh.spmm(on_cpu, there(X))
