@@ -14,7 +14,10 @@ namespace {
 TallMatrix projection(Workspace& work, const MethodSettings& settings) {
   const double exponent = settings.numbers.at("degree_exponent");
   const double fourth_weight = settings.numbers.at("fourth_power_weight");
-  const SparseMatrix transition = transition_matrix(work);
+  // Without loops, a node that no path of three edges leads to would get nothing.
+  const SparseMatrix transition = work.graph().size().directed
+                                      ? transition_matrix(work, mean_weight(work))
+                                      : transition_matrix(work);
   TallMatrix third =
       random_matrix(work, settings.seed, per_node(work, [&](const SparseRow& row) {
                       return std::pow(std::max<std::size_t>(row.src.size(), 1), exponent);

@@ -3,6 +3,7 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/jobs/embed/decompositions.h>
 #include <nearhop/jobs/embed/steps.h>
+#include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/matmul/matmul.h>
 
 #include <array>
@@ -59,27 +60,42 @@ SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
   });
 }
 
-// For x = U S V^T, after its rows are multiplied by `scales` if those are given.
-Tensor basis_of(Workspace& work, const TallMatrix& x, double power, const Tensor& scales = {}) {
-  const Tensor gram = work.sum(x, [&](std::int64_t begin, Tensor block) {
+// After the rows are multiplied by `scales`, if those are given.
+Tensor gram_of(Workspace& work, const TallMatrix& x, const Tensor& scales = {}) {
+  return work.sum(x, [&](std::int64_t begin, Tensor block) {
     if (scales.defined()) block = scale_rows(std::move(block), scales, begin);
     return matmul(block, block, {.trans_a = true});
   });
-  return singular_basis(gram, power).to(work.device());
 }
 
 TallMatrix orthonormal(Workspace& work, TallMatrix x) {
-  const Tensor basis = basis_of(work, x, 0);
+  const Tensor basis = singular_basis(gram_of(work, x), 0).to(work.device());
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
     return matmul(block, basis);
   });
 }
 
-// U sqrt(S), with rows of length 1.
+// For x = U S V^T: U sqrt(S), with rows of length 1.
 TallMatrix factor(Workspace& work, TallMatrix x, const Tensor& scales = {}) {
-  const Tensor basis = basis_of(work, x, 0.5, scales);
+  const Tensor basis = singular_basis(gram_of(work, x, scales), 0.5).to(work.device());
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
     return unit_rows(matmul(block, basis));
+  });
+}
+
+// The same for `product`, the matrix times the orthonormal `right`. But a node with no edges into
+// it has no row in the matrix, and takes the factor of its column instead, which is in one space
+// with the rows of the nodes that it links to.
+TallMatrix directed_factor(Workspace& work, TallMatrix product, const TallMatrix& right) {
+  const Tensor gram = gram_of(work, product);
+  const Tensor row_basis = singular_basis(gram, 0.5).to(work.device());
+  const Tensor column_basis = singular_basis(gram, 1.5).to(work.device());
+  return work.map(std::move(product), [&](std::int64_t begin, const Tensor& block) {
+    Tensor of_row = unit_rows(matmul(block, row_basis));
+    Tensor of_column = unit_rows(matmul(right.rows(begin, begin + block.rows()), column_basis));
+    Tensor has_no_row =
+        sub(Tensor::full({{block.rows(), 1}}, 1, block.device()), row_squares(of_row));
+    return add(std::move(of_row), mul(std::move(of_column), std::move(has_no_row)));
   });
 }
 
@@ -96,6 +112,7 @@ TallMatrix factorize(Workspace& work, const MethodSettings& settings) {
     x = work.multiply(std::move(x), {{&matrix}, {&transposed}});
     x = orthonormal(work, std::move(x));
   }
+  if (work.graph().size().directed) return directed_factor(work, work.multiply(x, {{&matrix}}), x);
   x = work.multiply(std::move(x), {{&matrix}});
   return factor(work, std::move(x));
 }

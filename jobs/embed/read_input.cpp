@@ -46,7 +46,7 @@ Graph as_square(const Graph& graph) {
 // A square store is taken as it is. Any other goes the way of every other format.
 std::optional<GraphStore> open_store(const InputPaths& paths, const InputOptions& options) {
   if (input_format(paths) != InputFormat::kGraphStore) return {};
-  const GraphStore store(paths.front());
+  GraphStore store(paths.front());
   const StoreInfo& info = store.info();
   const bool reads_otherwise = (options.bipartite && !info.is_bipartite) || !options.weight.empty();
   if (info.num_src != info.num_dst || info.num_ids != info.num_dst || reads_otherwise) return {};

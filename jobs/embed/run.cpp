@@ -149,10 +149,8 @@ void EmbedRun::check_vectors(Workspace& work, const TallMatrix& vectors) {
                  counts[1]);
   report_.zero_vectors = counts[0];
   if (counts[0] == 0) return;
-  warn(fmt::format("{} of the {} vectors are all zeros, as that of a node is if {}", counts[0],
-                   report_.size.num_nodes,
-                   report_.size.directed ? "no path of a few edges leads to it"
-                                         : "it has no edge of positive weight"));
+  warn(fmt::format("{} of the {} vectors are all zeros, as that of a node without edges is",
+                   counts[0], report_.size.num_nodes));
 }
 
 }  // namespace nearhop

@@ -79,8 +79,9 @@ def test_cleora_averages_over_each_node_and_its_neighbours(cli, weighted, tmp_pa
 def test_fastrp_adds_the_third_and_fourth_powers(cli, weighted, tmp_path):
     path, flag, a = weighted
     x = own_random_vectors(cli, tmp_path, len(a), 2048) / (a > 0).sum(1, keepdims=True)
-    third = np.linalg.matrix_power(transition(a), 3) @ x
-    expected = unit(unit(third) + 2 * unit(transition(a) @ third))
+    step = transition(with_loops(a) if flag == "--directed" else a)
+    third = np.linalg.matrix_power(step, 3) @ x
+    expected = unit(unit(third) + 2 * unit(step @ third))
     expected = unit(expected - expected.mean(0))
     flags = ("--method", "fastrp", "--degree-exponent", -1, "--fourth-power-weight", 2)
     vectors = embedded(cli, path, tmp_path / "out.npz", flag, *flags, "--dim", 2048)[1]
@@ -93,6 +94,15 @@ def test_communities_come_apart(cli, tmp_path, method):
     _, vectors, _ = embedded(cli, edges, tmp_path / "out.npz", "--method", method, "--dim", 16)
     similar = vectors @ vectors.T - 2 * np.eye(400)
     assert (similar.argmax(1) % 4 == np.arange(400) % 4).mean() > 0.95
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_node_that_only_sends_is_near_those_that_it_sends_to(cli, tmp_path, method):
+    edges = write_edges(tmp_path / "edges.csv", [(i, i % 4) for i in range(40)])
+    flags = ("--method", method, "--directed", "--bipartite")
+    _, vectors, manifest = embedded(cli, edges, tmp_path / "out.npz", *flags)
+    assert manifest["zero_vectors"] == 0
+    np.testing.assert_array_equal((vectors[:40] @ vectors[40:].T).argmax(1), np.arange(40) % 4)
 
 
 @pytest.mark.parametrize("method", METHODS)
