@@ -4,9 +4,9 @@ import fcntl
 import os
 import re
 import resource
-import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -74,49 +74,44 @@ def test_too_low_a_limit_is_refused_with_one_that_would_do(cli, large, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
-def run_until_a_file_outgrows(cli, size, *arguments):
-    """The kernel then kills the job, at the same point in every run."""
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-    assert cli.run(*arguments, preexec_fn=limit).returncode == -signal.SIGXFSZ
-
-
 @pytest.fixture
 def job(tmp_path):
     edges = write_edges(tmp_path / "edges.csv", random_pairs(1500, 6000))
-    return ("embed", edges, "-o", tmp_path / "out.npz", "--dim", 40, "--checkpoint-every", 0)
+    return ("embed", edges, "-o", tmp_path / "out.npz", "--dim", 16, "--power-iterations", 100)
 
 
 @pytest.fixture
 def killed(cli, job, tmp_path):
-    """The checkpoint grows by a Gram matrix at a time, and this one is killed half-way."""
-    flags = (*job, "--power-iterations", 30)
-    run_until_a_file_outgrows(cli, 1500 * 40 * 4, *flags)
+    """After about ten of its 300 steps."""
+    checkpoint = tmp_path / "out.npz.scratch" / "checkpoint.npz"
+    with subprocess.Popen([cli.path, *map(str, job), "--checkpoint-every=0"]) as process:
+        while not checkpoint.exists() or np.load(checkpoint)["steps"][0] < 10:
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.kill()
     assert not (tmp_path / "out.npz").exists()
-    return flags
+    return job
 
 
 def test_a_killed_job_resumes_to_the_same_bits(cli, killed, tmp_path):
-    steps = int(np.load(tmp_path / "out.npz.scratch" / "checkpoint.npz")["steps"][0])
-    assert 10 < steps < 80
     assert cli.json(*killed)["resumed"]
     resumed = (tmp_path / "out.npz").read_bytes()
     assert len(list(tmp_path.iterdir())) == 3
-    assert not cli.json(*killed[:6], *killed[8:])["resumed"]
+    assert not cli.json(*killed)["resumed"]
     assert (tmp_path / "out.npz").read_bytes() == resumed
 
 
 @pytest.mark.usefixtures("measurable")
-def test_a_job_that_was_killed_in_memory_resumes_in_files_and_back(cli, large, tmp_path):
+def test_a_job_that_filled_the_disk_in_memory_resumes_in_files_and_back(cli, large, tmp_path):
+    def leave_no_room_for_the_output():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (NODES * 40 * 4,) * 2)
+
     flags = ("--method", "fastrp", "--dim", 40, "--threads", 2)
     expected = embedded(cli, large, tmp_path / "free.npz", *flags)[1]
     command = ("embed", large, "-o", tmp_path / "out.npz", *flags, "--checkpoint-every", 0)
     limit = ("--memory-limit", "64M")
     for first, second in (((), limit), (limit, ())):
-        run_until_a_file_outgrows(cli, NODES * 40 * 4, *command, *first)
+        cli.error(*command, *first, status=1, preexec_fn=leave_no_room_for_the_output)
         _, vectors, manifest = embedded(cli, large, tmp_path / "out.npz", *flags, *second)
         assert manifest["resumed"]
         assert bool(manifest["slice_columns"]) == bool(second)
