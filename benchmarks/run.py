@@ -14,6 +14,7 @@ import graphs_benchmark
 import ingest_benchmark
 import minibatch_benchmark
 import nearhop
+import node2vec_benchmark
 import parity_benchmark
 import propagate_benchmark
 import pyg_benchmark
@@ -41,6 +42,7 @@ TABLES = (
     "epoch",
     "sampling",
     "walks",
+    "node2vec",
     "minibatch",
     *pyg_benchmark.TABLES,
     "pyg-loaders",
@@ -51,7 +53,7 @@ TABLES = (
     "quality",
     "parity",
 )
-NEED_NO_PEER = {"dense", "epoch", "ingest", "quality", *pyg_benchmark.TABLES}
+NEED_NO_PEER = {"node2vec", "dense", "epoch", "ingest", "quality", *pyg_benchmark.TABLES}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -61,6 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python that has DGL")
     parser.add_argument("--arrow", metavar="PYTHON", help="a Python that has pyarrow and Polars")
+    parser.add_argument("--pecanpy", metavar="PYTHON", help="a Python that has PecanPy")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
@@ -77,6 +80,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the parity table needs --torch")
     if "ingest" in arguments.tables and not arguments.arrow and arguments.tables != TABLES:
         parser.error("the ingest table needs --arrow")
+    for table, peer in {"walks": "dgl", "node2vec": "pecanpy"}.items():
+        if table in arguments.tables and not vars(arguments)[peer] and arguments.tables != TABLES:
+            parser.error(f"the {table} table needs --{peer}")
     return arguments
 
 
@@ -125,6 +131,8 @@ def main() -> None:
             sampling_benchmark.run(suite, pythons, graphs, threads)
         if "walks" in arguments.tables and arguments.dgl:
             walks_benchmark.run(suite, arguments.dgl, graphs, threads)
+        if "node2vec" in arguments.tables and arguments.pecanpy:
+            node2vec_benchmark.run(suite, arguments.pecanpy, threads)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         for name, table in pyg_benchmark.TABLES.items():

@@ -6,6 +6,7 @@ pybind11_add_module(_core NO_EXTRAS
   embed.cpp
   data.cpp
   dlpack.cpp
+  evaluate.cpp
   functions.cpp
   graph.cpp
   host.cpp

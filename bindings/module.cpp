@@ -11,6 +11,7 @@
 #include "command.h"
 #include "ctrl_c.h"
 #include "embed.h"
+#include "evaluate.h"
 #include "graph.h"
 #include "host.h"
 #include "input.h"
@@ -73,6 +74,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_sampling(module);
   nh::python::bind_spgemm(module);
   nh::python::bind_walks(module);
+  nh::python::bind_evaluate(module);
   module.def("manual_seed", &nh::manual_seed);
   module.def("devices", &nh::python::device_names);
   module.def("num_threads", &nh::num_threads);

@@ -4,12 +4,18 @@ add_library(nearhop_commands STATIC
   convert.cpp
   embed.cpp
   entry.cpp
+  evaluate.cpp
   files.cpp
   generate.cpp
   info.cpp
   input_flags.cpp
+  pages/charts.cpp
+  pages/embed_page.cpp
+  pages/page.cpp
+  pages/train_page.cpp
   predict.cpp
   progress.cpp
+  split.cpp
   table_flags.cpp
   train.cpp
   train_report.cpp

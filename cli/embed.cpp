@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/jobs/embed/embed.h>
@@ -8,6 +9,7 @@
 
 #include "files.h"
 #include "input_flags.h"
+#include "pages/embed_page.h"
 #include "progress.h"
 
 namespace nearhop::cli {
@@ -19,6 +21,8 @@ struct Flags {
   std::string output;
   std::string scratch;
   std::string align_to;
+  std::string page;
+  std::string method;
   std::string device = "cpu";
   bool dry_run = false;
 };
@@ -69,11 +73,15 @@ std::string describe(const EmbedReport& report) {
 }
 
 // The output may replace the embedding that it is aligned to, and nothing else that is read.
-void require_safe_paths(const EmbedJob& job) {
+void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) {
   const std::filesystem::path manifest = manifest_path(job.output);
-  require_apart_from_input({job.output, manifest}, job.edges, job.input);
+  require_apart_from_input({job.output, manifest, page}, job.edges, job.input);
   if (!job.input.rejects.empty()) require_apart(job.input.rejects, {job.align_to});
-  for (const auto& [name, path] : job.settings.files) require_apart(job.output, {path});
+  require_apart(page, {job.align_to});
+  for (const auto& [name, path] : job.settings.files) {
+    for (const auto& written : {job.output, page, job.input.rejects})
+      require_apart(written, {path});
+  }
   if (!job.scratch.empty()) require_apart_from_input({job.scratch / "nearhop"}, job.edges, {});
 }
 
@@ -84,7 +92,13 @@ Report run(const Flags& flags) {
   job.scratch = flags.scratch;
   job.align_to = flags.align_to;
   job.settings.device = Device::parse(flags.device);
-  require_safe_paths(job);
+  if (job.settings.files.contains("model")) job.settings.method = "model";
+  if (!flags.method.empty()) job.settings.method = flags.method;
+  require_safe_paths(job, flags.page);
+  if (!flags.page.empty()) {
+    require_writable(flags.page);
+    job.inspect = std::bind_front(write_embed_page, flags.page);
+  }
   StageProgress progress;
   job.progress = std::ref(progress);
   job.on_read = [&](const InputSummary& summary) {
@@ -150,13 +164,15 @@ Command add_embed(CLI::App& parent) {
       ->check(file_name());
   std::vector<std::string> methods;
   for (const EmbedMethod& method : embed_methods()) methods.emplace_back(method.name);
-  app.add_option("--method", job.settings.method, "How")
+  app.add_option("--method", flags->method, "How")
       ->check(CLI::IsMember(methods))
-      ->capture_default_str();
+      ->default_str(job.settings.method);
   app.add_option("--dim", job.settings.dim, "The width of the vectors")
       ->transform(whole_number(1, kMaxEmbeddingDim))
       ->capture_default_str();
   app.add_option("--align-to", flags->align_to, "An earlier output, to stay comparable with")
+      ->check(file_name());
+  app.add_option("--report", flags->page, "An HTML page to write, with a map of the vectors")
       ->check(file_name());
   app.add_option("--memory-limit", job.memory_limit,
                  "For the whole process, such as 4G; the rest goes to disk")

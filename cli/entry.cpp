@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "command.h"
+#include "evaluate.h"
 
 namespace nearhop::cli {
 namespace {
@@ -38,8 +39,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       "Exit status: 0 done; 2 bad usage or input, or too large a request; 1 anything else.");
   int threads = 0;
   bool json = false;
-  const std::array commands{add_train(app),   add_predict(app),  add_embed(app),
-                            add_convert(app), add_generate(app), add_info(app)};
+  const std::array commands{add_train(app), add_predict(app), add_embed(app),    add_evaluate(app),
+                            add_split(app), add_convert(app), add_generate(app), add_info(app)};
   for (const Command& command : commands) {
     command.app
         ->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")
@@ -63,7 +64,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   // A path need not be valid UTF-8.
   std::cout << (json ? report.json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
                      : report.text);
-  return std::cout.flush() ? kDone : complain(kFailed, "cannot write to standard output");
+  if (!std::cout.flush()) return complain(kFailed, "cannot write to standard output");
+  return report.json.value("passed", true) ? kDone : complain(kFailed, "a score is too low");
 }
 
 }  // namespace

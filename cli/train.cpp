@@ -6,6 +6,7 @@
 #include <iostream>
 #include <memory>
 
+#include "pages/train_page.h"
 #include "progress.h"
 #include "table_flags.h"
 #include "train_report.h"
@@ -20,6 +21,7 @@ struct Flags {
   DataOptions reading;
   std::string device = "cpu";
   std::string output;
+  std::string page;
   std::string checkpoint;
   double checkpoint_every = Checkpointing().every_seconds;
   std::optional<std::string> executor;
@@ -103,6 +105,8 @@ Report train_on(Data data, const Flags& flags, const DataOptions& reading) {
   std::cerr << fmt::format("data: {}\nsettings:{}\n", describe(data, recipe.task),
                            as_flags(settings));
 
+  // Without a page, training may free the features once it has scaled them.
+  const Data as_read = flags.page.empty() ? Data() : data;
   const TrainedModel trained = train_with_progress(recipe, std::move(data), options);
   Report report = report_of(trained, settings);
   if (flags.explain) std::cerr << trained.result.explanation;
@@ -114,15 +118,20 @@ Report train_on(Data data, const Flags& flags, const DataOptions& reading) {
     report.json["path"] = flags.output;
     report.text += fmt::format("wrote {}\n", flags.output);
   }
+  if (!flags.page.empty()) {
+    write_train_page(flags.page, flags.data, as_read, trained, settings);
+    report.text += fmt::format("wrote {}\n", flags.page);
+  }
   return report;
 }
 
 Report run(const Flags& flags) {
   require_available(Device::parse(flags.device));
-  for (const std::string& path : {flags.output, flags.checkpoint}) {
+  for (const std::string& path : {flags.output, flags.checkpoint, flags.page}) {
     if (!path.empty()) require_writable(path);
   }
-  require_apart_from_data({flags.checkpoint, flags.output}, flags.data, flags.reading.tables);
+  require_apart_from_data({flags.checkpoint, flags.output, flags.page}, flags.data,
+                          flags.reading.tables);
   DataOptions reading = flags.reading;
   for (const auto& [name, value] : flags.given) {
     if (name == "seed") reading.seed = std::get<std::int64_t>(value);
@@ -164,6 +173,8 @@ Command add_train(CLI::App& parent) {
   add_data(app, "Edge files, an .npz file, or a TU, OGB or triples folder", flags->data,
            flags->reading.tables, &flags->reading.target);
   app.add_option("-o,--output", flags->output, "The model file to write")->check(file_name());
+  app.add_option("--report", flags->page, "An HTML page of curves and scores to write")
+      ->check(file_name());
   CLI::Option* const checkpoint =
       app.add_option("--checkpoint", flags->checkpoint, "Save progress here, and resume from here")
           ->check(file_name());

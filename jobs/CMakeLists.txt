@@ -4,9 +4,9 @@ nearhop_add_library(jobs
     pair_file.cpp pair_objective.cpp passes.cpp predict.cpp recipe.cpp recommendation_task.cpp
     scores.cpp setting_table.cpp settings.cpp setup.cpp situation.cpp supervision.cpp table.cpp table_notes.cpp
     train.cpp triple_task.cpp
-    embed/node2vec.cpp embed/skipgram.cpp
+    embed/features.cpp embed/node2vec.cpp embed/sage.cpp embed/saved_model.cpp embed/skipgram.cpp
     evaluate/confusion.cpp evaluate/labels.cpp evaluate/links.cpp evaluate/logistic.cpp
-    evaluate/map.cpp evaluate/vectors.cpp
+    evaluate/map.cpp evaluate/overview.cpp evaluate/vectors.cpp
     embed/align.cpp embed/blocks.cpp embed/cleora.cpp embed/decompositions.cpp embed/embed.cpp
     embed/fastrp.cpp embed/input_graph.cpp embed/journal.cpp embed/manifest.cpp embed/method.cpp
     embed/needs.cpp embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp

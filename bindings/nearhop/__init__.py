@@ -12,6 +12,7 @@ from ._core import (
 )
 from ._core import version as __version__
 from ._embed import IdVectors, embed
+from ._evaluate import evaluate
 from ._graph import Graph
 from ._index import (
     gather,
@@ -41,6 +42,7 @@ __all__ = [
     "devices",
     "edge_softmax",
     "embed",
+    "evaluate",
     "exact_hops",
     "gat_attention",
     "gather",

@@ -119,6 +119,17 @@ class SubgraphSampler:
         list[tuple[Array, Array | None, list[int]]], list[tuple[Array, Array, list[int]]]
     ]: ...
 
+def evaluate(
+    embedding: object,
+    labels: object,
+    edges: object,
+    held_out: object,
+    train_share: float,
+    splits: int,
+    seed: int,
+    labels_targets: bool,
+    /,
+) -> tuple[dict[str, float], list[str]]: ...
 def random_walks(
     graph: Graph, starts: Array, length: int, seed: int, weighted: bool, p: float, q: float, /
 ) -> Array: ...

@@ -4,6 +4,7 @@
 #include <nearhop/engine/resident.h>
 #include <nearhop/jobs/embed/manifest.h>
 #include <nearhop/jobs/embed/needs.h>
+#include <nearhop/jobs/embed/networks.h>
 #include <nearhop/jobs/embed/run.h>
 
 namespace nearhop {
@@ -64,7 +65,7 @@ EmbeddedGraph embed(const Graph& graph, const Ids& ids, const EmbedOptions& opti
 }
 
 EmbeddedGraph embed(const InputPaths& paths, const EmbedOptions& options) {
-  EmbedRun run(options);
+  EmbedRun run(options, paths);
   return embed_in_memory(run, read_input(paths, options), paths);
 }
 
@@ -74,8 +75,9 @@ EmbeddedGraph embed(EdgeSource& source, const EmbedOptions& options) {
 }
 
 EmbedReport run_embed_job(const EmbedJob& job) {
-  EmbedRun run(job);
+  EmbedRun run(job, job.edges);
   check_job(job);
+  if (job.memory_limit) require_known_memory(run.report().settings);
   Scratch scratch(Scratch::folder_for(job.output, job.scratch), job.restart,
                   job.checkpoint_seconds);
   scratch.identify(identity_of(job.input, run.report().settings));
@@ -116,8 +118,9 @@ EmbedReport run_embed_job(const EmbedJob& job) {
 }
 
 EmbedNeeds estimate_embed_job(const EmbedJob& job) {
-  EmbedRun run(job);
+  EmbedRun run(job, job.edges);
   check_job(job);
+  require_known_memory(run.report().settings);
   const InputEstimate input = estimate_input(job);
   // The number of ids is itself an estimate.
   GraphSize most = input.size;

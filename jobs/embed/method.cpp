@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/method.h>
+#include <nearhop/jobs/embed/networks.h>
 #include <nearhop/jobs/embed/node2vec.h>
 #include <nearhop/jobs/embed/steps.h>
 
@@ -32,8 +33,9 @@ void require_parameter(const EmbedMethod& method, std::string_view name, bool is
 }  // namespace
 
 const std::vector<EmbedMethod>& embed_methods() {
-  static const std::vector<EmbedMethod> methods{prone_method(), fastrp_method(), cleora_method(),
-                                                node2vec_method(), deepwalk_method()};
+  static const std::vector<EmbedMethod> methods{
+      prone_method(),    fastrp_method(), cleora_method(), node2vec_method(),
+      deepwalk_method(), sage_method(),   model_method()};
   return methods;
 }
 

@@ -3,6 +3,7 @@
 #include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/jobs/embed/align.h>
+#include <nearhop/jobs/embed/features.h>
 #include <nearhop/jobs/embed/run.h>
 #include <nearhop/jobs/embed/steps.h>
 
@@ -53,9 +54,9 @@ class WholeGraphTask final : public EmbedTask {
 
 }  // namespace
 
-EmbedRun::EmbedRun(const EmbedOptions& options)
+EmbedRun::EmbedRun(const EmbedOptions& options, const InputPaths& inputs)
     : options_(&options),
-      report_{.settings = options.settings},
+      report_{.settings = with_features_of(inputs, options.settings)},
       method_(&settle_method(report_.settings)) {
   if (!options.align_to.empty()) File::open(options.align_to);
 }

@@ -11,7 +11,7 @@ namespace nearhop {
 class EmbedRun {
  public:
   /// Checks all that can be checked before the graph is read. `options` must outlive it.
-  explicit EmbedRun(const EmbedOptions& options);
+  explicit EmbedRun(const EmbedOptions& options, const InputPaths& inputs = {});
 
   const EmbedMethod& method() const { return *method_; }
   EmbedReport& report() { return report_; }

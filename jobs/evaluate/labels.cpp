@@ -83,22 +83,29 @@ LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
   require(options.train_share > 0 && options.train_share < 1, kWhere,
           "train_share must be between 0 and 1, found {}", options.train_share);
   require(options.splits > 0, kWhere, "splits must be positive, found {}", options.splits);
-  const std::int64_t num_classes = std::ssize(labels.classes);
-  require(num_classes >= 2 && num_classes <= kMaxClasses, kWhere,
-          "the labels must have from 2 to {} classes, found {}", kMaxClasses, num_classes);
   const RowsById by_id(embedding);
   std::vector<std::int64_t> rows;
+  std::vector<std::int32_t> numbers = labels.labels;
   Classes classes;
   for (std::size_t i = 0; i < labels.ids.size(); ++i) {
     if (const auto row = by_id.find(labels.ids[i], options.side)) {
       rows.push_back(*row);
-      classes.emplace_back(&labels.labels[labels.offsets[i]],
-                           labels.offsets[i + 1] - labels.offsets[i]);
+      classes.emplace_back(&numbers[labels.offsets[i]], labels.offsets[i + 1] - labels.offsets[i]);
     }
   }
   const std::int64_t count = std::ssize(rows);
   require(count >= 2, kWhere, "at least 2 of the {} labelled ids must have a vector, found {}",
           labels.ids.size(), count);
+  // A class that only ids without vectors have would count as a 0 in the macro average.
+  std::vector<std::int32_t> kept_before(labels.classes.size() + 1);
+  for (const auto& own : classes) {
+    for (const std::int32_t label : own) kept_before[label + 1] = 1;
+  }
+  std::partial_sum(kept_before.begin(), kept_before.end(), kept_before.begin());
+  for (std::int32_t& label : numbers) label = kept_before[label];
+  const std::int64_t num_classes = kept_before.back();
+  require(num_classes >= 2 && num_classes <= kMaxClasses, kWhere,
+          "the labels must have from 2 to {} classes, found {}", kMaxClasses, num_classes);
   const Tensor x = unit_rows(gather(embedding.vectors, Tensor::of(rows)));
   const auto num_train = std::clamp<std::int64_t>(
       static_cast<std::int64_t>(options.train_share * static_cast<double>(count)), 1, count - 1);

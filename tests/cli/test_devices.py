@@ -83,3 +83,16 @@ def test_the_gpu_embeds_as_the_cpu_does(cli, gpu, tmp_path, method):
     on_cpu = embedded(cli, edges, *flags)[1]
     on_gpu = embedded(cli, edges, *flags, "--device", gpu, "--checkpoint-every", 0)[1]
     np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-3)
+
+
+def test_networks_embed_on_the_gpu_as_on_the_cpu(cli, graph, gpu, tmp_path):
+    model, edges, output = (tmp_path / name for name in ("m.safetensors", "e.txt", "v.npz"))
+    cli.json("train", graph, "--epochs", 2, "--hidden", 8, "-o", model)
+    np.savetxt(edges, np.arange(60)[:, None] * [1, 7] % 40, "%d")
+    sage = ["--method", "sage", "--dim", 4, "--steps", 1, "--lr", 1e-5]
+    for arguments in ([graph, "--model", model], [edges, *sage]):
+        vectors = []
+        for device in ("cpu", gpu):
+            cli.json("embed", *arguments, "-o", output, "--device", device)
+            vectors.append(np.load(output)["vectors"])
+        np.testing.assert_allclose(*vectors, atol=0.01)

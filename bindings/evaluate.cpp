@@ -1,0 +1,84 @@
+#include "evaluate.h"
+
+#include <nearhop/datasets/build_graph.h>
+#include <nearhop/jobs/evaluate/evaluate.h>
+#include <pybind11/stl.h>
+
+#include "arrays.h"
+#include "input.h"
+
+namespace nearhop::python {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// From a path as bytes, or from ids, vectors, and for each id whether it is a target, if bipartite.
+IdVectors embedding_of(const py::object& given) {
+  if (py::isinstance<py::bytes>(given)) {
+    return without_gil([path = given.cast<std::string>()] { return read_embedding(path); });
+  }
+  const auto parts = given.cast<py::tuple>();
+  IdVectors embedding{.ids = parts[0].cast<std::vector<std::string>>(),
+                      .vectors = borrow(parts[1].cast<py::array>())};
+  for (const py::handle is_target : parts[2]) {
+    embedding.sides.push_back(is_target.cast<bool>() ? Side::kTarget : Side::kSource);
+  }
+  return embedding;
+}
+
+// From a path as bytes, or from the members of NodeLabels.
+NodeLabels labels_of(const py::object& given) {
+  if (py::isinstance<py::bytes>(given)) {
+    return without_gil([path = given.cast<std::string>()] { return read_labels(path); });
+  }
+  const auto parts = given.cast<py::tuple>();
+  NodeLabels labels;
+  labels.ids = parts[0].cast<std::vector<std::string>>();
+  labels.classes = parts[1].cast<std::vector<std::string>>();
+  labels.offsets = parts[2].cast<std::vector<std::int64_t>>();
+  labels.labels = parts[3].cast<std::vector<std::int32_t>>();
+  return labels;
+}
+
+py::tuple run_evaluate(const py::object& given, const py::object& given_labels,
+                       const py::object& edges, const py::object& held_out, double train_share,
+                       int splits, std::uint64_t seed, bool labels_targets) {
+  const IdVectors embedding = embedding_of(given);
+  py::dict result;
+  py::list assumptions;
+  if (!given_labels.is_none()) {
+    const NodeLabels labels = labels_of(given_labels);
+    assumptions += assumptions_of(labels.summary);
+    const LabelOptions options{train_share, splits, seed,
+                               labels_targets ? Side::kTarget : Side::kSource};
+    const auto scores = without_gil([&] { return score_labels(embedding, labels, options); });
+    result = py::dict(
+        "micro_f1"_a = scores.micro_f1, "macro_f1"_a = scores.macro_f1,
+        "baseline_micro_f1"_a = scores.baseline_micro_f1, "num_labelled"_a = scores.num_nodes,
+        "num_labelled_without_vector"_a = scores.num_missing, "num_classes"_a = scores.num_classes);
+  }
+  if (!held_out.is_none()) {
+    const auto read = [&](const py::object& input) {
+      EdgeSource source = open_edges(input, {.bipartite = !embedding.sides.empty()});
+      const BuiltGraph built = without_gil([&] { return build_graph(source, Pairing::kAsGiven); });
+      assumptions += assumptions_of(source.summary());
+      return NamedGraph{built.graph, built.ids};
+    };
+    const NamedGraph seen = read(edges);
+    const NamedGraph unseen = read(held_out);
+    const auto scores = without_gil([&] { return score_links(embedding, seen, unseen, seed); });
+    result["auc"] = scores.auc;
+    result["degree_auc"] = scores.degree_auc;
+    result["num_links"] = scores.num_links;
+    result["num_links_seen"] = scores.num_seen;
+    result["num_links_unknown"] = scores.num_unknown;
+  }
+  return py::make_tuple(result, assumptions);
+}
+
+}  // namespace
+
+void bind_evaluate(py::module_& module) { module.def("evaluate", &run_evaluate); }
+
+}  // namespace nearhop::python
