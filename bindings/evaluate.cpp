@@ -13,7 +13,7 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 
-// From a path as bytes, or from ids, vectors, and for each id whether it is a target, if bipartite.
+// From a path as bytes, or from ids, vectors, and the number of sources or None.
 IdVectors embedding_of(const py::object& given) {
   if (py::isinstance<py::bytes>(given)) {
     return without_gil([path = given.cast<std::string>()] { return read_embedding(path); });
@@ -21,8 +21,10 @@ IdVectors embedding_of(const py::object& given) {
   const auto parts = given.cast<py::tuple>();
   IdVectors embedding{.ids = parts[0].cast<std::vector<std::string>>(),
                       .vectors = borrow(parts[1].cast<py::array>())};
-  for (const py::handle is_target : parts[2]) {
-    embedding.sides.push_back(is_target.cast<bool>() ? Side::kTarget : Side::kSource);
+  if (!parts[2].is_none()) {
+    const std::size_t count = embedding.ids.size();
+    embedding.sides.assign(std::min(parts[2].cast<std::size_t>(), count), Side::kSource);
+    embedding.sides.resize(count, Side::kTarget);
   }
   return embedding;
 }

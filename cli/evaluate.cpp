@@ -196,8 +196,10 @@ Command add_evaluate(CLI::App& parent) {
   app.add_option("--id-column", flags->label_input.source, "By name, or by position from 1")
       ->needs(labels);
   app.add_option("--label-column", flags->label_input.target, "Likewise")->needs(labels);
-  app.add_flag("--labels-header,!--no-labels-header", flags->label_input.header,
-               "Whether their first row names the columns")
+  app.add_flag_function(
+         "--labels-header,!--no-labels-header",
+         [flags](std::int64_t votes) { flags->label_input.header = votes > 0; },
+         "Whether their first row names the columns")
       ->needs(labels);
   app.add_option("--train-share", flags->classifying.train_share, "Of the labelled nodes")
       ->transform(real_number(0, 1))

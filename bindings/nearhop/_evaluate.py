@@ -24,11 +24,11 @@ def embedding_parts(embedding: Any) -> object:
             "evaluate: embedding must be a path, or have ids and vectors; "
             f"found {type(embedding).__name__}"
         )
-    sides = getattr(embedding, "sides", None)
+    num_sources = getattr(embedding, "num_sources", None)
     return (
         [str(node) for node in embedding.ids],
         np.asarray(embedding.vectors, np.float32),
-        [] if sides is None else [bool(side == "target") for side in sides],
+        num_sources,
     )
 
 

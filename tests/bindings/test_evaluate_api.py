@@ -40,3 +40,12 @@ def test_arrays_and_mappings_score_as_their_files_do(cli, tmp_path):
 def test_a_bad_embedding_is_refused(ids, vectors, message):
     with pytest.raises(ValueError, match=message):
         nh.evaluate(SimpleNamespace(ids=ids, vectors=vectors), {"a": 0, "b": 1})
+
+
+def test_labels_name_one_side_of_a_bipartite_embedding():
+    nodes = np.arange(20)
+    vectors = np.eye(2)[np.concatenate([nodes // 10, nodes % 2])]
+    embedding = nh.IdVectors(np.tile(nodes.astype(str), 2), vectors, num_sources=20)
+    labels = {node: node % 2 for node in range(20)}
+    assert nh.evaluate(embedding, labels, side="target")["micro_f1"] == 1
+    assert nh.evaluate(embedding, labels)["micro_f1"] < 0.8
