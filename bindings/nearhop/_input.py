@@ -58,13 +58,13 @@ class NamedGraph(Graph):
         return NamedGraph, (Graph(self._handle), self.ids, self.num_sources)
 
 
-def as_input(where: str, given: object) -> object:
+def as_input(where: str, given: Any) -> object:
     """What the bindings take: a list of paths as bytes, or the capsule of an Arrow stream."""
     if hasattr(given, "__arrow_c_stream__"):
         return given.__arrow_c_stream__()
     is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
     # A data frame without that method would give its column names.
-    paths = list(given) if is_many and not hasattr(given, "columns") else [given]  # type: ignore[call-overload]
+    paths: list[Any] = list(given) if is_many and not hasattr(given, "columns") else [given]
     for path in paths:
         if not isinstance(path, str | bytes | os.PathLike):
             raise TypeError(

@@ -24,6 +24,11 @@ class LayoutFinder {
     }
     const std::size_t skipped = header ? titles + 1 : titles;
     layout_.start = skipped > 0 ? rows()[skipped - 1].end : sample_.start;
+    // Among spaces, any comment of the right length would fit as a row.
+    for (const SampleRow& row : sample_.marked) {
+      if (row.begin == layout_.start && sample_.delimiter == ' ' && reads_as_comment(row.line))
+        layout_.start = row.end;
+    }
     data_ = rows().subspan(skipped);
     find_width(header);
     if (!header) find_header_in_comment();
@@ -46,24 +51,27 @@ class LayoutFinder {
     return filled >= 2 && std::ssize(row.cells) >= least && row.used_width() <= sample_.width;
   }
 
-  // Rows that might be data are passed over only for a header that is set apart from them.
+  // Rows that might be data are passed over only for a header that is sure, or set apart from them.
   std::optional<std::size_t> find_header() {
     const std::optional<bool> given = schema_.options().header;
     if (given == false) return std::nullopt;
     std::optional<std::size_t> first_full;
     std::optional<std::size_t> guess;
+    bool is_past_codes = false;
     for (std::size_t i = 0; i < std::min(rows().size(), kMostTitles + 1); ++i) {
       const SampleRow& row = rows()[i];
-      const bool is_unlike_data = stands_out(row.cells, rows().subspan(i + 1));
+      const SampleRows below = rows().subspan(i + 1);
       const Naming naming = row.used_width() >= 2 ? schema_.naming(row.cells) : Naming::kNone;
-      const bool is_named = naming == Naming::kSure || (naming == Naming::kLikely && is_full(row));
-      if (is_named && (!first_full || row.follows_blank_line || is_unlike_data)) {
-        return naming == Naming::kSure || is_unlike_data || given ? i : guessed(i);
-      }
+      if (naming == Naming::kSure) return i;
       if (!is_full(row)) continue;
-      if (is_unlike_data && (!first_full || row.follows_blank_line)) guess = i;
+      const bool is_unlike_data = !is_past_codes && stands_out(row.cells, below);
+      const bool is_apart = !is_past_codes && (!first_full || row.follows_blank_line);
+      if (naming == Naming::kLikely && (is_apart || is_unlike_data))
+        return is_unlike_data || given ? i : guessed(i);
+      if (is_unlike_data && is_apart) guess = i;
       if (!first_full) first_full = i;
-      if (has_digit(row.cells[0])) break;
+      if (is_number(row.cells[0]) || recurs(row.cells, below)) break;
+      is_past_codes = is_past_codes || has_digit(row.cells[0]);
     }
     if (guess) return given ? *guess : guessed(*guess);
     return given && !names_in_comment() ? first_full : std::nullopt;

@@ -37,7 +37,7 @@ std::string number_problem(const Schema& schema, const Cells& header, std::int64
                            std::string_view found) {
   const bool is_grouped = may_group_thousands(found, ',') || may_group_thousands(found, '.');
   const bool is_negative = parse_number(found).value_or(0) < 0;
-  if (is_grouped && !(is_negative && !schema.options().allow_negative_weights)) {
+  if (is_grouped && (!is_negative || schema.options().allow_negative_weights)) {
     return fmt::format(
         "{} in column {} may be a fraction or thousands; save numbers with a decimal "
         "point and no thousands separator",

@@ -135,7 +135,8 @@ Columns edge_columns(Picker& picker, const Cells& header, const InputOptions& op
     if (!weight) weight = picker.named(kWeightNames);
   }
   const std::optional<std::size_t> pair = find_pair(header);
-  was_guessed = !(src && dst) && !(pair && *pair < kSurePairs) && picker.rest().size() > 2;
+  was_guessed =
+      (!src || !dst) && pair.value_or(kSurePairs) >= kSurePairs && picker.rest().size() > 2;
   if (pair && !src) src = picker.named(std::span(kPairs.at(*pair)).first(1));
   if (pair && !dst) dst = picker.named(std::span(kPairs.at(*pair)).last(1));
   Columns columns;

@@ -78,6 +78,7 @@ def test_the_form_makes_no_difference(save, form):
     ("text", "note"),
     [
         ("Our friends\n" + CLEAN, "taken as its title"),
+        ("Friends 2024,final,sorted\n" + CLEAN, "taken as its title"),
         ("Friends,,\n,,\n" + CLEAN, "taken as its title"),
         ("By,Ann,Sales\nOn,Monday,early\n\n" + CLEAN, "2 lines above the table"),
         (",a,b,weight\n0,ann,bob,0.5\n1,bob,Zoë,2\n2,ann,Zoë,10\n", ""),
@@ -106,6 +107,7 @@ def test_what_is_passed_over_is_told(save, text, note):
         ("from,to\nhere,there\n", [("here", "there")], "give --no-header"),
         ("ann,bob\ncy,di\n", [("ann", "bob"), ("cy", "di")], "give --header"),
         ("1 2 0,5\n2 3 1,5\n", [("1", "2"), ("2", "3")], "--delimiter"),
+        ("# friends\nsrc dst\na b\n", [("a", "b")], ""),
         ("1\t2\n2 3\n", [("1", "2"), ("2", "3")], ""),
         ("1 2 {}\n2 3 {'a': 1, 'b': 2}\n", [("1", "2"), ("2", "3")], "without weights"),
         ("1,2,9\n2,3,9\n", [("1", "2"), ("2", "3")], "without weights"),
