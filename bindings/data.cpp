@@ -4,6 +4,7 @@
 #include <nearhop/engine/check.h>
 #include <pybind11/stl/filesystem.h>
 
+#include "input.h"
 #include "native.h"
 
 namespace nearhop::python {
@@ -126,9 +127,23 @@ AnyData from_arrays(bool is_collection, const NamedTensors& arrays,
 }
 
 AnyData read(const Path& path, std::int64_t split, std::uint64_t seed, const Target& target,
-             bool attributes, int folds) {
-  const DataOptions options{split, seed, kind_of(target), attributes, folds};
+             bool attributes, int folds, const py::dict& given) {
+  DataOptions options{split, seed, kind_of(target), attributes, folds};
+  options.tables = {.edges = input_options(given),
+                    .features = given["features"].cast<std::string>(),
+                    .labels = given["labels"].cast<std::string>(),
+                    .id_column = given["id_column"].cast<std::string>(),
+                    .label_column = given["label_column"].cast<std::string>(),
+                    .feature_columns = given["feature_columns"].cast<std::vector<std::string>>()};
   return {without_gil([&] { return read_data(path, options); })};
+}
+
+// The ids, the classes and the assumptions, if the files named their nodes.
+py::object provenance(const AnyData& any) {
+  const auto* const data = std::get_if<Dataset>(&any.data);
+  if (data == nullptr || data->source == nullptr) return py::none();
+  return py::make_tuple(ids_of(*data), data->source->classes,
+                        assumptions_of(data->source->summary));
 }
 
 py::tuple batch(const AnyData& any, const std::vector<std::int64_t>& numbers) {
@@ -147,6 +162,7 @@ void bind_data(py::module_& module) {
       .def_static("from_fields", &from_fields)
       .def_property_readonly("kind", [](const AnyData& any) { return any.data.index(); })
       .def("fields", &fields_of)
+      .def("provenance", &provenance)
       .def("batch", &batch)
       .def("to",
            [](const AnyData& any, std::string_view device) {

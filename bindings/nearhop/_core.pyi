@@ -263,8 +263,16 @@ class Plan:
 class Data:
     @staticmethod
     def read(
-        path: str, split: int, seed: int, target: str | None, attributes: bool, folds: int, /
+        path: str,
+        split: int,
+        seed: int,
+        target: str | None,
+        attributes: bool,
+        folds: int,
+        tables: dict[str, object],
+        /,
     ) -> Data: ...
+    def provenance(self) -> tuple[list[str], list[str], list[str]] | None: ...
     @staticmethod
     def from_arrays(
         is_collection: bool,

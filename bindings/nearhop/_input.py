@@ -77,6 +77,12 @@ def as_input(where: str, given: Any) -> object:
     return names
 
 
+def as_column(where: str, name: str, column: Column) -> str:
+    if isinstance(column, bool) or not isinstance(column, str | int | np.integer | None):
+        raise TypeError(f"{where}: {name} must be a name or a position, found {column!r}")
+    return "" if column is None else str(column)
+
+
 def input_options(
     where: str,
     *,
@@ -98,9 +104,7 @@ def input_options(
         "bipartite": bool(bipartite),
     }
     for name, column in {"source": source, "target": target, "weight": weight}.items():
-        if isinstance(column, bool) or not isinstance(column, str | int | np.integer | None):
-            raise TypeError(f"{where}: {name} must be a name or a position, found {column!r}")
-        options[name] = "" if column is None else str(column)
+        options[name] = as_column(where, name, column)
     for name, choice in {"header": header, "comments": comments, "directed": directed}.items():
         # pandas' header=0 says that there is one.
         if not isinstance(choice, bool | np.bool_ | None):

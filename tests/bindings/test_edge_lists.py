@@ -232,6 +232,18 @@ def test_bipartite_ids_stay_apart_and_survive_pickle(save):
     assert g.sorted().ids is g.ids
 
 
+def test_a_dataset_from_tables_keeps_their_names(save):
+    nodes = save("id,age,pet\nbob,2,dog\nann,1,cat\nZoë,3,cat\ncy,4,dog\n", "nodes.csv")
+    with pytest.warns(UserWarning, match='such as "cy", have no edge'):
+        data = nh.read_dataset(
+            save(CLEAN), features=nodes, labels=nodes, label_column="pet", edges={"directed": True}
+        )
+    data = pickle.loads(pickle.dumps(data))
+    assert (data.ids.tolist(), data.classes) == (["cy", "ann", "bob", "Zoë"], ["cat", "dog"])
+    assert (np.ravel(data.x).tolist(), np.ravel(data.y).tolist()) == ([4, 1, 2, 3], [1, 0, 1, 0])
+    assert np.array_equal(data.graph.edges(), [[1, 1, 2], [2, 3, 3]])
+
+
 @pytest.mark.parametrize("options", [{"header": 0}, {"weight": True}])
 def test_arguments_that_mean_otherwise_in_pandas_are_refused(save, options):
     with pytest.raises(TypeError):

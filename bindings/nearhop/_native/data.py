@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import _core
 from .._arrays import Array, as_count, as_indices
 from .._dispatch import handle_of
 from .._graph import Graph
+from .._input import Column, as_column, input_options, warn_of
 from .features import Features, wrap_features
 from .handles import stored
 from .module import Path, named_handles
@@ -53,7 +55,9 @@ class Data:
 
 def rebuild_data(kind: int, fields: dict[str, Any]) -> Data:
     handles = {name: unwrapped(x) for name, x in fields.items()}
-    return data_from(_core.Data.from_fields(kind, handles))
+    data = data_from(_core.Data.from_fields(kind, handles))
+    vars(data).update({name: fields[name] for name in ("ids", "classes") if name in fields})
+    return data
 
 
 class Labelled(Data):
@@ -116,6 +120,9 @@ class Dataset(Labelled):
 
     edge_type: Tensor | None
     num_edge_types: int
+    # What a user's own tables call the nodes and the classes. `replace` drops them.
+    ids: Array | None = None
+    classes: list[str] | None = None
 
     def __init__(
         self,
@@ -297,16 +304,40 @@ def read_data(
     target: Target | None = None,
     attributes: bool = True,
     folds: int = 0,
+    features: Path | None = None,
+    labels: Path | None = None,
+    id_column: Column = None,
+    label_column: Column = None,
+    feature_columns: Sequence[str | int] = (),
+    edges: Mapping[str, Any] | None = None,
 ) -> Data:
-    """Reads whatever ``nearhop train`` does, with the options of its flags. Raises OSError."""
+    """Reads whatever ``nearhop train`` does, with the options of its flags. Raises OSError.
+
+    ``edges`` holds keywords of ``read_graph``, such as ``{"weight": 3}``.
+    """
     where = "read_data"
     split, seed = as_count(where, "split", split), as_count(where, "seed", seed)
     folds = as_count(where, "folds", folds)
-    return data_from(_core.Data.read(os.fspath(path), split, seed, target, bool(attributes), folds))
+    if isinstance(feature_columns, str):
+        raise TypeError(f"{where}: feature_columns must be a list, found {feature_columns!r}")
+    tables = input_options(where, **(edges or {})) | {
+        "features": os.fsencode(features or ""),
+        "labels": os.fsencode(labels or ""),
+        "id_column": as_column(where, "id_column", id_column),
+        "label_column": as_column(where, "label_column", label_column),
+        "feature_columns": [as_column(where, "feature_columns", c) for c in feature_columns],
+    }
+    handle = _core.Data.read(os.fspath(path), split, seed, target, bool(attributes), folds, tables)
+    data = data_from(handle)
+    if (provenance := handle.provenance()) is not None:
+        ids, classes, assumptions = provenance
+        vars(data).update(ids=np.array(ids, dtype=object), classes=classes)
+        warn_of(assumptions)
+    return data
 
 
 def read_dataset(path: Path, **options: Any) -> Dataset:
-    """``read_data`` for an .npz file of one graph."""
+    """``read_data`` for one graph."""
     return expected(Dataset, read_data(path, **options), os.fspath(path))
 
 
