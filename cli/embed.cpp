@@ -75,14 +75,20 @@ std::string describe(const EmbedReport& report) {
 // The output may replace the embedding that it is aligned to, and nothing else that is read.
 void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) {
   const std::filesystem::path manifest = manifest_path(job.output);
-  require_apart_from_input({job.output, manifest, page}, job.edges, job.input);
-  if (!job.input.rejects.empty()) require_apart(job.input.rejects, {job.align_to});
-  require_apart(page, {job.align_to});
-  for (const auto& [name, path] : job.settings.files) {
-    for (const auto& written : {job.output, page, job.input.rejects})
-      require_apart(written, {path});
+  InputPaths inputs = job.edges;
+  for (const auto& [name, path] : job.settings.files) inputs.push_back(path);
+  require_apart_from_input({job.output, manifest, page}, inputs, job.input);
+  if (!job.align_to.empty()) {
+    for (const auto& written : {page, job.input.rejects})
+      require_apart(written, {job.align_to, manifest_path(job.align_to)});
+    // As when a pattern such as *.csv has come to match last night's output.
+    for (const std::filesystem::path& input : input_files(job.edges)) {
+      std::error_code ignored;
+      require<FileError>(!std::filesystem::equivalent(input, job.align_to, ignored), input.string(),
+                         "it is the embedding to align to, and would also be read as edges");
+    }
   }
-  if (!job.scratch.empty()) require_apart_from_input({job.scratch / "nearhop"}, job.edges, {});
+  if (!job.scratch.empty()) require_apart_from_input({job.scratch / "nearhop"}, inputs, {});
 }
 
 Report run(const Flags& flags) {

@@ -54,41 +54,68 @@ void add_label_scores(const Flags& flags, const IdVectors& embedding, Report& re
                              with_commas(scores.num_missing));
 }
 
-// The files that the embedding was made from, if it has a manifest that is about this very file.
-std::vector<InputFile> embedded_files(const std::string& embedding) try {
+// The files that an embedding was made from, and how they were read.
+struct Embedded {
+  std::vector<InputFile> files;
+  InputOptions options;
+};
+
+InputOptions options_in(const Json& json) {
+  const auto choice = [&](const char* key) {
+    return json.at(key).is_null() ? std::nullopt : std::optional(json.at(key).get<bool>());
+  };
+  InputOptions options{.source = json.at("source"),
+                       .target = json.at("target"),
+                       .weight = json.at("weight"),
+                       .header = choice("header"),
+                       .comments = choice("comments"),
+                       .max_bad_rows = json.at("max_bad_rows")};
+  const Json& delimiter = json.at("delimiter");
+  if (!delimiter.is_null()) options.delimiter = delimiter.get<std::string>()[0];
+  return options;
+}
+
+// From its manifest, if it has one that is about this very file.
+std::optional<Embedded> embedded_input(const std::string& embedding) try {
   std::ifstream file(manifest_path(embedding));
   if (!file) return {};
   const Json manifest = Json::parse(file);
   if (manifest.at("output").at("hash") != describe_file(embedding).hash) return {};
-  std::vector<InputFile> files;
+  Embedded embedded{{}, options_in(manifest.at("input").at("options"))};
   for (const Json& entry : manifest.at("input").at("files")) {
-    files.push_back({entry.at("path"), entry.at("bytes"), entry.at("hash")});
+    embedded.files.push_back({entry.at("path"), entry.at("bytes"), entry.at("hash")});
   }
-  return files;
+  return embedded;
 } catch (const Json::exception& error) {
   fail<FileError>(manifest_path(embedding).string(), "it is not a manifest: {}", error.what());
 }
 
 void add_link_scores(const Flags& flags, const IdVectors& embedding, Report& report) {
-  const std::vector<InputFile> embedded = embedded_files(flags.embedding);
+  // Other columns of the same files would be other links than those that the embedding saw.
+  auto [embedded, as_embedded] =
+      embedded_input(flags.embedding).value_or(Embedded{{}, flags.input});
+  as_embedded.rejects.clear();  // they were listed when the edges were embedded
   InputPaths paths(flags.edges.begin(), flags.edges.end());
   if (paths.empty()) {
-    for (const InputFile& file : embedded) paths.emplace_back(file.path);
-    require(!paths.empty() && std::ranges::count(paths, "-") == 0, flags.embedding,
+    for (const InputFile& file : embedded) {
+      require<FileError>(std::filesystem::is_regular_file(file.path), flags.embedding,
+                         "it was made from {}, which is no file here; name the edges with --edges",
+                         file.path);
+      paths.emplace_back(file.path);
+    }
+    require(!paths.empty(), flags.embedding,
             "no manifest names the files that it was made from; name them with --edges");
+    require_apart_from_input({}, paths, flags.input);
   }
-  InputOptions options = flags.input;
-  options.bipartite |= !embedding.sides.empty();
-  options.rejects.clear();  // those of the embedded edges were listed when they were embedded
-  const auto read = [&](const InputPaths& from) {
+  const auto read = [&](const InputPaths& from, InputOptions options) {
     // The flags about columns and rows are for whichever of the two inputs are tables.
-    const bool is_table = input_format(from) == InputFormat::kTable;
-    NamedGraph named =
-        read_graph(from, is_table ? options : InputOptions{.bipartite = options.bipartite});
+    if (input_format(from) != InputFormat::kTable) options = {};
+    options.bipartite = flags.input.bipartite || !embedding.sides.empty();
+    NamedGraph named = read_graph(from, options);
     print_assumptions(named.summary);
     return named;
   };
-  const NamedGraph seen = read(paths);
+  const NamedGraph seen = read(paths, as_embedded);
   std::set<std::string> hashes;
   for (const InputFile& file : seen.summary.files) hashes.insert(file.hash);
   for (const InputFile& file : embedded) {
@@ -103,10 +130,9 @@ void add_link_scores(const Flags& flags, const IdVectors& embedding, Report& rep
     std::cerr << "nearhop: warning: no manifest describes " << flags.embedding
               << ", so it is taken on trust that it saw no edges but those of --edges\n";
   }
-  options.rejects = flags.input.rejects;
-  const LinkScores scores =
-      score_links(embedding, seen, read({flags.held_out.begin(), flags.held_out.end()}),
-                  flags.classifying.seed);
+  const LinkScores scores = score_links(
+      embedding, seen, read({flags.held_out.begin(), flags.held_out.end()}, flags.input),
+      flags.classifying.seed);
   report.json.update({{"auc", scores.auc},
                       {"degree_auc", scores.degree_auc},
                       {"num_links", scores.num_links},

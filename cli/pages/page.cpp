@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 #include <nearhop/engine/atomic_file.h>
-#include <nearhop/engine/check.h>
-
-#include <fstream>
+#include <nearhop/engine/file.h>
 
 namespace nearhop::cli {
 namespace {
@@ -102,10 +100,8 @@ void Page::add_card(std::string_view heading, std::string_view note, const Html&
 void Page::write(const std::filesystem::path& path) const {
   remove_unfinished_writes(path);
   write_atomically(path, [&](const std::filesystem::path& temporary) {
-    std::ofstream file(temporary, std::ios::binary);
-    file << markup_ << "</main>\n</html>\n";
-    file.close();
-    require<FileError>(!file.fail(), path.string(), "could not be written; is the disk full?");
+    const std::string text = markup_ + "</main>\n</html>\n";
+    File::create(temporary, path.string()).write(0, text.data(), std::ssize(text));
   });
 }
 

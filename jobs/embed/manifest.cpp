@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <random>
 
 namespace nearhop {
 namespace {
@@ -35,6 +36,19 @@ Json reading_json(const InputOptions& input) {
           {"bipartite", input.bipartite}};
 }
 
+// A folder, as of the parts of a table, counts as all its files in order.
+Json contents_json(const std::filesystem::path& path) {
+  if (std::filesystem::is_regular_file(path)) return file_json(describe_file(path));
+  if (!std::filesystem::is_directory(path)) return path.string();
+  InputFile folder{path.string()};
+  for (const std::filesystem::path& part : input_files({path})) {
+    const InputFile file = describe_file(part);
+    folder.bytes += file.bytes;
+    folder.hash = fmt::format("{:016x}", hash_id(folder.hash + file.hash));
+  }
+  return file_json(folder);
+}
+
 Json settings_json(const MethodSettings& settings) {
   Json json{{"method", settings.method},
             {"dim", settings.dim},
@@ -44,10 +58,7 @@ Json settings_json(const MethodSettings& settings) {
     const bool is_whole = value == std::floor(value) && std::abs(value) < 1e15;
     json[name] = is_whole ? Json(settings.whole(name)) : Json(value);
   }
-  for (const auto& [name, path] : settings.files) {
-    const bool is_file = std::filesystem::is_regular_file(path);
-    json[name] = is_file ? file_json(describe_file(path)) : Json(path.string());
-  }
+  for (const auto& [name, path] : settings.files) json[name] = contents_json(path);
   return json;
 }
 
@@ -87,6 +98,11 @@ JobIdentity identity_of(const InputOptions& input, const MethodSettings& setting
       const Json& value = entry->is_object() ? entry->at("hash") : *entry;
       identity["setting '" + entry.key() + "'"] = value.is_null() ? "unset" : text_of(value);
     }
+  }
+  // Nothing shows that a pipe holds what it held before.
+  for (const auto& [name, path] : settings.files) {
+    if (path != "-" && !std::filesystem::is_other(path)) continue;
+    identity["setting '" + name + "'"] = fmt::format("stream {:08x}", std::random_device()());
   }
   return identity;
 }

@@ -82,6 +82,8 @@ std::optional<InputGraph> reopen(const EmbedJob& job, Scratch& scratch) {
   identify_input(scratch, files);
   const std::optional<StoredInput>& stored = scratch.stored_input();
   if (!stored || stored->summary.files != files) return {};
+  // Only parsing lists the bad rows.
+  if (!job.input.rejects.empty() && !std::filesystem::exists(job.input.rejects)) return {};
   try {
     const GraphStore store(scratch.store_path());
     if (store.info().checksum == stored->checksum) return InputGraph(store, stored->summary);

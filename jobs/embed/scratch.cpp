@@ -40,6 +40,18 @@ bool is_saved_work(const fs::path& path) {
          name == kCheckpointFile;
 }
 
+// A job's lock file comes before all its work and goes after it, so work without one is a user's.
+void require_no_foreign_files(const fs::path& folder) {
+  if (fs::exists(folder / kLockFile)) return;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    require<FileError>(!is_saved_work(entry.path()), folder.string(),
+                       "no job made this folder, and using it for scratch would delete {}; move "
+                       "it, or name another place with --scratch",
+                       entry.path().filename().string());
+  }
+}
+
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
@@ -82,6 +94,7 @@ void Scratch::lock() {
   fs::create_directories(folder_, error);
   require<FileError>(!error, folder_.string(), "cannot make this scratch folder: {}",
                      error.message());
+  require_no_foreign_files(folder_);
   const int file = open((folder_ / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   require<FileError>(file >= 0, folder_.string(), "cannot write here: {}", last_error());
   lock_ = {nullptr, [file](void* /*none*/) { close(file); }};

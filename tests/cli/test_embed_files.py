@@ -12,6 +12,16 @@ from embed_support import embedded, random_pairs, write_edges
 ODD_IDS = ["007", "7", "-5", "=1+1", "'=x", "@a", 'say "hi"', "a,b", "two\nlines", " é😀 ", "#tag"]
 
 
+def room_for(count):
+    """Makes the disk seem full to a command once a file has that many bytes."""
+
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (count, count))
+
+    return limit_file_size
+
+
 def write_ring(path, ids):
     with path.open("w", newline="") as file:
         rows = zip(ids, ids[1:] + ids[:1], strict=True)
@@ -86,15 +96,11 @@ def test_the_native_command_refuses_parquet_before_reading(cli, tmp_path):
 
 @pytest.mark.parametrize("ending", ["npz", "csv"])
 def test_a_full_disk_leaves_the_old_output_and_nothing_else(cli, tmp_path, ending):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-
     edges = write_edges(tmp_path / "edges.csv", random_pairs(300, 900))
     output = tmp_path / f"out.{ending}"
     cli.json("embed", edges, "-o", output, "--dim", 2)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    error = cli.error("embed", edges, "-o", output, status=1, preexec_fn=limit_file_size)
+    error = cli.error("embed", edges, "-o", output, status=1, preexec_fn=room_for(50_000))
     assert f"out.{ending}: cannot write" in error
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
@@ -149,3 +155,42 @@ def test_a_bad_previous_embedding_is_refused(cli, tmp_path, name, text, problem)
     flags = ("--dim", 2, "--align-to", tmp_path / name)
     assert problem in cli.error("embed", edges, "-o", tmp_path / "out.npz", *flags)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_folder_that_only_has_the_name_of_the_scratch_folder_loses_nothing(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(20, 40))
+    mine = tmp_path / "out.npz.scratch" / "checkpoint.npz"
+    mine.parent.mkdir()
+    mine.write_text("not the job's")
+    assert "would delete checkpoint.npz" in cli.error("embed", edges, "-o", tmp_path / "out.npz")
+    assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_the_previous_embedding_is_neither_read_as_edges_nor_replaced(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(20, 40))
+    previous = tmp_path / "previous.csv"
+    cli.json("embed", edges, "-o", previous, "--dim", 2)
+    flags = ("-o", tmp_path / "out.csv", "--dim", 2, "--align-to", previous)
+    assert "also be read as edges" in cli.error("embed", edges, previous, *flags)
+    manifest = f"{previous}.manifest.json"
+    assert "would overwrite" in cli.error("embed", edges, *flags, "--report", manifest)
+
+
+def test_a_page_that_does_not_fit_on_the_disk_gives_status_1(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(300, 900))
+    flags = ("-o", tmp_path / "out.npz", "--dim", 2, "--report", tmp_path / "page.html")
+    error = cli.error("embed", edges, *flags, status=1, preexec_fn=room_for(15_000))
+    assert "page.html: cannot write" in error
+
+
+def test_a_folder_of_features_is_input_too(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(1000, 2000))
+    part = tmp_path / "features" / "part-0.csv"
+    part.parent.mkdir()
+    part.write_text("id,x\n" + "".join(f"n{node},0.5\n" for node in range(1000)))
+    job = ("embed", edges, "--method", "sage", "--features", part.parent, "--dim", 4, "--steps", 1)
+    assert "be read as input" in cli.error(*job, "-o", part.parent / "out.csv")
+    job += ("-o", tmp_path / "out.csv", "--checkpoint-every", 0)
+    cli.error(*job, status=1, preexec_fn=room_for(20_000))
+    part.write_text(part.read_text().replace("0.5", "0.7", 1))
+    assert "'features' changed" in cli.error(*job)

@@ -165,3 +165,16 @@ def test_split_replaces_no_input(cli, tmp_path, communities):
     cli.error("split", edges, "-o", tmp_path / "same.nhg", "--held-out", tmp_path / "same.nhg")
     assert edges.read_text() == before
     assert list(tmp_path.iterdir()) == [edges]
+
+
+def test_the_embedded_edges_are_read_as_they_were_embedded(cli, tmp_path):
+    rows = np.random.default_rng(0).integers(40, size=(300, 3))
+    edges = write_rows(tmp_path / "edges.csv", "agent,buyer,seller", rows)
+    again = write_rows(tmp_path / "again.csv", "source,target", rows[:50, 1:])
+    vectors = tmp_path / "v.npz"
+    cli.json("embed", edges, "-o", vectors, "--dim", 4, "--source", "buyer", "--target", "seller")
+    command = ("evaluate", vectors, "--held-out", again)
+    assert "no held-out link is left" in cli.error(*command)
+    assert "would overwrite" in cli.error(*command, "--rejects", edges)
+    edges.unlink()
+    assert "--edges" in cli.error(*command)
