@@ -9,7 +9,7 @@ from suite import Suite
 from walks_contenders import STEPS
 
 # DGL's weighted step takes time in proportion to the degree, so it gets fewer walks.
-CASES = {
+CASES: dict[str, dict[str, object]] = {
     "50,000 uniform": {"count": 50_000, "weighted": False, "p": 1, "q": 1},
     "2,000 weighted": {"count": 2_000, "weighted": True, "p": 1, "q": 1},
     "20,000 at p = 2, q = 0.5": {"count": 20_000, "weighted": False, "p": 2, "q": 0.5},
@@ -25,7 +25,7 @@ def run(suite: Suite, dgl: str, graphs: Sequence[str], threads: int) -> None:
             print(f"timing walks on {graph}", file=sys.stderr)
             path = {"path": str(suite.csr(graph))}
             results[graph] = {
-                name: race(workers, "set_case", "walks_contenders", path | case)
+                name: race(workers, "set_case", "walks_contenders", {**path, **case})
                 for name, case in CASES.items()
             }
     if results:

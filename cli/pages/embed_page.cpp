@@ -22,6 +22,7 @@ void add_map(Page& page, const Overview& overview, const EmbedReport& report) {
   if (sample.empty()) return;
   const std::int64_t num_named = sample.size() <= 100 ? 100 : Overview::kHubs;
   std::vector<Dot> dots;
+  dots.reserve(sample.size());
   for (const MappedNode& node : sample) {
     dots.push_back(
         {.place = node.place,

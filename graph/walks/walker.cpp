@@ -96,7 +96,7 @@ class Bias {
       for (auto [walk, among] : searches) {
         const std::size_t half = among.size() / 2;
         const NodeId middle = among[half];
-        walk->is_accepted ^= half == 0 && middle == walk->proposed;
+        walk->is_accepted = walk->is_accepted != (half == 0 && middle == walk->proposed);
         among = among.subspan(middle <= walk->proposed ? half : 0, among.size() - half);
         __builtin_prefetch(among.data() + among.size() / 2);
         searches[num_left] = {walk, among};
