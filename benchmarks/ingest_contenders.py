@@ -69,7 +69,8 @@ def polars_lookup(path: str, by_join: bool) -> Numbered:
         nodes = nodes.select("source node", "target node")
     else:
         nodes = table.lazy().select(pl.all().cast(pl.Enum(ids["id"])).to_physical())
-    return ids["id"], *(column.to_numpy() for column in nodes.collect(engine="streaming"))
+    src, dst = (column.to_numpy() for column in nodes.collect(engine="streaming"))
+    return ids["id"], src, dst
 
 
 def to_csr(number: Callable[[], Numbered], undirected: bool) -> tuple[Any, Any, Any]:
@@ -104,7 +105,7 @@ def methods(library: str, path: str, undirected: bool) -> Methods:
     pa.set_memory_pool(pa.system_memory_pool())
     os.environ["_RJEM_MALLOC_CONF"] = "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1"
     os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"]
-    ways = {
+    ways: dict[str, Callable[[str], Any]] = {
         "pyarrow": arrow_encode,
         "Polars Categorical": polars_categorical,
         "Polars Enum": partial(polars_lookup, by_join=False),

@@ -126,7 +126,7 @@ def parquet_stream(path: bytes) -> object:
     try:
         import pyarrow.parquet  # noqa: PLC0415 (pyarrow is optional)
     except ImportError as error:
-        raise ImportError("reading Parquet needs pyarrow: pip install nearhop[parquet]") from error
+        raise ImportError("reading Parquet needs pyarrow: pip install pyarrow") from error
 
     # Without a buffer size, each column of a row group is read whole.
     file = pyarrow.parquet.ParquetFile(

@@ -134,9 +134,9 @@ struct Batches {
 
 ParquetWriter parquet_writer(const std::filesystem::path& path) {
   const std::scoped_lock lock(hook().mutex);
-  require<FileError>(hook().writer != nullptr, path.string(),
-                     "this program cannot write Parquet; the command that `pip install "
-                     "nearhop[parquet]` installs can");
+  require<FileError>(
+      hook().writer != nullptr, path.string(),
+      "this program cannot write Parquet; the pip-installed command can, with pyarrow");
   return hook().writer;
 }
 

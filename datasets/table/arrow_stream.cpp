@@ -47,9 +47,9 @@ ArrowStream ArrowStream::of_parquet(const std::filesystem::path& path) {
     const std::scoped_lock lock(parquet_hook().mutex);
     return parquet_hook().reader;
   }();
-  require<FileError>(reader != nullptr, path.string(),
-                     "this program cannot read Parquet; the command that `pip install "
-                     "nearhop[parquet]` installs can");
+  require<FileError>(
+      reader != nullptr, path.string(),
+      "this program cannot read Parquet; the pip-installed command can, with pyarrow");
   Owned<ArrowArrayStream> stream;
   reader(path, &stream);
   return {stream, path.string()};

@@ -100,7 +100,7 @@ def test_parquet_beside_text(cli, tmp_path):
     command = [sys.executable, "-m", "nearhop", "info", tmp_path, "--json"]
     facts = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (facts["num_edges"], len(facts["input"]["files"])) == (count + 1, 3)
-    assert "pip install nearhop[parquet]" in cli.error("info", tmp_path)
+    assert "the pip-installed command can" in cli.error("info", tmp_path)
 
     (half := tmp_path / "1.parquet").write_bytes(half.read_bytes()[:-9])
     with pytest.raises(OSError, match=r"1\.parquet: "):
