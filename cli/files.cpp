@@ -8,8 +8,11 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path resolved(const fs::path& path) {
-  std::error_code ignored;
-  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  const fs::path canonical = fs::weakly_canonical(absolute, error);
+  // A shell's pipe, such as /dev/fd/63, is a link to no path.
+  return error ? absolute : canonical;
 }
 
 // The files of a folder, and the held-out lists that lie beside a matrix of interactions or beside

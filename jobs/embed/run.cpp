@@ -148,6 +148,10 @@ void EmbedRun::check_vectors(Workspace& work, const TallMatrix& vectors) {
   const auto counts = work.sum(vectors, count).to_vector<std::int64_t>();
   require<Error>(counts[1] == 0, "embed", "{} gave {} vectors that are not finite", method_->name,
                  counts[1]);
+  require(counts[0] < report_.size.num_nodes, "embed",
+          "{} gave only zeros, as it may if no weight is positive or the graph does not tell its "
+          "nodes apart; cleora never does",
+          method_->name);
   report_.zero_vectors = counts[0];
   if (counts[0] == 0) return;
   warn(fmt::format("{} of the {} vectors are all zeros, as that of a node without edges is",

@@ -127,10 +127,10 @@ def test_threads_and_the_order_of_rows_and_files_change_no_bit(cli, tmp_path, me
     ("pairs", "weights", "flags"),
     [
         ([(0, 1)], None, []),
-        ([(0, 0)], None, []),
+        ([(0, 0), (1, 1)], None, []),
         ([(0, i) for i in range(1, 300)], None, []),
         ([(0, 1), (1, 2)], None, ["--directed"]),
-        ([(0, 1), (1, 2)], [0, 0], []),
+        ([(0, 1), (1, 2)], [0, 1], []),
         ([(0, 1), (1, 2), (2, 3), (3, 0)], [3e38, 3e38, 1e-44, 0], []),
         ([(0, 0), (0, 1), (1, 1)], None, ["--bipartite"]),
     ],
@@ -165,3 +165,19 @@ def test_bad_requests_are_named(cli, tmp_path):
     cli.error("embed", edges, "-o", edges)
     cli.error("embed", write_edges(edges, []), "-o", output)
     assert [path.name for path in tmp_path.iterdir()] == ["edges.csv"]
+
+
+def test_nothing_but_zeros_does_not_replace_the_last_output(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", [(0, 1), (1, 2)], [0, 0])
+    output = tmp_path / "out.npz"
+    vectors = embedded(cli, edges, output, "--method", "cleora")[1]
+    assert "only zeros" in cli.error("embed", edges, "-o", output)
+    np.testing.assert_array_equal(np.load(output)["vectors"], vectors)
+
+
+def test_a_pipe_from_the_shell_is_no_reason_to_keep_the_last_output(cli, tmp_path):
+    output = tmp_path / "out.csv"
+    output.write_text("last night's")
+    result = cli.run("embed", "/dev/stdin", "-o", output, "--dim", 1, input="1 2\n2 3\n")
+    assert result.returncode == 0, result.stderr
+    assert output.read_text().startswith("id,v0")
