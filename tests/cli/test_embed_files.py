@@ -3,7 +3,6 @@
 import csv
 import json
 import resource
-import signal
 
 import numpy as np
 import pytest
@@ -194,3 +193,19 @@ def test_a_folder_of_features_is_input_too(cli, tmp_path):
     cli.error(*job, status=1, preexec_fn=room_for(20_000))
     part.write_text(part.read_text().replace("0.5", "0.7", 1))
     assert "'features' changed" in cli.error(*job)
+
+
+@pytest.mark.parametrize("ending", ["npz", "csv", "txt"])
+def test_a_mutated_embedding_is_read_or_refused(cli, tmp_path, ending):
+    edges = write_edges(tmp_path / "edges.csv", [(0, 1), (1, 2)])
+    previous = tmp_path / f"previous.{ending}"
+    job = ("embed", edges, "--dim", 2, "--bipartite")
+    cli.json(*job, "-o", previous)
+    original = previous.read_bytes()
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        at = rng.integers(len(original))
+        inserted = bytes(rng.choice(list(b'"\n\r\t\v, -e9\0\xff'), rng.integers(3)).tolist())
+        previous.write_bytes(original[:at] + inserted + original[at + rng.integers(3) :])
+        result = cli.run(*job, "-o", tmp_path / "out.npz", "--align-to", previous, errors="replace")
+        assert result.returncode in (0, 2), result.stderr
