@@ -158,7 +158,9 @@ def fastrp(path: str) -> tuple[Any, Any]:
 
 def cleora(path: str) -> tuple[Any, Any]:
     """pycleora's fastest path: all in Rust, with four iterations and no whitening, as ours."""
-    graph = pycleora.SparseMatrix.from_files([path], "complex::reflexive::node", num_workers=THREADS)
+    graph = pycleora.SparseMatrix.from_files(
+        [path], "complex::reflexive::node", num_workers=THREADS
+    )
     vectors = pycleora.embed(graph, DIM, 4, num_workers=THREADS, whiten=False)
     return np.array(graph.entity_ids), vectors
 

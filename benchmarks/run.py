@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import edge_benchmark
+import embed_benchmark
 import epoch_benchmark
 import graphs_benchmark
 import ingest_benchmark
@@ -43,6 +44,8 @@ TABLES = (
     "sampling",
     "walks",
     "node2vec",
+    "embed",
+    "embed-scale",
     "minibatch",
     *pyg_benchmark.TABLES,
     "pyg-loaders",
@@ -53,7 +56,16 @@ TABLES = (
     "quality",
     "parity",
 )
-NEED_NO_PEER = {"node2vec", "dense", "epoch", "ingest", "quality", *pyg_benchmark.TABLES}
+NEED_NO_PEER = {
+    "embed",
+    "embed-scale",
+    "node2vec",
+    "dense",
+    "epoch",
+    "ingest",
+    "quality",
+    *pyg_benchmark.TABLES,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -63,6 +75,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python that has DGL")
     parser.add_argument("--arrow", metavar="PYTHON", help="a Python that has pyarrow and Polars")
+    parser.add_argument(
+        "--embed", metavar="PYTHON", help="a Python that has SciPy, Polars, pycleora"
+    )
     parser.add_argument("--pecanpy", metavar="PYTHON", help="a Python that has PecanPy")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
@@ -80,7 +95,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the parity table needs --torch")
     if "ingest" in arguments.tables and not arguments.arrow and arguments.tables != TABLES:
         parser.error("the ingest table needs --arrow")
-    for table, peer in {"walks": "dgl", "node2vec": "pecanpy"}.items():
+    for table, peer in {"walks": "dgl", "node2vec": "pecanpy", "embed": "embed"}.items():
         if table in arguments.tables and not vars(arguments)[peer] and arguments.tables != TABLES:
             parser.error(f"the {table} table needs --{peer}")
     return arguments
@@ -133,6 +148,10 @@ def main() -> None:
             walks_benchmark.run(suite, arguments.dgl, graphs, threads)
         if "node2vec" in arguments.tables and arguments.pecanpy:
             node2vec_benchmark.run(suite, arguments.pecanpy, threads)
+        if "embed" in arguments.tables and arguments.embed:
+            embed_benchmark.run(BUILD / "nearhop", suite.cache, arguments.embed, threads)
+        if "embed-scale" in arguments.tables:
+            embed_benchmark.run_scale(BUILD / "nearhop", suite.cache, threads)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         for name, table in pyg_benchmark.TABLES.items():

@@ -181,3 +181,11 @@ def test_a_pipe_from_the_shell_is_no_reason_to_keep_the_last_output(cli, tmp_pat
     result = cli.run("embed", "/dev/stdin", "-o", output, "--dim", 1, input="1 2\n2 3\n")
     assert result.returncode == 0, result.stderr
     assert output.read_text().startswith("id,v0")
+
+
+@pytest.mark.parametrize(("method", "least"), [("prone", 0.235), ("fastrp", 0.215)])
+def test_quality_on_ppi(cli, public_data, tmp_path, method, least):
+    folder = public_data / "embedding"
+    embedded(cli, folder / "ppi_edges.txt", tmp_path / "out.npz", "--method", method)
+    scores = cli.json("evaluate", tmp_path / "out.npz", "--labels", folder / "ppi_labels.csv")
+    assert scores["micro_f1"] > least
