@@ -37,9 +37,10 @@ MEASURE = (
 
 def our_seconds(command: Path, method: str, edges: Path, output: Path, threads: int) -> float:
     """For the whole process."""
-    arguments = ["embed", edges, "-o", output, "--method", method, "--threads", str(threads)]
+    arguments = ["embed", str(edges), f"--output={output}", f"--method={method}"]
+    output.unlink(missing_ok=True)
     start = time.perf_counter()
-    subprocess.run([command, *arguments], check=True, capture_output=True)
+    subprocess.run([command, *arguments, f"--threads={threads}"], check=True, capture_output=True)
     return time.perf_counter() - start
 
 
@@ -47,6 +48,7 @@ def peer_seconds(python: str, method: str, edges: Path, output: Path, threads: i
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     environment |= dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), str(threads))
     environment["GLIBC_TUNABLES"] = WARM_ALLOCATOR
+    output.unlink(missing_ok=True)
     script = Path(__file__).with_name("embed_contenders.py")
     return float(subprocess.check_output([python, script, method, edges, output], env=environment))
 

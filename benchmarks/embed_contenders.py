@@ -20,7 +20,7 @@ from scipy.special import iv
 
 DIM = 128
 THREADS = int(os.environ["OMP_NUM_THREADS"])
-FILTER = (-0.4049476, -0.5580035, 0.2386745, 0.1093073, -0.0166426)
+FILTER = (-0.2024738, -0.4788751, -0.1596645, 0.1635893, 0.0463324)
 
 
 def read_table(path: str, dtype: Any) -> Any:
@@ -102,11 +102,6 @@ def identity(a: Any) -> Any:
     return sp.eye_array(a.shape[0], dtype=np.float32, format="csr")
 
 
-def finished(a: Any, y: Any) -> Any:
-    y *= (np.diff(a.indptr) + 1).astype(np.float32)[:, None]
-    return unit_rows(singular(y, 0.5))
-
-
 def paper_prone(path: str) -> tuple[Any, Any]:
     """Ten spare columns, five power iterations and ten Chebyshev terms, as in its authors' code."""
     ids, a = read_matrix(path)
@@ -125,7 +120,9 @@ def paper_prone(path: str) -> tuple[Any, Any]:
         following -= before
         before, term = term, following
         total -= float(2 * iv(order, -0.5)) * term
-    return ids, finished(a, step(total))
+    y = step(total)
+    y *= (np.diff(a.indptr) + 1).astype(np.float32)[:, None]
+    return ids, unit_rows(singular(y, 0.5))
 
 
 def prone(path: str) -> tuple[Any, Any]:
@@ -140,7 +137,7 @@ def prone(path: str) -> tuple[Any, Any]:
         y = step(y)
         y *= FILTER[power] / FILTER[power - 1]
         y += x
-    return ids, finished(a, step(y))
+    return ids, unit_rows(singular(step(y), 0.75))
 
 
 def fastrp(path: str) -> tuple[Any, Any]:

@@ -14,9 +14,11 @@ namespace nearhop {
 namespace {
 
 // The paper's filter is 1 - exp(-theta ((L - mu)^2 / 2 - 1)), for L = 1 - P, mu = 0.2 and
-// theta = 0.5, and takes 18 products with P there. These are the coefficients of 1, P, ... P^4 in
-// its Chebyshev interpolant, which is within 0.001 of it on all of [-1, 1].
-constexpr std::array kFilter{-0.4049476, -0.5580035, 0.2386745, 0.1093073, -0.0166426};
+// theta = 0.5, and takes 18 products with P there. Ours is that times (1 + P) / 2. These are the
+// coefficients of 1, P, ... P^4 in its Chebyshev interpolant, which is within 0.002 on [-1, 1].
+constexpr std::array kFilter{-0.2024738, -0.4788751, -0.1596645, 0.1635893, 0.0463324};
+// Of the singular values in the result. The paper has 0.5, which scores lower on sparse graphs.
+constexpr double kFinalPower = 0.75;
 
 // The entry for an edge j -> i is log(w / degree[i]) - log(noise[j]). A node's noise is its share
 // of the walks of one step that end at it, to the power of 3/4 as in word2vec.
@@ -60,10 +62,8 @@ SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
   });
 }
 
-// After the rows are multiplied by `scales`, if those are given.
-Tensor gram_of(Workspace& work, const TallMatrix& x, const Tensor& scales = {}) {
-  return work.sum(x, [&](std::int64_t begin, Tensor block) {
-    if (scales.defined()) block = scale_rows(std::move(block), scales, begin);
+Tensor gram_of(Workspace& work, const TallMatrix& x) {
+  return work.sum(x, [](std::int64_t /*begin*/, const Tensor& block) {
     return matmul(block, block, {.trans_a = true});
   });
 }
@@ -75,17 +75,17 @@ TallMatrix orthonormal(Workspace& work, TallMatrix x) {
   });
 }
 
-// For x = U S V^T: U sqrt(S), with rows of length 1.
-TallMatrix factor(Workspace& work, TallMatrix x, const Tensor& scales = {}) {
-  const Tensor basis = singular_basis(gram_of(work, x, scales), 0.5).to(work.device());
+// For x = U S V^T: U S^power, with rows of length 1.
+TallMatrix factor(Workspace& work, TallMatrix x, double power) {
+  const Tensor basis = singular_basis(gram_of(work, x), power).to(work.device());
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
     return unit_rows(matmul(block, basis));
   });
 }
 
-// The same for `product`, the matrix times the orthonormal `right`. But a node with no edges into
-// it has no row in the matrix, and takes the factor of its column instead, which is in one space
-// with the rows of the nodes that it links to.
+// The same with a power of 0.5, for `product`, the matrix times the orthonormal `right`. But a node
+// with no edges into it has no row in the matrix, and takes the factor of its column instead, which
+// is in one space with the rows of the nodes that it links to.
 TallMatrix directed_factor(Workspace& work, TallMatrix product, const TallMatrix& right) {
   const Tensor gram = gram_of(work, product);
   const Tensor row_basis = singular_basis(gram, 0.5).to(work.device());
@@ -114,15 +114,12 @@ TallMatrix factorize(Workspace& work, const MethodSettings& settings) {
   }
   if (work.graph().size().directed) return directed_factor(work, work.multiply(x, {{&matrix}}), x);
   x = work.multiply(std::move(x), {{&matrix}});
-  return factor(work, std::move(x));
+  return factor(work, std::move(x), 0.5);
 }
 
-// (A + I) filter(P) x, where A + I is P with each row times its degree.
+// P filter(P) x, where P is the transition matrix with loops.
 TallMatrix propagate(Workspace& work, TallMatrix x) {
-  const double loop_weight = mean_weight(work);
-  const SparseMatrix transition = transition_matrix(work, loop_weight);
-  const Tensor degrees =
-      per_node(work, [&](const SparseRow& row) { return row.total_weight() / loop_weight + 1; });
+  const SparseMatrix transition = transition_matrix(work, mean_weight(work));
   // Horner's rule, with each partial sum divided by its lowest coefficient.
   std::vector<Product> chain;
   for (std::size_t power = kFilter.size() - 1; power > 0; --power) {
@@ -130,7 +127,7 @@ TallMatrix propagate(Workspace& work, TallMatrix x) {
   }
   chain.push_back({&transition});
   x = work.multiply(std::move(x), chain);
-  return factor(work, std::move(x), degrees);
+  return factor(work, std::move(x), kFinalPower);
 }
 
 }  // namespace

@@ -48,15 +48,11 @@ Tensor per_node(const Workspace& work, const std::function<double(const SparseRo
       .to(DType::kFloat32);
 }
 
-Tensor scale_rows(Tensor block, const Tensor& scales, std::int64_t begin) {
-  Tensor own = scales.narrow(0, begin, block.rows()).to(block.device());
-  return mul(std::move(block), std::move(own));
-}
-
 TallMatrix random_matrix(Workspace& work, std::uint64_t seed, const Tensor& scales) {
   return work.generate([&](std::int64_t begin, std::int64_t end) {
     Tensor rows = random_rows(work.graph().ids(begin, end), RandomKey(seed), work.shape().cols());
-    return scales.defined() ? scale_rows(std::move(rows), scales, begin) : std::move(rows);
+    return scales.defined() ? mul(std::move(rows), scales.narrow(0, begin, end - begin))
+                            : std::move(rows);
   });
 }
 

@@ -19,10 +19,8 @@ Tensor unit_rows(Tensor x);
 /// A float32 vector on the CPU, with a number from each row of the graph.
 Tensor per_node(const Workspace& work, const std::function<double(const SparseRow&)>& number);
 
-/// Each row times its node's entry of `scales`, from `begin` on.
-Tensor scale_rows(Tensor block, const Tensor& scales, std::int64_t begin);
-
-/// Uniform in (-1, 1), from the seed and each node's id alone. Then times `scales`, if given.
+/// Uniform in (-1, 1), from the seed and each node's id alone. Each row is then times its entry of
+/// `scales`, if that is given.
 TallMatrix random_matrix(Workspace& work, std::uint64_t seed, const Tensor& scales = {});
 
 /// The mean weight of an edge, or 1 if that is 0. As the weight of an added loop, it makes the

@@ -3,6 +3,7 @@
 import csv
 import json
 import resource
+import signal
 
 import numpy as np
 import pytest

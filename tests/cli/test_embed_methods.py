@@ -19,9 +19,9 @@ def with_loops(a):
     return a + np.eye(len(a)) * a[a > 0].mean()
 
 
-def root_factor(x):
+def factor(x, power):
     u, s, _ = np.linalg.svd(x, full_matrices=False)
-    return unit(u * np.sqrt(s))
+    return unit(u * s**power)
 
 
 def exact_prone(a):
@@ -29,14 +29,15 @@ def exact_prone(a):
     p = transition(a)
     noise = p.sum(0) ** 0.75
     with np.errstate(all="ignore"):
-        x = root_factor(np.where(a > 0, np.log(p / (noise / noise.sum())), 0))
-    shifted = 0.8 * np.eye(len(a)) - transition(with_loops(a))
+        x = factor(np.where(a > 0, np.log(p / (noise / noise.sum())), 0), 0.5)
+    step = transition(with_loops(a))
+    shifted = 0.8 * np.eye(len(a)) - step
     exponent = -0.5 * (shifted @ shifted / 2 - np.eye(len(a)))
     term, filtered = x, 0
     for power in range(1, 20):
         term = exponent @ term / power
         filtered = filtered - term
-    return root_factor(with_loops(a) @ filtered)
+    return factor(step @ (filtered + step @ filtered), 0.75)
 
 
 @pytest.fixture(params=["undirected", "directed"])
