@@ -63,6 +63,9 @@ void require_apart_from_input(const std::vector<std::filesystem::path>& outputs,
     require_apart(*output, inputs);
     for (const std::filesystem::path& input : inputs) {
       std::error_code ignored;
+      require<FileError>(
+          input != "-" || !std::filesystem::equivalent(*output, "/dev/stdin", ignored),
+          output->string(), "writing it would overwrite standard input; name another file");
       if (!std::filesystem::is_directory(input, ignored)) continue;
       require<FileError>(!is_inside(*output, input), output->string(),
                          "it would lie in {}, and be read as input; name a file outside it",

@@ -3,6 +3,8 @@
 #include <nearhop/datasets/node_labels.h>
 #include <nearhop/datasets/read_graph.h>
 #include <nearhop/datasets/split.h>
+#include <nearhop/datasets/table/evidence.h>
+#include <nearhop/datasets/table/picker.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/datasets/whole_graph.h>
 #include <nearhop/engine/check.h>
@@ -39,7 +41,28 @@ Graph renumbered(const NamedGraph& named, const Ids& ids, const std::string& fea
   return Graph::from_edges(edges.src, edges.dst, ids.size(), named.graph.weight());
 }
 
+// One flaw among measurements must not make a class of each of them.
+void refuse_flawed_measurements(const NodeLabels& labels, const std::string& name) {
+  const auto is_fraction = [](const std::string& label) {
+    return table::is_number(label) && label.find_first_of(".,") != std::string::npos &&
+           !label.ends_with(".0");
+  };
+  if (2 * std::ranges::count_if(labels.classes, is_fraction) <= std::ssize(labels.classes)) return;
+  const auto word =
+      std::ranges::find_if(labels.classes, [](auto& label) { return !parse_number(label); });
+  if (word != labels.classes.end()) {
+    fail<FileError>(name,
+                    "most labels look like fractions, but {} is no number with a decimal point; "
+                    "mend it, or say that they are classes with the target option",
+                    excerpt(*word));
+  }
+  require<FileError>(!labels.is_multilabel(), name,
+                     "most labels look like fractions, but an id has several; keep one, or say "
+                     "that they are multilabel with the target option");
+}
+
 TargetKind kind_of(const NodeLabels& labels, const std::string& name) {
+  refuse_flawed_measurements(labels, name);
   if (labels.is_multilabel()) return TargetKind::kMultiLabel;
   bool has_fractions = false;
   for (const std::string& label : labels.classes) {
@@ -151,6 +174,13 @@ Dataset join_tables(const std::filesystem::path& edges, const ReadOptions& optio
       source->summary.assumptions.push_back(
           fmt::format("{}: {} of its ids, such as {}, have no edge, and were taken as nodes too",
                       tables.features.string(), more, excerpt(features.ids[first])));
+    }
+    if (tables.feature_columns.empty() && !table::as_position(tables.label_column) &&
+        table::find_given(features.columns, tables.label_column)) {
+      source->summary.assumptions.push_back(
+          fmt::format("{}: column {} was taken as a feature, though the labels have that name too; "
+                      "--feature-columns names those to read",
+                      tables.features.string(), excerpt(tables.label_column)));
     }
     source->ids = features.ids;
     source->tables.feature_columns = features.columns;

@@ -56,6 +56,7 @@ void Tokenizer::start(const PaddedText& text, char delimiter) {
   position_ = unescaped_bytes_ = 0;
   delimiter_ = delimiter;
   ran_out_ = false;
+  judged_row_ = -1;
   is_ascii_ = is_ascii_without_nul(text.view());
   const std::int64_t blocks = size_ / kBlock + 1;
   stops_.resize((blocks + 1) * kBlock / 8);
@@ -91,8 +92,7 @@ std::int64_t Tokenizer::read_quoted(std::int64_t opening, std::size_t& count) {
   for (; closing != kNone && text_[closing + 1] == '"'; closing = text.find('"', closing + 2))
     has_escapes = true;
   const std::string_view inner = text.substr(opening + 1, closing - opening - 1);
-  if (count > 0 && is_marked(text.substr(position_)) && inner.find_first_of("\r\n") != kNone)
-    return opening;
+  if (count > 0 && row_is_marked() && inner.find_first_of("\r\n") != kNone) return opening;
   if (closing == kNone) {
     ran_out_ = true;
     return opening;
@@ -102,6 +102,13 @@ std::int64_t Tokenizer::read_quoted(std::int64_t opening, std::size_t& count) {
   if (next_stop(stop) != stop) return opening;
   fields_[count++] = has_escapes ? unescaped(inner) : inner;
   return stop;
+}
+
+// Once a row, since it may begin with any number of blanks.
+bool Tokenizer::row_is_marked() {
+  if (judged_row_ != position_) is_marked_ = is_marked({text_ + position_, text_ + size_});
+  judged_row_ = position_;
+  return is_marked_;
 }
 
 std::string_view Tokenizer::unescaped(std::string_view quoted) {

@@ -101,6 +101,7 @@ class Tokenizer {
   // Both add at most one field, and return where it stops.
   std::int64_t read_other_field(std::int64_t at, std::size_t& count);
   std::int64_t read_quoted(std::int64_t opening, std::size_t& count);
+  bool row_is_marked();
   std::string_view unescaped(std::string_view quoted);
 
   const char* text_ = nullptr;
@@ -110,6 +111,9 @@ class Tokenizer {
   bool is_ascii_ = true;
   bool has_stray_quote_ = false;
   bool ran_out_ = false;
+  // Whether the row at `judged_row_` begins with # or %.
+  std::int64_t judged_row_ = -1;
+  bool is_marked_ = false;
   std::vector<std::uint8_t> stops_;
   std::vector<std::string_view> fields_;
   PaddedText unescaped_;

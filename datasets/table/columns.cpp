@@ -3,6 +3,8 @@
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
 
+#include <map>
+
 namespace nearhop::table {
 namespace {
 
@@ -40,8 +42,18 @@ Naming Schema::naming(const Cells& row) const {
 
 Columns Schema::choose(const std::string& file, const Cells& header, std::int64_t width) {
   const bool is_first = first_.width == 0;
-  if (!is_first && width == first_.width && (header.empty() || header == first_.header))
-    return first_.columns;
+  if (!is_first && width == first_.width && (header.empty() || header == first_.header)) {
+    const Columns& columns = first_.columns;
+    const bool are_chosen = !options_.source.empty() && !options_.target.empty();
+    if (kind_ == Kind::kEdges && header != first_.header && !are_chosen &&
+        (columns.first != 0 || columns.second != 1)) {
+      assumptions_.add(
+          file,
+          "it has no header, so its edges were taken to go from column {} to column {}, as in {}",
+          columns.first + 1, columns.second.value_or(0) + 1, first_.file);
+    }
+    return columns;
+  }
   auto [columns, was_guessed] = pick_columns(kind_, options_, features_, file, header, width);
   const Choice choice{file, header, width, std::move(columns)};
   if (is_first) first_ = choice;
@@ -66,6 +78,12 @@ void Schema::tell_of(const Choice& choice, bool was_guessed) {
   if (!columns.second) return;
   const std::string first = column_name(choice.header, columns.first);
   const std::string second = column_name(choice.header, *columns.second);
+  if (kind_ == Kind::kEdges && !options_.bipartite && lower_case(first).starts_with("\"user") &&
+      lower_case(second).starts_with("\"item")) {
+    assumptions_.add(choice.file,
+                     "a user and an item with the same id were taken as one node; --bipartite "
+                     "keeps them apart");
+  }
   if (kind_ == Kind::kFeatures) {
     assumptions_.add(choice.file, "column {} is named as a label, and so is no feature", second);
   } else if (was_guessed && kind_ == Kind::kEdges) {
@@ -97,10 +115,11 @@ Cells Schema::number_columns() const {
   Cells columns = features_;
   const Cells& header = first_.header;
   if (!columns.empty() || (header.empty() && !first_.columns.second)) return columns;
+  std::map<std::string_view, std::int64_t> uses;
+  for (const std::string& name : header) ++uses[name];
   for (const std::int64_t column : first_.columns.numbers) {
     const bool has_own_name = !header.empty() && !header[column].empty() &&
-                              is_text(header[column]) &&
-                              std::ranges::count(header, header[column]) == 1;
+                              is_text(header[column]) && uses[header[column]] == 1;
     columns.push_back(has_own_name ? header[column] : std::to_string(column + 1));
   }
   return columns;

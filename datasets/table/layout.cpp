@@ -8,6 +8,12 @@ namespace {
 
 constexpr std::size_t kMostTitles = 20;
 
+bool is_digits(const std::string& cell) {
+  return cell.find_first_not_of("0123456789") == std::string::npos;
+}
+
+bool is_whole_float(const std::string& cell) { return cell.ends_with(".0") && is_number(cell); }
+
 class LayoutFinder {
  public:
   LayoutFinder(const PaddedText& text, Sample sample, const std::string& file, Schema& schema)
@@ -34,6 +40,8 @@ class LayoutFinder {
     if (!header) find_header_in_comment();
     layout_.columns = schema_.choose(file_, layout_.header, layout_.width);
     if (layout_.header.empty()) tell_of_first_row();
+    if (!header && !layout_.header.empty()) tell_of_comment();
+    if (schema_.kind() == Kind::kEdges) judge_ids();
     judge_marked_lines();
     judge_numbers();
     return layout_;
@@ -89,6 +97,9 @@ class LayoutFinder {
   std::size_t count_titles() const {
     const auto is_title = [&](const SampleRow& row) {
       if (is_full(row) || !could_be_name(row.cells[0])) return false;
+      // R's header, which has no name for the rows' numbers.
+      if (row.line.starts_with('"') && sample_.width > 2 && row.used_width() + 1 == sample_.width)
+        return false;
       const bool is_phrase = row.used_width() == 1 && row.cells[0].find(' ') != std::string::npos;
       return is_phrase || (&row != &rows().back() && (&row + 1)->follows_blank_line) ||
              mostly(rows().last(rows().size() / 2), 0, is_number);
@@ -128,7 +139,12 @@ class LayoutFinder {
       tokenizer.start(text, delimiter);
       const auto fields = tokenizer.next_row();
       const Cells names(fields.begin(), fields.end());
-      if (std::ssize(names) == sample_.width && schema_.naming(names) != Naming::kNone)
+      // In "source -> target" and "Format: src dst", the words are not above their columns.
+      const bool is_prose = std::ranges::any_of(names, [](const std::string& name) {
+        return name.ends_with(':') ||
+               (!name.empty() && name.find_first_not_of("<=->|") == std::string::npos);
+      });
+      if (!is_prose && std::ssize(names) == sample_.width && schema_.naming(names) != Naming::kNone)
         return std::pair(names, (last - 1)->end);
     }
     return std::nullopt;
@@ -142,13 +158,47 @@ class LayoutFinder {
     layout_.start = std::max(layout_.start, found->second);
   }
 
+  void tell_of_comment() {
+    const Columns& columns = layout_.columns;
+    if (schema_.kind() != Kind::kEdges || schema_.options().header ||
+        (columns.first == 0 && columns.second == 1)) {
+      return;
+    }
+    schema_.assumptions().add(file_,
+                              "the comment above the rows was taken as a header, so edges go from "
+                              "column {} to column {}; if it is none, give --no-header",
+                              columns.first + 1, columns.second.value_or(0) + 1);
+  }
+
+  void judge_ids() {
+    constexpr int kLeastRows = 10;
+    const std::int64_t first = layout_.columns.first;
+    const std::int64_t second = layout_.columns.second.value_or(first);
+    layout_.has_numbered_ids =
+        mostly(data_, first, is_digits, kLeastRows) && mostly(data_, second, is_digits, kLeastRows);
+    if (schema_.options().bipartite) return;
+    // pandas writes a column of integers like that once it has had a gap.
+    for (const auto& [whole, floats] : {std::pair(first, second), std::pair(second, first)}) {
+      if (!mostly(data_, whole, is_digits) || !mostly(data_, floats, is_whole_float)) continue;
+      schema_.assumptions().add(file_,
+                                "the ids in column {} end in .0, unlike those in column {}; ids "
+                                "are text, so 7.0 and 7 were taken as two nodes",
+                                column_name(layout_.header, floats),
+                                column_name(layout_.header, whole));
+    }
+  }
+
   void tell_of_first_row() {
     if (data_.empty() || schema_.options().header || !layout_.fits(data_[0].cells)) return;
     const Cells& cells = data_[0].cells;
-    if (is_number(cells[layout_.columns.first]) ||
-        std::ranges::any_of(layout_.columns.numbers, [&](auto i) { return is_number(cells[i]); })) {
-      return;
-    }
+    const bool has_number =
+        is_number(cells[layout_.columns.first]) ||
+        std::ranges::any_of(layout_.columns.numbers, [&](auto i) { return is_number(cells[i]); });
+    // pandas numbers the columns that have no names.
+    const bool may_number_columns =
+        cells[0] == "0" && cells[1] == "1" &&
+        !(mostly(data_.subspan(1), 0, is_number, 0) && mostly(data_.subspan(1), 1, is_number, 0));
+    if (has_number && !may_number_columns) return;
     constexpr std::size_t kRowsToRecurIn = 5;
     if (std::ranges::none_of(cells, has_digit) && !recurs(cells, data_.subspan(1))) {
       if (data_.size() > kRowsToRecurIn) schema_.require_new_first_row(file_, cells);

@@ -21,6 +21,8 @@ struct Layout {
   Columns columns{};
   Marked marked = Marked::kDoubtful;
   bool has_decimal_commas = false;
+  /// Of edges: whether nearly all ids in the first rows are digits alone.
+  bool has_numbered_ids = false;
 
   template <class Fields>
   bool fits(const Fields& fields) const {

@@ -27,7 +27,7 @@ struct Rows {
   PaddedText copies;
 };
 
-/// Lines of one kind that gave no row.
+/// Lines of one kind that the user should hear of.
 struct Skipped {
   std::int64_t count = 0;
   std::string first{};
@@ -48,6 +48,9 @@ struct Tally {
   /// Comments that would fit as rows, and copies of the header.
   Skipped comments{};
   Skipped headers{};
+  /// Rows that were kept: with words among numbered ids, and with quotes around likely rows.
+  Skipped odd_ids{};
+  Skipped long_quotes{};
   /// Lines for the rejects file, if there is one.
   std::string rejects{};
 

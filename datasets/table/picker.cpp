@@ -28,11 +28,16 @@ constexpr auto kAmountNames = words("count", "value", "amount", "score", "rating
 constexpr auto kIdNames = words("id", "node", "vertex");
 constexpr auto kLabelNames = words("label", "labels", "class", "target");
 
-// "FromNodeId" and "from_id" are both "from".
-std::string stem(std::string_view name) {
+std::string squeezed(std::string_view name) {
   std::string word = lower_case(name);
   std::erase_if(word,
                 [](char c) { return std::string_view(" _-.:").find(c) != std::string::npos; });
+  return word;
+}
+
+// "FromNodeId" and "from_id" are both "from".
+std::string stem(std::string_view name) {
+  std::string word = squeezed(name);
   for (const std::string_view ending : {"id", "node"}) {
     if (word.size() > ending.size() && word.ends_with(ending))
       word.resize(word.size() - ending.size());
@@ -76,7 +81,21 @@ class Picker {
 
   Position named(Words names) {
     const Position column = find_named(header_, names);
-    return column && !is_taken_[*column] ? Position(take(*column)) : std::nullopt;
+    if (!column || is_taken_[*column]) return std::nullopt;
+    return take_named(*column);
+  }
+
+  // Among "source", "source_id" and "target_id", it is the one that ends as its partner can.
+  Position named(std::string_view name, std::string_view partner) {
+    for (const char* const ending : {"", "id", "node", "nodeid"}) {
+      const auto find = [&](std::string_view word) {
+        return std::ranges::find(header_, std::string(word) + ending, squeezed) - header_.begin();
+      };
+      const std::int64_t column = find(name);
+      if (std::max(column, find(partner)) < std::ssize(header_) && !is_taken_[column])
+        return take_named(column);
+    }
+    return named(std::span(&name, 1));
   }
 
   std::vector<std::int64_t> rest(bool with_index = false) const {
@@ -98,6 +117,13 @@ class Picker {
   std::int64_t take(std::int64_t column) {
     is_taken_[column] = true;
     return column;
+  }
+
+  std::int64_t take_named(std::int64_t column) {
+    require<FileError>(std::ranges::count(header_, header_[column]) == 1, file_,
+                       "several columns are named {}; choose one by its position",
+                       excerpt(header_[column]));
+    return take(column);
   }
 
   std::string listing() const {
@@ -137,8 +163,13 @@ Columns edge_columns(Picker& picker, const Cells& header, const InputOptions& op
   const std::optional<std::size_t> pair = find_pair(header);
   was_guessed =
       (!src || !dst) && pair.value_or(kSurePairs) >= kSurePairs && picker.rest().size() > 2;
-  if (pair && !src) src = picker.named(std::span(kPairs.at(*pair)).first(1));
-  if (pair && !dst) dst = picker.named(std::span(kPairs.at(*pair)).last(1));
+  if (pair) {
+    const auto [from, to] = kPairs.at(*pair);
+    was_guessed = was_guessed || (!src && std::ranges::count(header, from, stem) > 1) ||
+                  (!dst && std::ranges::count(header, to, stem) > 1);
+    if (!src) src = picker.named(from, to);
+    if (!dst) dst = picker.named(to, from);
+  }
   Columns columns;
   columns.first = src ? *src : picker.take_one(picker.rest(), false, "source (--source)");
   columns.second = dst ? *dst : picker.take_one(picker.rest(), false, "target (--target)");

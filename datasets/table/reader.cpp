@@ -6,6 +6,8 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
 
+#include <set>
+
 namespace nearhop::table {
 namespace {
 
@@ -33,8 +35,11 @@ Reader::Reader(Schema schema, const InputPaths& paths) : schema_(std::move(schem
     schema_.assumptions().add(file.string(), "it was not read, since its name begins with _");
   }
   may_read_ahead_ = std::ranges::none_of(files_, is_parquet);
+  std::set<std::filesystem::path> seen;
   for (const std::filesystem::path& file : files_) {
     std::error_code error;
+    if (!seen.insert(std::filesystem::canonical(file, error)).second && !error)
+      schema_.assumptions().add(file.string(), "it was given twice, and so its rows count twice");
     const std::filesystem::path& rejects = schema_.options().rejects;
     require<FileError>(!std::filesystem::equivalent(file, rejects, error), rejects.string(),
                        "writing it would overwrite {}; name another file", file.string());
@@ -142,6 +147,8 @@ void Reader::count(const Tally& tally) {
   total_.bad.merge(tally.bad);
   total_.comments.merge(tally.comments);
   total_.headers.merge(tally.headers);
+  total_.odd_ids.merge(tally.odd_ids);
+  total_.long_quotes.merge(tally.long_quotes);
   if (const std::int64_t most = schema_.options().max_bad_rows; total_.bad.count > most) {
     throw FileError(most == 0
                         ? total_.bad.first
@@ -185,6 +192,17 @@ void Reader::finish() {
   if (total_.headers.count > 0) {
     assumptions.add(total_.headers.first, "it repeats the header, and was passed over ({} in all)",
                     plural(total_.headers.count, "line"));
+  }
+  if (total_.odd_ids.count > 0) {
+    assumptions.add(total_.odd_ids.first,
+                    "it was taken as an edge, though other ids are numbers ({} in all)",
+                    plural(total_.odd_ids.count, "such row"));
+  }
+  if (total_.long_quotes.count > 0) {
+    assumptions.add(total_.long_quotes.first,
+                    "its quotes span lines that look like rows, which were taken as one field ({} "
+                    "in all); if they are rows, remove the opening quote",
+                    plural(total_.long_quotes.count, "such field"));
   }
   if (total_.bad.count > 0) {
     assumptions.add(total_.bad.first, "{} left out in all; {}", plural(total_.bad.count, "bad row"),

@@ -119,7 +119,23 @@ Sample take_sample(const PaddedText& text, bool is_whole, const std::string& fil
     const bool was_close = best.votes.first > 0 && best.votes.first >= spaces.votes.first;
     rival = was_close ? best.sample.delimiter : '\0';
     best = std::move(spaces);
-    if (Candidate bars = split('|'); bars.votes > best.votes) best = std::move(bars);
+  }
+  if (text.view().find('|') != std::string_view::npos) {
+    Candidate bars = split('|');
+    const bool is_tie = bars.votes == best.votes && bars.votes.first > 0;
+    // As in "7 | 8".
+    const auto has_lone_bar = [](const SampleRow& row) {
+      return std::ranges::count(row.cells, "|") > 0;
+    };
+    const bool are_padded =
+        best.sample.delimiter == ' ' && std::ranges::any_of(best.sample.rows, has_lone_bar);
+    if (bars.votes > best.votes || (is_tie && are_padded)) {
+      const bool was_close = !are_padded && 2 * best.votes.first > bars.votes.first;
+      rival = was_close ? best.sample.delimiter : '\0';
+      best = std::move(bars);
+    } else if (is_tie && rival == 0) {
+      rival = '|';
+    }
   }
   if (rival != 0) {
     schema.assumptions().add(file,

@@ -1,6 +1,7 @@
 #include <nearhop/datasets/byte_stream.h>
 #include <nearhop/datasets/table/layout.h>
 #include <nearhop/datasets/table/part.h>
+#include <nearhop/datasets/table/picker.h>
 #include <nearhop/datasets/table/sample.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
@@ -41,15 +42,24 @@ class PieceParser {
     const std::int64_t second = layout_.columns.second.value_or(first);
     const bool has_numbers = !layout_.columns.numbers.empty();
     const bool is_ascii = tokenizer.is_ascii();
+    const bool has_numbered_ids = layout_.has_numbered_ids;
+    const bool has_quotes_among_tabs =
+        layout_.delimiter == '\t' && text_.find('"') != std::string_view::npos;
+    // Sorting or shuffling a file moves its header among the rows.
     const std::string_view first_name =
-        layout_.header.empty() ? "" : std::string_view(layout_.header[first]);
+        layout_.header.empty() ? "source" : std::string_view(layout_.header[first]);
     const std::string_view second_name =
-        layout_.header.empty() ? "" : std::string_view(layout_.header[second]);
+        layout_.header.empty() ? "src" : std::string_view(layout_.header[second]);
     const auto is_fit = [=](std::string_view id) {
       return id.size() - 1 < kMaxIdBytes && (is_ascii || is_text(id));
     };
     const auto equal = [](std::string_view id, std::string_view name) {
-      return id.size() == name.size() && id[0] == name[0] && id == name;
+      constexpr int kCaseBit = 'a' - 'A';
+      return id.size() == name.size() && (id[0] | kCaseBit) == (name[0] | kCaseBit) &&
+             id.substr(1) == name.substr(1);
+    };
+    const auto ends_in_digit = [](std::string_view id) {
+      return id.back() >= '0' && id.back() <= '9';
     };
     while (!tokenizer.at_end()) {
       begin_ = tokenizer.position();
@@ -62,6 +72,11 @@ class PieceParser {
         rows_.first.push_back(fields[first]);
         rows_.second.push_back(fields[second]);
         rows_.origins.push_back(static_cast<std::int32_t>(begin_));
+        if (has_numbered_ids && !(ends_in_digit(fields[first]) && ends_in_digit(fields[second])))
+            [[unlikely]]
+          note(tally_.odd_ids);
+        if (has_quotes_among_tabs && quotes_rows(fields)) [[unlikely]]
+          note(tally_.long_quotes);
       } else if (has_too_many_bad_) {
         return;
       }
@@ -91,6 +106,25 @@ class PieceParser {
     return false;
   }
 
+  void note(Skipped& kind) {
+    kind.add(
+        [&] { return fmt::format("{}: {}", line_place(file_.name, line()), excerpt(row_text())); });
+  }
+
+  // Two stray quotes pass for a pair, and hide the rows between them.
+  static bool quotes_rows(Fields fields) {
+    return std::ranges::any_of(fields, [](std::string_view field) {
+      const std::size_t tab = field.rfind('\t');
+      return tab != std::string_view::npos && field.find_first_of("\r\n") < tab;
+    });
+  }
+
+  bool is_stray_header(Fields fields) const {
+    const Schema& schema = *file_.schema;
+    return layout_.header.empty() && !schema.options().header && schema.kind() == Kind::kEdges &&
+           naming_by_words(Kind::kEdges, Cells(fields.begin(), fields.end())) == Naming::kSure;
+  }
+
   // Counts a row that it does not admit, unless that is plainly no data.
   bool admits(Fields fields) {
     if (is_blank_row(fields)) return false;
@@ -110,6 +144,11 @@ class PieceParser {
     if (std::ranges::equal(used, layout_.header)) return skip(tally_.headers);
     if (std::ranges::is_permutation(used, layout_.header))
       return reject("it is the header again, with the columns in another order");
+    if (is_stray_header(used)) {
+      return reject(
+          fmt::format("{} looks like a header, below other rows; if it is data, give --no-header",
+                      excerpt(row_text())));
+    }
     const std::optional<std::int64_t> second = layout_.columns.second;
     const std::string problem = text_problem(file_.schema->kind(), fields[layout_.columns.first],
                                              second ? fields[*second] : "");
