@@ -57,7 +57,7 @@ struct Exported {
   Tensor tensor;
   Strides extents{};
   Strides strides{};
-  DLManagedTensor managed{};
+  DLManagedTensor managed{};  // NOLINT(*enum-default*): to_capsule() sets all of it
 };
 
 }  // namespace

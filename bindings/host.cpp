@@ -23,6 +23,7 @@ class HostAllocator final : public Allocator {
     });
   }
 
+  // NOLINTNEXTLINE(*exception-escape): taking the GIL throws only before pybind11 is set up
   void deallocate(void* pointer, std::int64_t /*bytes*/) noexcept override {
     with_gil([&] {
       const py::error_scope keeps_any_error_in_flight;

@@ -47,7 +47,7 @@ class Operands {
   }
 
   template <class Layer>
-  std::unique_ptr<Layer> layer(const typename Layer::Options& options,
+  std::unique_ptr<Layer> layer(const Layer::Options& options,
                                std::initializer_list<std::string_view> names) const {
     return with_parameters<Layer>(options, names, parameters());
   }
@@ -60,7 +60,7 @@ class Operands {
 };
 
 template <class Function>
-Call layer_call(bool is_bipartite, Function function) {
+Call layer_call(bool is_bipartite, const Function& function) {
   return call_of([=](Inputs in) { return function(Operands(in, is_bipartite)); });
 }
 
@@ -171,7 +171,7 @@ Call gin_sum(const Graph& graph, bool is_bipartite, bool is_gine) {
 using Attending = std::tuple<bool, std::int64_t, bool, double, bool>;
 
 template <class Make>
-Call attention_call(const Graph& graph, const Attending& how, Make make) {
+Call attention_call(const Graph& graph, const Attending& how, const Make& make) {
   return {[=](Inputs inputs) {
     const auto [is_bipartite, heads, concat, dropout, return_weights] = how;
     const Operands in(inputs, is_bipartite);
