@@ -185,6 +185,7 @@ def test_a_pipe_from_the_shell_is_no_reason_to_keep_the_last_output(cli, tmp_pat
 
 
 @pytest.mark.parametrize(("method", "least"), [("prone", 0.235), ("fastrp", 0.215)])
+@pytest.mark.quality
 def test_quality_on_ppi(cli, public_data, tmp_path, method, least):
     folder = public_data / "embedding"
     embedded(cli, folder / "ppi_edges.txt", tmp_path / "out.npz", "--method", method)

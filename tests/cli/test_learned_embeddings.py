@@ -171,6 +171,7 @@ def test_a_model_embeds_tables_too_and_says_what_it_lacks(cli, tmp_path, dataset
     np.testing.assert_array_equal(embed(cli, edges, "--model", model)[1], np.load(output)["vector"])
 
 
+@pytest.mark.quality
 def test_deepwalk_is_as_good_as_gensims_on_ppi(cli, tmp_path, public_data):
     folder, vectors = public_data / "embedding", tmp_path / "vectors.npz"
     cli.json("embed", folder / "ppi_edges.txt", "-o", vectors, "--method", "deepwalk")

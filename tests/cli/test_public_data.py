@@ -3,6 +3,8 @@ import statistics
 
 import pytest
 
+pytestmark = pytest.mark.quality
+
 
 @pytest.mark.parametrize(
     ("model", "name", "at_least"),
