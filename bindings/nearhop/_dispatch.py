@@ -15,8 +15,6 @@ from ._native.tensor import Tensor, run_on_tensors
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["bridge", "is_torch"]
-
 ArrayT = TypeVar("ArrayT", Array, "torch.Tensor", Tensor, _foreign.SupportsDLPack)
 Reduce: TypeAlias = Literal["sum", "mean", "max", "min"]
 

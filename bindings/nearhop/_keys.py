@@ -3,6 +3,7 @@
 import itertools
 import sys
 import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ _held: dict[int, tuple[Any, weakref.ref[Array]]] = {}
 
 def key_for(value: object) -> Any:
     """A number in an array, which keeps `value` alive for as long as its memory is in use."""
+    torch = sys.modules.get("torch")
+    # Tracing would put another array in place of the one that is watched.
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(key_for)(value)
     number = next(_numbers)
     key = np.array([number])
-    _held[number] = value, weakref.ref(key, lambda _, held=_held: held.pop(number))  # type: ignore[misc]
+    _held[number] = value, weakref.ref(key, partial(_held.pop, number))
     # torch.compile takes NumPy arrays too, but not under inference_mode.
-    torch = sys.modules.get("torch")
     if torch is None:
         return key
     if not torch.is_inference_mode_enabled():

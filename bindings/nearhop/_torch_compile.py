@@ -18,6 +18,7 @@ from ._shapes import SHAPES
 from ._torch_places import place_of
 
 Tensors = list[torch.Tensor]
+VERSION = _core.version
 
 # A CUDA graph would replay the kernels, and not the host's part. Older versions have no such tag.
 UNCAPTURED: dict[str, Any] = (
@@ -57,6 +58,7 @@ class Encoder:
 
 @dataclass
 class Described:
+    version: str  # so that torch's cache on disk serves no code made for another
     name: str
     graphs: list[tuple[str, list[int], list[Any]]]
     options: list[Any]
@@ -187,7 +189,7 @@ def run(
     ]
     parts = [(g._kind, g._sizes, g._parts()) for g in graphs]
     encoder = Encoder()
-    text = encoder.encode((name, parts, options, inputs, needs_grad, seed))
+    text = encoder.encode((VERSION, name, parts, options, inputs, needs_grad, seed))
     outputs: Tensors = forward(text, encoder.ints, encoder.floats, encoder.tensors)
     return outputs[:-1]
 

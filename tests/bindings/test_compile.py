@@ -1,5 +1,7 @@
 """Under torch.compile every operator stays in the graph, and gives its eager results."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import nearhop as nh
+from nearhop import _keys
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -148,9 +151,13 @@ def test_a_graph_may_be_built_inside_a_compiled_function():
         return nh.spmm(nh.Graph.from_edge_index(edge_index, NODES), x)
 
     compiled, x = torch.compile(layer, backend="eager"), torch.randn(X)
-    for seed in range(3):
+    held = []
+    for seed in range(6):
         edge_index = random_graph(seed=seed).to_edge_index()
         torch.testing.assert_close(compiled(edge_index, x), layer(edge_index, x))
+        gc.collect()
+        held.append(len(_keys._held))
+    assert held[-1] <= held[2]  # each graph is freed
 
 
 def test_a_traced_program_differentiates_whatever_needs_it_later():

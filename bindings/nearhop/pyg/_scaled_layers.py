@@ -39,43 +39,42 @@ def with_shared_loops(edges: Edges, weight: Tensor) -> Tensor:
     return (weight.detach() + (totals - totals.detach())[node]).where(is_loop, weight)
 
 
-def scaled_edges(
-    layer: Any,
-    x: Tensor,
-    edge_index: Any,
-    edge_weight: Any,
-    normalize: bool,
-    add_loops: bool,
-    improved: bool = False,
-    has_cache: bool = False,
-) -> ScaledEdges:
+def as_given(layer: Any, x: Tensor, graph: Any) -> ScaledEdges:
+    """`graph` is a sparse matrix, or a pair of an edge_index and its weights."""
+    edge_index, edge_weight = graph if isinstance(graph, tuple) else (graph, None)
+    edges = edges_of(layer, edge_index, x, x)
+    return edges, with_weights(edges, edge_weight, x), False, False
+
+
+def scaled_edges(layer: Any, x: Tensor, edge_index: Any, edge_weight: Any) -> ScaledEdges:
+    options = layer.__dict__  # each layer has only some of them
+    if not options.get("normalize", True):
+        return as_given(layer, x, (edge_index, edge_weight))
+    add_loops, improved = bool(options.get("add_self_loops")), bool(options.get("improved"))
+
     def scaled_by_pyg() -> Any:
         graph = edge_index.long() if is_dense(edge_index) else edge_index
         return gcn_norm(graph, edge_weight, x.shape[0], improved, add_loops, layer.flow, x.dtype)
 
-    def as_scaled(scaled: Any) -> ScaledEdges:
-        graph, weight = scaled if isinstance(scaled, tuple) else (scaled, None)
-        return scaled_edges(layer, x, graph, weight, normalize=False, add_loops=False)
-
-    if normalize and has_cache:
-        name = "_cached_edge_index" if isinstance(edge_index, Tensor) else "_cached_adj_t"
-        if layer.cached and getattr(layer, name) is None:
-            setattr(layer, name, scaled_by_pyg())
-        if getattr(layer, name) is not None:
-            return as_scaled(getattr(layer, name))
+    cache = "_cached_edge_index" if isinstance(edge_index, Tensor) else "_cached_adj_t"
+    if cache in options:
+        if layer.cached and getattr(layer, cache) is None:
+            setattr(layer, cache, scaled_by_pyg())
+        if getattr(layer, cache) is not None:
+            return as_given(layer, x, getattr(layer, cache))
 
     edges = edges_of(layer, edge_index, x, x)
     learned = with_weights(edges, edge_weight, x)
-    if not (normalize and add_loops):
-        return edges, learned, normalize, False
+    if not add_loops:
+        return edges, learned, True, False
     if not is_sparse(edges):
         return edges, learned if learned is None else with_shared_loops(edges, learned), True, True
     # PyG replaces the diagonal of a SparseTensor, and adds to that of torch's own matrices.
     if type(edges) is TorchSparseEdges:
         is_plain = edges.own_weights() is None and not improved
-        return (edges, None, True, True) if is_plain else as_scaled(scaled_by_pyg())
+        return (edges, None, True, True) if is_plain else as_given(layer, x, scaled_by_pyg())
     if learned is not None:
-        return as_scaled(scaled_by_pyg())
+        return as_given(layer, x, scaled_by_pyg())
     edges.more_loops = 2.0 if improved else 1.0
     return edges, None, True, False
 
@@ -101,16 +100,7 @@ class GCNConv(Accelerated, nn.GCNConv):  # type: ignore[misc]
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
         x, improved = matrix(x), bool(self.improved)
         weight = unbiased(self._modules["lin"], x)
-        edges, learned, *scaling = scaled_edges(
-            self,
-            x,
-            edge_index,
-            edge_weight,
-            bool(self.normalize),
-            bool(self.add_self_loops),
-            improved,
-            True,
-        )
+        edges, learned, *scaling = scaled_edges(self, x, edge_index, edge_weight)
         return run_layer(
             "gcn_conv", edges, (*scaling, improved), (x, None, learned, weight, self.bias)
         )[0]
@@ -128,9 +118,7 @@ class SGConv(Accelerated, nn.SGConv):  # type: ignore[misc]
             return self.lin(cache.detach())
         x, hops = matrix(x), hops_of(self)
         parameters = () if self.cached else linear(self._modules["lin"], x)
-        edges, learned, normalize, add_loops = scaled_edges(
-            self, x, edge_index, edge_weight, True, bool(self.add_self_loops)
-        )
+        edges, learned, normalize, add_loops = scaled_edges(self, x, edge_index, edge_weight)
         if normalize and not self.cached:
             return run_layer(
                 "sg_conv", edges, (hops, add_loops), (editable(x), None, learned, *parameters)
@@ -153,15 +141,7 @@ class APPNP(Accelerated, nn.APPNP):  # type: ignore[misc]
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
         x, steps = matrix(x), (hops_of(self), alpha_of(self))
         dropout = float(self.dropout) if self.training else 0.0
-        edges, learned, *scaling = scaled_edges(
-            self,
-            x,
-            edge_index,
-            edge_weight,
-            bool(self.normalize),
-            bool(self.add_self_loops),
-            has_cache=True,
-        )
+        edges, learned, *scaling = scaled_edges(self, x, edge_index, edge_weight)
         return run_layer(
             "appnp", edges, (*scaling, *steps, dropout), (x, None, learned), dropout > 0
         )[0]
@@ -179,15 +159,7 @@ class GCN2Conv(Accelerated, nn.GCN2Conv):  # type: ignore[misc]
         x, x_0, alpha = matrix(x), matrix(x_0), alpha_of(self)
         if isinstance(self.beta, Tensor) or not 0 <= self.beta <= 100:
             raise NotAccelerated("beta is not a number from 0 to 100")
-        edges, learned, *scaling = scaled_edges(
-            self,
-            x,
-            edge_index,
-            edge_weight,
-            bool(self.normalize),
-            bool(self.add_self_loops),
-            has_cache=True,
-        )
+        edges, learned, *scaling = scaled_edges(self, x, edge_index, edge_weight)
         if x_0.shape[1] != x.shape[1]:
             raise NotAccelerated("x and x_0 have different widths")
         if x_0.shape[0] > edges._sizes[1]:
@@ -204,7 +176,5 @@ class LGConv(Accelerated, nn.LGConv):  # type: ignore[misc]
 
     def _native(self, _: str, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
         x = matrix(x)
-        edges, learned, normalize, _loops = scaled_edges(
-            self, x, edge_index, edge_weight, bool(self.normalize), False
-        )
+        edges, learned, normalize, _loops = scaled_edges(self, x, edge_index, edge_weight)
         return run_layer("lg_conv", edges, (normalize,), (x, None, learned))[0]
