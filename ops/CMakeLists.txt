@@ -6,7 +6,8 @@ nearhop_add_library(ops
     elementwise/broadcast.cpp elementwise/cpu.cpp elementwise/elementwise.cpp
     elementwise/functions.cpp elementwise/map_cpu.cpp
     gine/cpu.cpp gine/gine.cpp
-    epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/fused.cpp epilogue/fusion.cpp
+    epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/finish_cpu.cpp epilogue/fused.cpp
+    epilogue/fusion.cpp
     index/cpu.cpp index/gather.cpp index/groups.cpp index/segment.cpp
     loss/classification.cpp loss/cpu.cpp
     loss/pointwise.cpp loss/pointwise_cpu.cpp

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/edges/dropout_cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/epilogue/dropout-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {

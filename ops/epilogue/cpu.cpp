@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/epilogue/cpu.cpp"
 #include <hwy/foreach_target.h>
 
+#include <nearhop/ops/epilogue/dropout-inl.h>
 #include <nearhop/ops/epilogue/finish-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -20,8 +21,8 @@ void apply_typed(const ApplyEpilogueArgs& args) {
                     (epilogue.beta == 0 || epilogue.addend.ld == args.cols) &&
                     (epilogue.gate.data == nullptr || epilogue.gate.ld == args.cols);
   // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
-  const Finisher<T> finish(epilogue, args.out, args.x.data == args.out.data ? 0 : args.rows,
-                           args.cols);
+  const Finisher<T> finish(epilogue, args.dtype, args.out,
+                           args.x.data == args.out.data ? 0 : args.rows, args.cols);
   if (flat) {
     parallel_runs(args.rows, args.cols, true, [&](std::int64_t, std::int64_t col, std::int64_t n) {
       finish({0, col, 1, n}, args.x.row<T>(0) + col, 0);

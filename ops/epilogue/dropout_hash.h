@@ -13,7 +13,7 @@ inline constexpr std::uint32_t kThirdFactor = 0xC2B2AE35;
 
 constexpr std::uint32_t low(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
 
-/// finish-inl.h has the same steps for a vector of positions.
+/// dropout-inl.h has the same steps for a vector of positions.
 constexpr std::uint32_t draw(std::uint64_t key, std::uint64_t position) {
   std::uint32_t x = (low(position) ^ low(key)) * kFirstFactor;
   x = ((x ^ (x >> 16U)) + low(key >> 32U) + low(position >> 32U)) * kSecondFactor;

@@ -18,9 +18,10 @@ enum class Activation : std::uint8_t { kNone, kRelu, kLeakyRelu, kElu, kSigmoid,
 Activation parse_activation(std::string_view name);
 
 struct Epilogue {
-  /// Shaped like the result. If it is moved in and has no other owner, the result takes its memory.
+  /// Of the result's shape and type. If it is moved in and has no other owner, the result takes its
+  /// memory.
   Tensor addend{};
-  /// A vector with one value per column.
+  /// A vector with one value per column. Beside a 16-bit result it may be float32.
   Tensor bias{};
   Activation activation = Activation::kNone;
   /// The probability of zeroing each value; the others are scaled by 1 / (1 - dropout). Each call

@@ -138,6 +138,8 @@ Tensor FusedEpilogue::backward(Backward& pass) const {
   return grad;
 }
 
+Tensor bias_for_kernels(const Tensor& bias) { return bias.defined() ? bias.contiguous() : bias; }
+
 Tensor draw_dropout_key(double probability, Device device) {
   if (probability == 0) return {};
   return step_input({{1}, DType::kInt64}, device, [](Tensor& key) {

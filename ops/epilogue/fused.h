@@ -62,14 +62,16 @@ class EpilogueOp : public PortableOp {
 /// What a dropout mask depends on. Undefined if the probability is 0.
 Tensor draw_dropout_key(double probability, Device device);
 
+/// Contiguous, and float32 if it had 16 bits. It may be undefined.
+Tensor bias_for_kernels(const Tensor& bias);
+
 /// Calls `op`, whose epilogue() is a FusedEpilogue, on the epilogue's tensors and then `operands`.
 template <class Operator, class... Tensors>
 std::vector<Tensor> call_all_with_epilogue(Operator op, Epilogue epilogue, Tensors&&... operands) {
   Device device;
   ((device = operands.defined() ? operands.device() : device), ...);
   Tensor key = draw_dropout_key(op.epilogue().dropout(), device);
-  if (epilogue.bias.defined()) epilogue.bias = epilogue.bias.contiguous();
-  return call_all(std::move(op), std::move(epilogue.addend), std::move(epilogue.bias),
+  return call_all(std::move(op), std::move(epilogue.addend), bias_for_kernels(epilogue.bias),
                   std::move(key), std::forward<Tensors>(operands)...);
 }
 

@@ -71,7 +71,7 @@ class Blocks {
   Blocks(const Context& context, const MatmulArgs& args, BlockShape shape)
       : context_(context),
         args_(args),
-        finish_(args.epilogue, args.out, args.m, args.n),
+        finish_(args.epilogue, args.dtype, args.out, args.m, args.n),
         panel_cols_(shape.panel_vectors * kVector),
         rows_(Axis::even(args.m, kMaxRows, shape.row_multiple)),
         cols_(Axis::even(args.n, kMaxCols, kVector)),

@@ -45,7 +45,7 @@ void multiply_swapped(const Context& context, const MatmulArgs& args) {
                                .trans_b = false,
                                .epilogue = {},
                                .out = {swapped.data(), args.m}});
-  const Finisher<T> finish(args.epilogue, args.out, args.m, args.n);
+  const Finisher<T> finish(args.epilogue, args.dtype, args.out, args.m, args.n);
   parallel_for(args.m, grain_for(args.n), [&](std::int64_t begin, std::int64_t end) {
     const auto row = context.scratch<T>(args.n);
     for (std::int64_t i = begin; i < end; ++i) {

@@ -4,12 +4,14 @@
 #include <nearhop/engine/context.h>
 #include <nearhop/engine/tensor.h>
 
+#include <optional>
+
 namespace nearhop::gpu {
 
 /// c[m, n] = alpha op(a)[m, k] op(b)[k, n] + beta c. All are column-major: a MatrixRef's rows are
-/// the columns here. With beta = 0, c is never read.
+/// the columns here. With beta = 0, c is never read. Sums have the accumulator's type.
 struct Gemm {
-  DType dtype;
+  DType dtype;  // of a and b: any real floating type
   bool trans_a;
   bool trans_b;
   std::int64_t m;
@@ -20,6 +22,8 @@ struct Gemm {
   MatrixRef b;
   double beta;
   MutableMatrixRef c;
+  /// Unset for `dtype`. It may be float32 where that has 16 bits.
+  std::optional<DType> c_dtype{};
 };
 
 /// The vendor's BLAS where we use one, and otherwise tiled_gemm().

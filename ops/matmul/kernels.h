@@ -6,8 +6,9 @@
 namespace nearhop {
 
 /// out[m, n] = epilogue(op(a)[m, k] op(b)[k, n]), where the epilogue carries alpha and beta.
+/// Products are summed in the accumulator's type, and rounded once, after the epilogue.
 struct MatmulArgs {
-  DType dtype;
+  DType dtype;  // of a and b: any real floating type
   std::int64_t m;
   std::int64_t n;
   std::int64_t k;
@@ -17,10 +18,12 @@ struct MatmulArgs {
   bool trans_b;
   EpilogueArgs epilogue;
   MutableMatrixRef out;
+  /// Unset for `dtype`. It may be float32 where that has 16 bits.
+  std::optional<DType> out_dtype{};
 };
 
 struct TransposeArgs {
-  DType dtype;
+  DType dtype;        // any real floating type
   std::int64_t rows;  // of x
   std::int64_t cols;
   MatrixRef x;

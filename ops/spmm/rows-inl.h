@@ -47,7 +47,7 @@ class RowWriter {
         direct_{args.out, args.epilogue.worth_prefetching(), CsrView(*args.structure).offsets,
                 static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
                 args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
-        finish_(args.epilogue, args.out, args.structure->num_dst(), args.width),
+        finish_(args.epilogue, args.dtype, args.out, args.structure->num_dst(), args.width),
         pieces_(context.scratch<Acc>(traversal.num_pieces * args.width)),
         piece_winners_(context.scratch<std::int32_t>(keeps_winners() ? pieces_.size() : 0)) {}
 
@@ -116,7 +116,7 @@ class RowWriter {
 
   SpmmArgs args_;
   Direct direct_;
-  Finisher<T> finish_;
+  Finisher<Acc> finish_;
   Buffer<Acc> pieces_;
   Buffer<std::int32_t> piece_winners_;
 };

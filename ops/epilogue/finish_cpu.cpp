@@ -1,0 +1,142 @@
+// The loops of Finisher, for each type of output.
+#include <nearhop/ops/epilogue/kernels.h>
+#include <nearhop/ops/simd/targets.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nearhop/ops/epilogue/finish_cpu.cpp"
+#include <hwy/foreach_target.h>
+
+#include <nearhop/ops/epilogue/dropout-inl.h>
+#include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/simd/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nearhop::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class D>
+HWY_NOINLINE hn::Vec<D> activate_smooth(D d, Activation activation, hn::Vec<D> x) {
+  if (activation == Activation::kSigmoid) return sigmoid(d, x);
+  if (activation == Activation::kTanh) return tanh(d, x);
+  return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x, expm1_nonpositive(d, x));
+}
+
+// Each of these passes NaN on.
+template <class D>
+HWY_INLINE hn::Vec<D> activate(D d, Activation activation, hn::Vec<D> x) {
+  const auto is_negative = hn::Le(x, hn::Zero(d));
+  if (activation == Activation::kNone) return x;
+  if (activation == Activation::kRelu) return hn::IfThenZeroElse(is_negative, x);
+  if (activation == Activation::kLeakyRelu) {
+    return hn::IfThenElse(is_negative, hn::Mul(x, splat(d, kLeakySlope)), x);
+  }
+  return activate_smooth(d, activation, x);
+}
+
+// Whole vectors that stay in cache, with at most a ReLU. The general loop's tests and constants
+// would cost more than this work.
+template <class T>
+void finish_plainly(const Destination& to, const Patch& given, const Accumulator<T>* values,
+                    std::int64_t ld) {
+  const Tag<T> d;
+  const Patch patch{given.row, given.col, given.rows, given.cols, given.listed_rows};
+  const MutableMatrixRef all = to.out;
+  const MatrixRef addends = to.epilogue.beta != 0 ? to.epilogue.addend : MatrixRef{};
+  const auto alpha = splat(d, to.epilogue.alpha);
+  const auto beta = splat(d, to.epilogue.beta);
+  const auto* const bias = static_cast<const Accumulator<T>*>(to.epilogue.bias);
+  const bool rectifies = to.epilogue.activation == Activation::kRelu;
+  for (std::int64_t i = 0; i < patch.rows; ++i, values += ld) {
+    const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
+    for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
+      const std::int64_t col = patch.col + j;
+      auto v = hn::Mul(load(d, values + j), alpha);
+      if (addends.data != nullptr)
+        v = hn::Add(v, hn::Mul(load(d, addends.row<T>(row) + col), beta));
+      if (bias != nullptr) v = hn::Add(v, load(d, bias + col));
+      if (rectifies) v = activate(d, Activation::kRelu, v);
+      store(d, v, all.row<T>(row) + col);
+    }
+  }
+}
+
+constexpr Activation kAnyActivation = Activation::kElu;
+
+// Without the calls of the other activations, the constants stay in registers.
+template <class T, Activation kActivation, bool kGated = false>
+void finish(const Destination& to, const Patch& given, const Accumulator<T>* values,
+            std::int64_t ld) {
+  // Vector stores may alias anything, so whatever the loop reads is copied first.
+  const Tag<T> d;
+  const Patch patch{given.row, given.col, given.rows, given.cols, given.listed_rows};
+  const MutableMatrixRef all = to.out;
+  const EpilogueArgs args = to.epilogue;
+  const DropoutMask mask(args);
+  const Activation activation = kActivation == kAnyActivation ? args.activation : kActivation;
+  const auto alpha = splat(d, args.alpha);
+  const auto beta = splat(d, args.beta);
+  const auto gate_scale = splat(d, args.gate_scale);
+  const auto* const bias = static_cast<const Accumulator<T>*>(args.bias);
+  const bool streaming = to.streams && has_aligned_rows(all.row<T>(0) + patch.col, patch.cols);
+  const bool drops = args.dropout > 0;
+  for (std::int64_t i = 0; i < patch.rows; ++i, values += ld) {
+    const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
+    const T* const addend = args.beta != 0 ? args.addend.row<T>(row) + patch.col : nullptr;
+    T* const out = all.row<T>(row) + patch.col;
+    const std::int64_t position = row * to.cols + patch.col;
+    for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
+      const std::int64_t left = patch.cols - j;
+      auto v = hn::Mul(load(d, values + j, left), alpha);
+      if (addend != nullptr) v = hn::Add(v, hn::Mul(load(d, addend + j, left), beta));
+      if (bias != nullptr) v = hn::Add(v, load(d, bias + patch.col + j, left));
+      v = activate(d, activation, v);
+      if (drops) v = hn::Mul(v, mask.factors(d, position + j));
+      if constexpr (kGated) {
+        const auto gate = load(d, args.gate.row<T>(row) + patch.col + j, left);
+        v = hn::IfThenZeroElse(hn::Le(gate, hn::Zero(d)), hn::Mul(v, gate_scale));
+      }
+      if (streaming) {
+        stream(d, v, out + j);
+      } else {
+        store(d, v, out + j, left);
+      }
+    }
+  }
+}
+
+template <class T>
+auto general_loop(const EpilogueArgs& args) {
+  if (args.gate.data != nullptr) return &finish<T, Activation::kNone, /*kGated=*/true>;
+  if (args.activation == Activation::kRelu) return &finish<T, Activation::kRelu>;
+  if (args.activation == Activation::kNone) return &finish<T, Activation::kNone>;
+  return &finish<T, kAnyActivation>;
+}
+
+}  // namespace
+
+template <class Acc>
+Finisher<Acc>::Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef out,
+                        std::int64_t rows, std::int64_t cols)
+    : to_{args, out, cols, static_cast<std::int64_t>(size_of(dtype)), false} {
+  dispatch_float(dtype, [&]<class T>() {
+    if constexpr (std::is_same_v<Accumulator<T>, Acc>) {
+      // An output that will not stay in cache need not be read into it first.
+      to_.streams = rows * cols * to_.item_size > cache_sizes().shared / 4 &&
+                    has_aligned_rows(out.row<T>(0), out.ld) &&
+                    (args.beta == 0 || args.addend.data != out.data) && args.gate.data != out.data;
+      const bool is_plain =
+          !to_.streams && args.gate.data == nullptr && args.dropout == 0 &&
+          (args.activation == Activation::kNone || args.activation == Activation::kRelu);
+      any_width_ = general_loop<T>(args);
+      whole_vectors_ = is_plain ? &finish_plainly<T> : any_width_;
+    } else {
+      throw_unsupported(dtype, "the type of the sums, or a 16-bit type for float32 sums");
+    }
+  });
+}
+
+template class Finisher<float>;
+template class Finisher<double>;
+
+}  // namespace nearhop::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
