@@ -11,7 +11,11 @@ namespace {
 namespace py = pybind11;
 
 py::dtype numpy_dtype(DType dtype) {
-  return dispatch_any(dtype, []<class T>() { return py::dtype::of<T>(); });
+  if (dtype == DType::kBFloat16) throw py::type_error("NumPy has no bfloat16");
+  if (dtype == DType::kFloat16) return py::dtype("e");
+  if (is_complex(dtype)) return py::dtype(to_string(dtype));
+  return dispatch_any(
+      dtype, []<class T>() { return py::dtype::of<std::conditional_t<kIsHalf<T>, float, T>>(); });
 }
 
 DType tensor_dtype(const py::dtype& given) {

@@ -212,6 +212,7 @@ std::string npy_header(const TensorSpec& spec) {
   require(spec.dtype != DType::kBFloat16, "npy", "NumPy has no bfloat16");
   char kind = is_floating(spec.dtype) ? 'f' : 'i';
   if (spec.dtype == DType::kBool) kind = 'b';
+  if (is_complex(spec.dtype)) kind = 'c';
   return npy_header(fmt::format("{}{}", kind, size_of(spec.dtype)), spec.shape);
 }
 

@@ -1,7 +1,7 @@
 nearhop_add_library(engine
   SOURCES
-    allocator.cpp atomic_file.cpp autograd.cpp budget.cpp context.cpp copy.cpp copy_cpu.cpp
-    device.cpp dtype.cpp machine.cpp op.cpp page_pool.cpp parallel.cpp plan.cpp random.cpp
+    allocator.cpp atomic_file.cpp autograd.cpp budget.cpp check.cpp context.cpp copy.cpp
+    copy_cpu.cpp device.cpp dtype.cpp machine.cpp op.cpp page_pool.cpp parallel.cpp plan.cpp random.cpp
     recording.cpp shape.cpp step_input.cpp stream.cpp tape.cpp tensor.cpp
     file.cpp interrupt.cpp resident.cpp
     executor/constants.cpp executor/feeds.cpp executor/pieces.cpp executor/placement.cpp

@@ -21,20 +21,25 @@ concept Printable = std::same_as<T, Shape> || std::same_as<T, DType> || std::sam
 
 }  // namespace nearhop
 
+// Defined in check.cpp, or each file would compile fmt's padding of text anew.
 template <nearhop::Printable T>
-struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
-  auto format(const T& value, fmt::format_context& context) const {
-    return fmt::formatter<fmt::string_view>::format(nearhop::to_string(value), context);
-  }
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  fmt::format_context::iterator format(const T& value, fmt::format_context& context) const;
 };
 
 namespace nearhop {
 
-/// Throws "where: message".
+/// "where: message".
+std::string describe_failure(std::string_view where, fmt::string_view message,
+                             fmt::format_args args);
+
+/// Throws that.
 template <class Exception = InvalidArgument, class... Args>
-[[noreturn]] void fail(std::string_view where, fmt::format_string<Args...> message,
-                       Args&&... args) {
-  throw Exception(fmt::format("{}: {}", where, fmt::format(message, std::forward<Args>(args)...)));
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view where,
+                                                 fmt::format_string<Args...> message,
+                                                 Args&&... args) {
+  throw Exception(describe_failure(where, message, fmt::make_format_args(args...)));
 }
 
 template <class Exception = InvalidArgument, class... Args>
@@ -55,47 +60,24 @@ Enum parse_enum(std::string_view where, std::span<const std::string_view> names,
   return static_cast<Enum>(found - names.begin());
 }
 
-/// Requires a tensor of a floating type that has kernels.
-inline void require_float(std::string_view where, std::string_view name, const Tensor& tensor) {
-  require(tensor.defined(), where, "{} is missing (undefined, or None)", name);
-  require(tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kFloat64, where,
-          "{} must be float32 or float64, found {}", name, tensor.dtype());
-}
-
-/// Accepts the index types too.
-inline void require_number(std::string_view where, std::string_view name, const Tensor& tensor) {
-  const bool is_index =
-      tensor.defined() && (tensor.dtype() == DType::kInt32 || tensor.dtype() == DType::kInt64);
-  if (!is_index) require_float(where, name, tensor);
-}
+/// float32 or float64.
+void require_float(std::string_view where, std::string_view name, const Tensor& tensor);
+/// The 16-bit types too.
+void require_real(std::string_view where, std::string_view name, const Tensor& tensor);
+/// float32, float64 or one of the index types.
+void require_number(std::string_view where, std::string_view name, const Tensor& tensor);
 
 /// For operands that apply() does not see together, such as a graph and a tensor.
-inline void require_same_device(std::string_view where, std::string_view name, Device device,
-                                std::string_view other_name, Device other) {
-  require(device == other, where, "{} is on {}, but {} is on {}; move one with to()", name, device,
-          other_name, other);
-}
+void require_same_device(std::string_view where, std::string_view name, Device device,
+                         std::string_view other_name, Device other);
 
-inline void require_spec(std::string_view where, std::string_view name, const Tensor& tensor,
-                         const TensorSpec& expected) {
-  require(tensor.defined(), where, "{} is missing (undefined, or None)", name);
-  require(tensor.spec() == expected, where, "{} must be {}, found {}", name, expected,
-          tensor.spec());
-}
+void require_spec(std::string_view where, std::string_view name, const Tensor& tensor,
+                  const TensorSpec& expected);
 
 /// Requires `narrow` to have one value for each row, head or element of `wide`: after the first,
-/// its extents are the leading ones of `wide`, and then all 1.
-inline void require_broadcast(std::string_view where, std::string_view narrow_name,
-                              const Tensor& narrow, std::string_view wide_name,
-                              const Tensor& wide) {
-  require(narrow.dtype() == wide.dtype(), where, "{} and {} must have one type, found {} and {}",
-          wide_name, narrow_name, wide.dtype(), narrow.dtype());
-  int axis = 1;
-  while (axis < Shape::kMaxRank && narrow.shape()[axis] == wide.shape()[axis]) ++axis;
-  while (axis < Shape::kMaxRank && narrow.shape()[axis] == 1) ++axis;
-  require(axis == Shape::kMaxRank, where,
-          "{} must have one value per row, head or element of {} {}, found shape {}", narrow_name,
-          wide_name, wide.shape(), narrow.shape());
-}
+/// its extents are the leading ones of `wide`, and then all 1. It has the type of `wide`, or is
+/// float32 beside a 16-bit one.
+void require_broadcast(std::string_view where, std::string_view narrow_name, const Tensor& narrow,
+                       std::string_view wide_name, const Tensor& wide);
 
 }  // namespace nearhop

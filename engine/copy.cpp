@@ -81,6 +81,12 @@ void refuse_conversion(double value, DType to) { fail("to", "{} does not fit in 
 
 Tensor Tensor::full(const TensorSpec& spec, double value, Device device) {
   Tensor result = empty(spec, device);
+  if (is_complex(spec.dtype)) {
+    require(value == 0, "full", "a {} can be filled only with 0, found {}", spec, value);
+    Tensor parts = result.view_as(DType::kFloat32);
+    apply_in_place(std::make_shared<const Fill>(parts.spec(), 0), {}, {&parts, 1});
+    return result;
+  }
   apply_in_place(std::make_shared<const Fill>(spec, value), {}, {&result, 1});
   return result;
 }

@@ -8,57 +8,71 @@ namespace nearhop {
 namespace cpu {
 namespace {
 
-// Calls body(row, col, count) on runs of elements that are adjacent in all of `tensors`.
-template <class Body>
-void for_each_run(std::initializer_list<const Tensor*> tensors, const Body& body) {
-  const Shape& shape = (*tensors.begin())->shape();
-  parallel_runs(shape.rows(), shape.cols(), std::ranges::all_of(tensors, &Tensor::is_contiguous),
-                body);
+// Each kernel is a function of one run of adjacent elements, so that the threading is compiled once
+// and not for each pair of types.
+using RunKernel = void (*)(const void* first, const void* second, void* out, std::int64_t count);
+
+void for_each_run(RunKernel kernel, const Tensor& first, const Tensor& second, Tensor& out) {
+  const auto in_bytes = static_cast<std::int64_t>(size_of(first.dtype()));
+  const auto out_bytes = static_cast<std::int64_t>(size_of(out.dtype()));
+  const MatrixRef a = first.matrix();
+  const MatrixRef b = second.matrix();
+  const MutableMatrixRef to = out.mutable_matrix();
+  parallel_runs(out.rows(), out.cols(),
+                first.is_contiguous() && second.is_contiguous() && out.is_contiguous(),
+                [&](std::int64_t row, std::int64_t col, std::int64_t count) {
+                  const auto at = [&](auto matrix, std::int64_t bytes) {
+                    return matrix.template row<std::byte>(0) + (row * matrix.ld + col) * bytes;
+                  };
+                  kernel(at(a, in_bytes), at(b, in_bytes), at(to, out_bytes), count);
+                });
+}
+
+template <class From, class To = From>
+void copy_run(const void* from, const void* /*second*/, void* to, std::int64_t count) {
+  if constexpr (std::is_same_v<From, To>) {
+    std::memcpy(to, from, count * sizeof(To));
+  } else {
+    const auto* const source = static_cast<const From*>(from);
+    std::transform(source, source + count, static_cast<To*>(to),
+                   [](From value) { return convert<To>(value); });
+  }
+}
+
+template <class T>
+void add_run(const void* first, const void* second, void* sum, std::int64_t count) {
+  const T* const run = static_cast<const T*>(first);
+  std::transform(run, run + count, static_cast<const T*>(second), static_cast<T*>(sum),
+                 [](Accumulator<T> a, Accumulator<T> b) { return static_cast<T>(a + b); });
+}
+
+RunKernel copier(DType from, DType to) {
+  if (from == to) return dispatch_bits(to, []<class T>() -> RunKernel { return copy_run<T>; });
+  return dispatch_any(from, [&]<class From>() {
+    return dispatch_any(to, []<class To>() -> RunKernel { return copy_run<From, To>; });
+  });
 }
 
 }  // namespace
 
 void copy(const Context& /*context*/, const Tensor& from, Tensor& to) {
-  const MatrixRef in = from.matrix();
-  const MutableMatrixRef out = to.mutable_matrix();
-  const auto copy_as = [&]<class From, class To = From>() {
-    for_each_run({&from, &to}, [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-      const From* const source = in.row<From>(row) + col;
-      To* const target = out.row<To>(row) + col;
-      if constexpr (std::is_same_v<From, To>) {
-        std::memcpy(target, source, count * sizeof(To));
-      } else {
-        for (std::int64_t i = 0; i < count; ++i) target[i] = convert<To>(source[i]);
-      }
-    });
-  };
-  if (from.dtype() == to.dtype()) return dispatch_bits(to.dtype(), copy_as);
-  dispatch_any(from.dtype(), [&]<class From>() {
-    dispatch_any(to.dtype(), [&]<class To>() { copy_as.template operator()<From, To>(); });
-  });
+  for_each_run(copier(from.dtype(), to.dtype()), from, from, to);
 }
 
 void fill(const Context& /*context*/, double value, Tensor& to) {
   const MutableMatrixRef out = to.mutable_matrix();
   dispatch_any(to.dtype(), [&]<class T>() {
     const T converted = convert<T>(value);
-    for_each_run({&to}, [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-      std::fill_n(out.row<T>(row) + col, count, converted);
-    });
+    parallel_runs(to.rows(), to.cols(), to.is_contiguous(),
+                  [&](std::int64_t row, std::int64_t col, std::int64_t count) {
+                    std::fill_n(out.row<T>(row) + col, count, converted);
+                  });
   });
 }
 
 void add(const Context& /*context*/, const Tensor& a, const Tensor& b, Tensor& sum) {
-  const MatrixRef first = a.matrix();
-  const MatrixRef second = b.matrix();
-  const MutableMatrixRef out = sum.mutable_matrix();
-  dispatch_float(sum.dtype(), [&]<class T>() {
-    for_each_run({&a, &b, &sum}, [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-      const T* const run = first.row<T>(row) + col;
-      std::transform(run, run + count, second.row<T>(row) + col, out.row<T>(row) + col,
-                     std::plus{});
-    });
-  });
+  const auto adder = []<class T>() -> RunKernel { return add_run<T>; };
+  for_each_run(dispatch_real(sum.dtype(), adder), a, b, sum);
 }
 
 }  // namespace cpu

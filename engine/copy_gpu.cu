@@ -39,7 +39,7 @@ void copy_as(const Context& context, Extents extents, MatrixRef from, MutableMat
                 [=] __device__(std::int64_t row, std::int64_t pack) {
                   const Pack<From, N> values = load<N>(from.row<From>(row) + pack * N);
                   store(to.row<To>(row) + pack * N,
-                        Pack<To, N>::of([&](int i) { return static_cast<To>(values[i]); }));
+                        Pack<To, N>::of([&](int i) { return cast<To>(values[i]); }));
                 });
 }
 
@@ -59,6 +59,15 @@ void add_as(const Context& context, Extents extents, MatrixRef a, MatrixRef b,
         const std::int64_t col = pack * N;
         store(sum.row<T>(row) + col, load<N>(a.row<T>(row) + col) + load<N>(b.row<T>(row) + col));
       });
+}
+
+template <class T>
+void add_halves(const Context& context, Extents extents, MatrixRef a, MatrixRef b,
+                MutableMatrixRef sum) {
+  for_each_cell(context, extents.rows, extents.cols,
+                [=] __device__(std::int64_t row, std::int64_t col) {
+                  sum.row<T>(row)[col] = T(a.row<T>(row)[col] + b.row<T>(row)[col]);
+                });
 }
 
 }  // namespace
@@ -85,7 +94,7 @@ void fill(const Context& context, double value, Tensor& to) {
   const auto run = [&]<class T, int N = 1>() {
     fill_as<T, N>(context, extents, convert<T>(value), out);
   };
-  if (is_floating(to.dtype())) return dispatch_packs(to.dtype(), extents.cols, run, out);
+  if (to.dtype() == DType::kFloat32) return dispatch_packs(to.dtype(), extents.cols, run, out);
   dispatch_any(to.dtype(), run);
 }
 
@@ -94,6 +103,10 @@ void add(const Context& context, const Tensor& a, const Tensor& b, Tensor& sum) 
   const MatrixRef first = rows_in(extents, a.matrix());
   const MatrixRef second = rows_in(extents, b.matrix());
   const MutableMatrixRef out = rows_in(extents, sum.mutable_matrix());
+  if (is_half(sum.dtype())) {
+    return dispatch_half(sum.dtype(),
+                         [&]<class T>() { add_halves<T>(context, extents, first, second, out); });
+  }
   const auto run = [&]<class T, int N>() { add_as<T, N>(context, extents, first, second, out); };
   dispatch_packs(sum.dtype(), extents.cols, run, first, second, out);
 }

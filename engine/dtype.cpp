@@ -13,7 +13,7 @@ struct Description {
 };
 
 const Description& describe(DType dtype) {
-  static constexpr std::array<Description, 7> kTable{{
+  static constexpr std::array<Description, 10> kTable{{
       {"bool", 1, false},
       {"int32", 4, false},
       {"int64", 8, false},
@@ -21,6 +21,9 @@ const Description& describe(DType dtype) {
       {"bfloat16", 2, true},
       {"float32", 4, true},
       {"float64", 8, true},
+      {"int8", 1, false},
+      {"complex64", 8, false},
+      {"complex128", 16, false},
   }};
   return kTable.at(static_cast<std::size_t>(dtype));
 }

@@ -209,6 +209,26 @@ Tensor Tensor::narrow(int axis, std::int64_t begin, std::int64_t length) const {
   });
 }
 
+Tensor Tensor::view_as(DType dtype) const {
+  Layout layout = impl().layout;
+  const std::int64_t from = item_bytes(this->dtype());
+  const std::int64_t to = item_bytes(dtype);
+  layout.spec.dtype = dtype;
+  if (from == to) return Impl::wrap(std::move(layout));
+
+  Shape& shape = layout.spec.shape;
+  if (rank() == 0) shape = {1};
+  if (rank() == 1 && !is_contiguous()) shape = {rows(), 1};
+  const int last = shape.rank() - 1;
+  const std::int64_t row_bytes = last == 0 ? to : row_stride() * from;
+  const auto start = reinterpret_cast<std::intptr_t>(storage()->data) + byte_offset();
+  require(shape[last] * from % to == 0 && row_bytes % to == 0 && start % to == 0, "view_as",
+          "the rows of this {} are not whole, aligned values of {}", spec(), dtype);
+  shape = shape.with(last, shape[last] * from / to);
+  layout.row_stride = row_bytes / to;
+  return Impl::wrap(std::move(layout));
+}
+
 Tensor Tensor::detach() const { return Impl::wrap(impl().layout); }
 
 void Tensor::set_data(const Tensor& values) {

@@ -121,6 +121,9 @@ class Tensor {
   /// Views of the same memory. Gradients pass through them.
   Tensor view(const Shape& shape) const;
   Tensor narrow(int axis, std::int64_t begin, std::int64_t length) const;
+  /// The same bytes as another type, without their history. The last axis grows or shrinks to fit:
+  /// complex64 [n, k] is float32 [n, 2 k]. A vector with gaps becomes [n, 2] instead.
+  Tensor view_as(DType dtype) const;
 
   /// Overwrites this tensor's values, unrecorded, from any device.
   void copy_from(const Tensor& source);

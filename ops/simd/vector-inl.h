@@ -33,6 +33,12 @@ inline constexpr std::int64_t kLanes = hn::MaxLanes(D{});
 
 inline constexpr int kVectorRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
+inline constexpr bool kHasSafeMasks = !HWY_MEM_OPS_MIGHT_FAULT;
+
+// Elsewhere Highway converts in software, and loses infinities and NaN.
+inline constexpr bool kConvertsFloat16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ||
+                                         (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128);
+
 template <class D>
 HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) {
   return hn::LoadU(d, from);
@@ -41,6 +47,65 @@ HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) {
 template <class D>
 HWY_INLINE void store(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
   hn::StoreU(v, d, to);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const std::int8_t* from) {
+  const hn::RebindToSigned<D> di;
+  return hn::ConvertTo(d, hn::PromoteTo(di, hn::LoadU(hn::Rebind<std::int8_t, D>(), from)));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const BFloat16* from) {
+  const auto bits = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits);
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+}
+
+/// `v` rounded to nearest even in the upper half of each lane. Highway's own conversion truncates.
+template <class D>
+HWY_INLINE auto round_to_bfloat16(D /*d*/, hn::Vec<D> v) {
+  const hn::RebindToUnsigned<D> du;
+  const auto whole = hn::BitCast(du, v);
+  const auto odd = hn::And(hn::ShiftRight<16>(whole), hn::Set(du, 1));
+  return hn::IfThenElse(hn::RebindMask(du, hn::Eq(v, v)),
+                        hn::Add(hn::Add(whole, hn::Set(du, 0x7FFF)), odd),
+                        hn::Or(whole, hn::Set(du, 0x40'0000)));
+}
+
+/// The bits of `v` as a 16-bit type T.
+template <class T, class D>
+HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
+  const hn::Rebind<std::uint16_t, D> d16;
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto upper = hn::ShiftRight<16>(round_to_bfloat16(d, v));
+    return hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), upper));
+  } else if constexpr (kConvertsFloat16) {
+    return hn::BitCast(d16, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v));
+  } else {
+    std::array<float, kLanes<D>> lanes;
+    std::array<std::uint16_t, kLanes<D>> bits;
+    store(d, v, lanes.data());
+    std::ranges::transform(lanes, bits.begin(), [](float value) { return Float16(value).bits; });
+    return hn::LoadU(d16, bits.data());
+  }
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const Float16* from) {
+  if constexpr (kConvertsFloat16) {
+    const auto bits = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits);
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+  } else {
+    std::array<float, kLanes<D>> lanes;
+    std::copy_n(from, kLanes<D>, lanes.begin());
+    return load(d, lanes.data());
+  }
+}
+
+template <class D, class T>
+  requires kIsHalf<T>
+HWY_INLINE void store(D d, hn::Vec<D> v, T* to) {
+  hn::StoreU(narrow<T>(d, v), hn::Rebind<std::uint16_t, D>(), &to->bits);
 }
 
 /// Bypasses the cache. `to` must be aligned, and the thread must end with hwy::FlushStream().
@@ -57,26 +122,26 @@ HWY_INLINE void stream(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load(D d, const T* from, std::int64_t count) {
   if (count >= kLanes<D>) return load(d, from);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::array<T, kLanes<D>> lanes{};
-  for (std::int64_t i = 0; i < count; ++i) lanes[i] = from[i];
-  return load(d, lanes.data());
-#else
-  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
-#endif
+  if constexpr (kHasSafeMasks && std::is_same_v<T, hn::TFromD<D>>) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    std::array<T, kLanes<D>> lanes{};
+    for (std::int64_t i = 0; i < count; ++i) lanes[i] = from[i];
+    return load(d, lanes.data());
+  }
 }
 
 /// Writes at most `count` elements.
 template <class D, class T>
 HWY_INLINE void store(D d, hn::Vec<D> v, T* to, std::int64_t count) {
   if (count >= kLanes<D>) return store(d, v, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::array<T, kLanes<D>> lanes;
-  store(d, v, lanes.data());
-  for (std::int64_t i = 0; i < count; ++i) to[i] = lanes[i];
-#else
-  hn::BlendedStore(v, hn::FirstN(d, count), d, to);
-#endif
+  if constexpr (kHasSafeMasks && std::is_same_v<T, hn::TFromD<D>>) {
+    hn::BlendedStore(v, hn::FirstN(d, count), d, to);
+  } else {
+    std::array<T, kLanes<D>> lanes;
+    store(d, v, lanes.data());
+    for (std::int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+  }
 }
 
 template <class D>
