@@ -7,6 +7,9 @@
 // Features are [nodes, heads, width], or [nodes, width] for one head. The result is shaped like the
 // values, with a row for each destination; a node with no edges gets 0. The softmax is that of
 // edge_softmax(), and the graph's weights play no part. Differentiable in every tensor.
+//
+// Features have one type. If it has 16 bits, all is computed in float32, and GAT's scores and
+// GATv2's `att` may be float32 too.
 #pragma once
 
 #include <nearhop/graph/graph.h>
@@ -31,6 +34,9 @@ struct AttentionOptions {
   Tensor* weights = nullptr;
   bool weights_before_dropout = false;
   Epilogue epilogue{};
+  /// The type of the result and of the weights, if not that of the values: float32 for 16-bit
+  /// values, or the reverse.
+  std::optional<DType> dtype{};
 };
 
 /// score = scale * dot(q[d], k[s]). Edge features are added to both k[s] and v[s].

@@ -130,8 +130,8 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
       if (args.grads.edge.exists()) write_grad_of_edge(args, batch, weights, grad_scores, spare);
       if (!per_edge.exists()) continue;
       const MutableRows kept = batch.at_position(per_edge);
-      batch.copy(kept.columns(0, heads, in.dtype), weights.dropped);
-      batch.copy(kept.columns(heads, heads, in.dtype), grad_scores);
+      batch.copy(kept.columns(0, heads), weights.dropped);
+      batch.copy(kept.columns(heads, heads), grad_scores);
     }
   });
   of_q.finish();
@@ -157,10 +157,8 @@ void grads_at_sources(const Context& context, const AttentionGradArgs& args, con
     };
     while (batch.next()) {
       const Rows both = batch.copy(kept, batch.at_edge(per_edge));
-      of_v.add(batch,
-               [&] { return Terms{batch.at_src(args.grad), both.columns(0, heads, in.dtype)}; });
-      of_k.add(batch,
-               [&] { return scores.grad_of_k(both.columns(heads, heads, in.dtype), operands()); });
+      of_v.add(batch, [&] { return Terms{batch.at_src(args.grad), both.columns(0, heads)}; });
+      of_k.add(batch, [&] { return scores.grad_of_k(both.columns(heads, heads), operands()); });
     }
   });
   of_v.finish();

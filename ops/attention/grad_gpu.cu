@@ -101,7 +101,7 @@ void sum_terms(const Context& context, const AttentionGradArgs& args, const Edge
   }
   if (grads.att.exists()) {
     const auto by_node = context.scratch<T>(graph.num_dst() * cols);
-    sum(Operand::kAtt, graph, {{by_node.data(), cols}, cols});
+    sum(Operand::kAtt, graph, {{by_node.data(), cols}, cols, dtype_of<T>()});
     sum_columns(context, args.in.dtype, graph.num_dst(), cols, {by_node.data(), cols},
                 grads.att.matrix.data);
   }
@@ -116,8 +116,8 @@ void attention_grad(const Context& context, const AttentionGradArgs& args) {
   const std::int64_t rows = std::max<std::int64_t>(in.graph->num_edges(), 1);
   const auto memory =
       context.scratch<std::byte>(rows * 2 * heads * static_cast<std::int64_t>(size_of(in.dtype)));
-  const MutableRows both{{memory.data(), 2 * heads}, 2 * heads};
-  const EdgePairs pairs{both.columns(0, heads, in.dtype), both.columns(heads, heads, in.dtype)};
+  const MutableRows both{{memory.data(), 2 * heads}, 2 * heads, in.dtype};
+  const EdgePairs pairs{both.columns(0, heads), both.columns(heads, heads)};
   find_pairs(context, args, pairs);
 
   // Takes `grad` off the list. Both graphs number each edge by its position in CSR order.

@@ -25,11 +25,11 @@ struct AttentionOperands {
   Matrix k;
   Matrix v;
   Matrix edge;  // optional
-  Matrix att;   // one row, for GATv2
+  Matrix att;   // one row, for GATv2; it and its gradient have the accumulator's type
 };
 
 struct AttentionInputs {
-  DType dtype;
+  DType dtype;  // of v; and of q, k and edge, except that GAT's may each be float32
   const Graph* graph;
   AttentionSettings settings;
   AttentionOperands<Rows> operands;
@@ -40,14 +40,14 @@ struct AttentionArgs {
   AttentionInputs in;
   EpilogueArgs epilogue;
   MutableRows out;
-  MutableRows weights;  // optional
+  MutableRows weights;  // optional; of the type of `out`
 };
 
 struct AttentionGradArgs {
   AttentionInputs in;
-  Rows grad;
+  Rows grad;                             // of the type of `out`
   Rows grad_weights;                     // optional
-  AttentionOperands<MutableRows> grads;  // each optional
+  AttentionOperands<MutableRows> grads;  // each optional, and of its operand's type
 };
 
 namespace cpu {

@@ -45,10 +45,10 @@ class BatchScores {
   const AttentionSettings& settings_;
   Rows att_;
   EdgeBatch& batch_;
-  MutableRows activated_;
-  MutableRows spare_;
-  Rows q_;
-  Rows k_;  // with the edge features added
+  MutableRows activated_{};
+  MutableRows spare_{};
+  Rows q_{};
+  Rows k_{};  // with the edge features added
 };
 
 }  // namespace nearhop::cpu

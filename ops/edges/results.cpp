@@ -10,7 +10,7 @@ EdgeResults::EdgeResults(const Context& context, const Graph& graph, DType dtype
   const std::int64_t row_bytes = out.cols * static_cast<std::int64_t>(size_of(dtype));
   if (!graph.edge_order().defined() || row_bytes > kCacheLine / 4) return;
   staged_ = context.scratch<std::byte>(graph.num_edges() * row_bytes);
-  rows_ = {{staged_.data(), out.cols}, out.cols};
+  rows_ = {{staged_.data(), out.cols}, out.cols, dtype};
 }
 
 void EdgeResults::finish() const {
@@ -22,11 +22,7 @@ void EdgeResults::finish() const {
     dispatch_index(positions.dtype(), [&]<class Index>() {
       std::copy(positions.data<Index>() + begin, positions.data<Index>() + end, index.begin());
     });
-    combine({dtype_,
-             Combine::kCopy,
-             end - begin,
-             out_.from(begin, dtype_),
-             {{staged_.data(), out_.cols}, out_.cols, index.data(), true}});
+    combine({dtype_, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
   });
 }
 

@@ -126,7 +126,7 @@ const std::int64_t* EdgeBatch::filled(Index& index, const Fill& fill) {
 Rows EdgeBatch::at_src(const Rows& whole) {
   const std::int64_t beyond = std::min(sources_beyond(), kMaxRowsAhead);
   const auto fill = [&](std::int64_t* rows) { std::copy_n(src_, size_ + beyond, rows); };
-  return {whole.matrix, whole.cols, filled(src_index_, fill), true, beyond};
+  return {whole.matrix, whole.cols, whole.dtype, filled(src_index_, fill), true, beyond};
 }
 
 Rows EdgeBatch::at_dst(const Rows& whole) {
@@ -146,7 +146,7 @@ Rows EdgeBatch::at_dst(const Rows& whole) {
       rows += segment.length;
     }
   };
-  return {whole.matrix, whole.cols, filled(dst_index_, fill)};
+  return {whole.matrix, whole.cols, whole.dtype, filled(dst_index_, fill)};
 }
 
 const std::int64_t* EdgeBatch::position_index() {
@@ -184,7 +184,7 @@ Rows EdgeBatch::at_edge(const Rows& whole, const Tensor& order) {
     look_up(order, walk_.graph_.edge_order().defined() ? edge_index() : position_index(), size_,
             rows);
   };
-  return {whole.matrix, whole.cols, filled(reordered_index_, fill), true};
+  return whole.listed(filled(reordered_index_, fill));
 }
 
 const NodeId* EdgeBatch::counting() {
@@ -203,7 +203,9 @@ void* EdgeBatch::allocate(std::int64_t bytes_per_edge) {
 }
 
 MutableRows EdgeBatch::scratch(std::int64_t cols) {
-  return {{allocate(cols * static_cast<std::int64_t>(size_of(walk_.dtype()))), cols}, cols};
+  return {{allocate(cols * static_cast<std::int64_t>(size_of(walk_.dtype()))), cols},
+          cols,
+          walk_.dtype()};
 }
 
 Rows EdgeBatch::combine(const MutableRows& out, Combine op, const Rows& a, const Rows& b,
@@ -220,7 +222,7 @@ Rows EdgeBatch::dots(const MutableRows& out, const Rows& a, const Rows& b, doubl
 void EdgeBatch::scale(const MutableRows& rows, double factor) const {
   dispatch_float(walk_.dtype(), [&]<class T>() {
     const auto value = static_cast<T>(factor);
-    combine(rows, Combine::kMul, rows, {{&value, 0}, 1});
+    combine(rows, Combine::kMul, rows, {{&value, 0}, 1, dtype_of<T>()});
   });
 }
 

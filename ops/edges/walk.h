@@ -72,12 +72,12 @@ class EdgeBatch {
   template <class Void>
   BasicRows<Void> at_edge(const BasicRows<Void>& whole) {
     if (!walk_.graph_.edge_order().defined()) return at_position(whole);
-    return {whole.matrix, whole.cols, edge_index(), true};
+    return whole.listed(edge_index());
   }
   template <class Void>
   BasicRows<Void> at_position(const BasicRows<Void>& whole) {
-    if (is_in_csr_order()) return whole.from(segments_.front().first_edge, walk_.dtype());
-    return {whole.matrix, whole.cols, position_index(), true};
+    if (is_in_csr_order()) return whole.from(segments_.front().first_edge);
+    return whole.listed(position_index());
   }
   /// As at_edge(), where the row of the edge numbered i is order[i]. `order` may be undefined.
   Rows at_edge(const Rows& whole, const Tensor& order);

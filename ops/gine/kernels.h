@@ -8,7 +8,7 @@
 namespace nearhop {
 
 struct GineMessages {
-  DType dtype;
+  DType dtype;  // of all rows, the results' too
   const Graph* graph;
   Rows x;
   Rows edge;  // in the graph's edge order

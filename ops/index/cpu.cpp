@@ -18,8 +18,8 @@ void add_share(const ScatterAddArgs& args, std::int64_t owner, std::int64_t owne
   constexpr std::int64_t kChunk = 2048;
   std::array<std::int64_t, kChunk> from;
   std::array<std::int64_t, kChunk> to;
-  const MutableRows total{args.total.matrix, args.total.cols, to.data(), true};
-  const Rows x{args.x.matrix, args.x.cols, from.data(), true};
+  const MutableRows total = args.total.listed(to.data());
+  const Rows x = args.x.listed(from.data());
   for (std::int64_t begin = 0; begin < args.count; begin += kChunk) {
     std::int64_t count = 0;
     for (std::int64_t i = begin; i < std::min(begin + kChunk, args.count); ++i) {

@@ -35,11 +35,6 @@ bool has_crowded_row(const Tensor& index) {
   return false;
 }
 
-template <class Void>
-BasicRows<Void> picked(const BasicRows<Void>& rows, const Tensor& index) {
-  return {rows.matrix, rows.cols, index.data<std::int64_t>(), true};
-}
-
 class Gather final : public PortableOp {
  public:
   enum : std::uint8_t { kX, kIndex };
@@ -57,7 +52,7 @@ class Gather final : public PortableOp {
                  .op = Combine::kCopy,
                  .count = out[0].rows(),
                  .out = mutable_rows_of(out[0]),
-                 .a = picked(rows_of(in[kX]), in[kIndex]),
+                 .a = rows_of(in[kX]).listed(in[kIndex].data<std::int64_t>()),
                  .bypasses_cache = cpu::outgrows_cache(out[0].dtype(), out[0].numel())});
   }
 
@@ -87,7 +82,7 @@ class ScatterAdd final : public PortableOp {
                 {.dtype = out[0].dtype(),
                  .count = in[kX].rows(),
                  .x = rows_of(in[kX]),
-                 .total = picked(mutable_rows_of(out[0]), in[kIndex])});
+                 .total = mutable_rows_of(out[0]).listed(in[kIndex].data<std::int64_t>())});
   }
 
   Saved saved(Positions /*inputs_needing_grad*/) const override { return {.inputs = {kIndex}}; }

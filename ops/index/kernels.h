@@ -7,7 +7,7 @@ namespace nearhop {
 
 /// Adds each of the `count` rows of x to the row that total.index lists for it.
 struct ScatterAddArgs {
-  DType dtype;
+  DType dtype;  // of total: float32 or float64
   std::int64_t count;
   Rows x;
   MutableRows total;

@@ -40,8 +40,11 @@ void matmul(const Context& context, const MatmulArgs& args) {
   // The addend always goes through the product, so that the bits do not depend on where it lies.
   const double beta = std::exchange(rest.beta, 0);
   if (beta != 0 && rest.addend.data != args.out.data) {
-    parallel_combine(
-        context, {args.dtype, Combine::kCopy, args.m, {args.out, args.n}, {rest.addend, args.n}});
+    parallel_combine(context, {args.dtype,
+                               Combine::kCopy,
+                               args.m,
+                               {args.out, args.n, args.dtype},
+                               {rest.addend, args.n, args.dtype}});
   }
   // A row-major matrix is its own transpose in column-major order, and (a b)' is b' a'.
   gemm(context, {args.dtype, args.trans_b, args.trans_a, args.n, args.m, args.k, alpha, args.b,

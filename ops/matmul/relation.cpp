@@ -41,7 +41,7 @@ class SegmentMatmul final : public PortableOp {
       const std::int64_t* const offset = offsets_.data<std::int64_t>() + segment;
       const std::int64_t rows = offset[1] - offset[0];
       const auto part = [&](const auto& whole, bool has_weights) {
-        auto matrix = whole.from(has_weights ? segment : offset[0], dtype).matrix;
+        auto matrix = whole.from(has_weights ? segment : offset[0]).matrix;
         if (has_weights) matrix.ld = weights[2];
         return matrix;
       };

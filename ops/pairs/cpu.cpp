@@ -58,8 +58,8 @@ void add_scaled_rows(const AddScaledRowsArgs& args) {
     while (const auto task = queue.next()) {
       const std::int64_t first = *task * slice;
       AddScaledRowsArgs part = args;
-      part.x = args.x.columns(first, std::min(slice, cols - first), args.dtype);
-      part.total = args.total.columns(first, part.x.cols, args.dtype);
+      part.x = args.x.columns(first, std::min(slice, cols - first));
+      part.total = args.total.columns(first, part.x.cols);
       HWY_DYNAMIC_DISPATCH(add_rows_kernel)(part);
     }
   });

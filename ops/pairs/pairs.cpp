@@ -14,7 +14,7 @@ constexpr std::string_view kName = "pair_dot";
 
 template <class Void>
 BasicRows<Void> picked(const BasicRows<Void>& rows, const Tensor& index) {
-  return {rows.matrix, rows.cols, index.data<std::int64_t>(), true};
+  return rows.listed(index.data<std::int64_t>());
 }
 
 // total[to[i]] += grad[i] * other[from[i]], in the order of i.

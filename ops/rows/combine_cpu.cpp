@@ -177,9 +177,9 @@ void parallel_combine(const Context& /*context*/, CombineArgs args) {
   parallel_for(args.count, grain_for(args.out.cols), [&](std::int64_t begin, std::int64_t end) {
     CombineArgs part = args;
     part.count = end - begin;
-    part.out = args.out.from(begin, args.dtype);
-    part.a = args.a.from(begin, args.dtype);
-    part.b = args.b.from(begin, args.dtype);
+    part.out = args.out.from(begin);
+    part.a = args.a.from(begin);
+    part.b = args.b.from(begin);
     combine(part);
   });
 }

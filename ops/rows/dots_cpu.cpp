@@ -136,10 +136,10 @@ void dots(const DotsArgs& args) {
 }
 
 void parallel_dots(const Context& /*context*/, const DotsArgs& args) {
-  const MutableRows out{{args.out, args.heads}, args.heads};
+  const MutableRows out{{args.out, args.heads}, args.heads, args.dtype};
   parallel_for(args.count, grain_for(args.b.cols), [&](std::int64_t begin, std::int64_t end) {
-    dots({args.dtype, end - begin, args.heads, out.from(begin, args.dtype).matrix.data,
-          args.a.from(begin, args.dtype), args.b.from(begin, args.dtype), args.scale});
+    dots({args.dtype, end - begin, args.heads, out.from(begin).matrix.data, args.a.from(begin),
+          args.b.from(begin), args.scale});
   });
 }
 

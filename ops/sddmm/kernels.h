@@ -7,7 +7,7 @@
 namespace nearhop {
 
 struct SddmmArgs {
-  DType dtype;
+  DType dtype;  // of x_src and x_dst
   const Graph* graph;
   EdgeOp op;
   Rows x_src;

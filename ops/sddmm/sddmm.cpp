@@ -24,7 +24,8 @@ class Sddmm final : public PortableOp {
  public:
   enum : std::uint8_t { kSrc, kDst };
 
-  Sddmm(Graph graph, EdgeOp op) : graph_(std::move(graph)), op_(op) {}
+  Sddmm(Graph graph, EdgeOp op, std::optional<DType> dtype)
+      : graph_(std::move(graph)), op_(op), dtype_(dtype) {}
 
   std::string_view name() const override { return "sddmm"; }
 
@@ -39,7 +40,7 @@ class Sddmm final : public PortableOp {
     }
     const Shape shape = x.shape().with(0, graph_.num_edges());
     const int axes = op_ == EdgeOp::kDot ? std::max(shape.rank() - 1, 1) : shape.rank();
-    return {{Shape(shape.extents().first(axes)), x.dtype()}};
+    return {{Shape(shape.extents().first(axes)), dtype_.value_or(x.dtype())}};
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
@@ -87,6 +88,7 @@ class Sddmm final : public PortableOp {
 
   Graph graph_;
   EdgeOp op_;
+  std::optional<DType> dtype_;
 };
 
 }  // namespace
@@ -97,8 +99,9 @@ EdgeOp parse_edge_op(std::string_view name) {
   return parse_enum<EdgeOp>("op", kNames, name);
 }
 
-Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst, EdgeOp op) {
-  return call(Sddmm(graph.unweighted(), op), x_src, x_dst);
+Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst, EdgeOp op,
+             std::optional<DType> dtype) {
+  return call(Sddmm(graph.unweighted(), op, dtype), x_src, x_dst);
 }
 
 }  // namespace nearhop

@@ -4,6 +4,7 @@
 #include <nearhop/graph/graph.h>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace nearhop {
@@ -18,8 +19,11 @@ EdgeOp parse_edge_op(std::string_view name);
 /// [edges, ...], in the graph's edge order. A dot product removes the last of the other axes:
 /// [nodes, heads, width] gives [edges, heads]. The graph's weights play no part.
 ///
+/// The two have one type, and 16-bit values are computed in float32. `dtype` is the result's, if
+/// not theirs: float32 for 16-bit values, or the reverse.
+///
 /// Differentiable in both. Time is proportional to edges x width.
-Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst,
-             EdgeOp op = EdgeOp::kDot);
+Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst, EdgeOp op = EdgeOp::kDot,
+             std::optional<DType> dtype = {});
 
 }  // namespace nearhop

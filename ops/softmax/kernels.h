@@ -6,7 +6,7 @@
 
 namespace nearhop {
 
-/// All rows are in the graph's edge order.
+/// All rows are in the graph's edge order, and of type `dtype`.
 struct EdgeSoftmaxArgs {
   DType dtype;
   const Graph* graph;

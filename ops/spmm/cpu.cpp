@@ -67,7 +67,8 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& pl
   const Traversal& order = traversal(*args.structure, plan.traversal);
   const RowWriter<T> writer(context, args, order);
   for_each_tile<T>(
-      context, *args.structure, plan, {args.x, args.width}, [&](const Tile<T>& tile, Runs& runs) {
+      context, *args.structure, plan, {args.x, args.width, args.dtype},
+      [&](const Tile<T>& tile, Runs& runs) {
         const auto slots = context.scratch<Accumulator<T>>(
             order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
         while (const auto run = runs.next()) {
@@ -126,7 +127,7 @@ void spmm(const Context& context, const SpmmArgs& args) {
   // loop of its own.
   const SpmmPlan plan = plan_spmm({args.dtype,
                                    args.structure,
-                                   {args.x, args.width},
+                                   {args.x, args.width, args.dtype},
                                    args.tuning,
                                    /*can_block=*/args.winner.data == nullptr});
   HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, plan);

@@ -161,10 +161,10 @@ void spmm(const Context& context, const SpmmArgs& args) {
             .graph = nullptr,
             .message = Message::kMul,
             .reduce = args.reduce,
-            .x = {args.x, args.width},
-            .weight = {{args.weight, 1}, 1},
+            .x = {args.x, args.width, args.dtype},
+            .weight = {{args.weight, 1}, 1, args.dtype},
             .epilogue = args.epilogue,
-            .out = {args.out, args.width},
+            .out = {args.out, args.width, args.dtype},
             .winner = args.winner},
            args.tuning);
 }

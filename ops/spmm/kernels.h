@@ -11,9 +11,9 @@ inline constexpr std::int32_t kNoWinner = -1;
 
 /// out = epilogue(reduce(A, x)), where the epilogue carries alpha and beta.
 struct SpmmArgs {
-  DType dtype;
+  DType dtype;  // of x: any real floating type, or int8
   const Structure* structure;
-  const void* weight;  // in CSR order; null for all ones
+  const void* weight;  // of the accumulator's type, in CSR order; null for all ones
   Reduce reduce;
   std::int64_t width;
   MatrixRef x;
@@ -23,11 +23,16 @@ struct SpmmArgs {
   /// edge that gave each value.
   MutableMatrixRef winner;
   SpmmTuning tuning;
+  /// Unset for `dtype`. Sums in float32 may be written as float32, float16 or bfloat16.
+  std::optional<DType> out_dtype{};
+  /// For int8, which needs an out_dtype and has no winners: x stands for x * (scale / 127), with a
+  /// scale of either sign for each column. An empty row is 0 whatever the scale.
+  const float* scale = nullptr;
 };
 
 /// The general case: any message, and any number of values per edge.
 struct MessageSpmmArgs {
-  DType dtype;
+  DType dtype;  // of x, or of the weight if there is no x
   const Graph* graph;
   Message message;
   Reduce reduce;
@@ -40,7 +45,7 @@ struct MessageSpmmArgs {
 
 /// The gradients of max and min, which send each element of `grad` back along its winning edge.
 struct WinnerGradArgs {
-  DType dtype;
+  DType dtype;  // of grad, factor and out: float32 or float64
   const Graph* graph;
   Rows grad;
   MatrixRef winner;

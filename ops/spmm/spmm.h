@@ -34,14 +34,16 @@ struct SpmmTuning {
 };
 
 struct SpmmOptions {
-  /// In the graph's edge order and of x's type, in place of the graph's own. For an x of
-  /// [num_src, heads, width] it is [edges], [edges, heads] or [edges, heads, width]; axes of extent
-  /// 1 may follow.
+  /// In the graph's edge order, in place of the graph's own. For an x of [num_src, heads, width] it
+  /// is [edges], [edges, heads] or [edges, heads, width]; axes of extent 1 may follow. It has x's
+  /// type, except that float32 goes with a 16-bit type.
   Tensor weight{};
   Message message = Message::kMul;
   Reduce reduce = Reduce::kSum;
   Epilogue epilogue{};
   SpmmTuning tuning{};
+  /// The result's type, if not that of x: float32 for a 16-bit x, or the reverse.
+  std::optional<DType> dtype{};
 };
 
 /// `x` is [num_src, ...], and the result is [num_dst, ...]. With Message::kEdge `x` is left
@@ -50,6 +52,9 @@ struct SpmmOptions {
 /// A node with no edges gets 0 under every reducer. A mean divides by the number of edges. NaN
 /// propagates. Among tied extremes, the edge from the lowest-numbered source gets the gradient.
 /// Differentiable in x, the weight and the epilogue's tensors.
+///
+/// float16 and bfloat16 are reduced in float32, with the graph's own weights in float32 too, and
+/// rounded once, after the epilogue. For int8 see quantize.h.
 ///
 /// Time is proportional to edges x width. Nothing of that size is ever stored.
 Tensor spmm(const Graph& graph, const Tensor& x, SpmmOptions options = {});
