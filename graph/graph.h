@@ -55,7 +55,8 @@ class Graph {
   /// These share the structure, and keep the edge order.
   Graph with_weight(const Tensor& weight) const;
   Graph unweighted() const;
-  /// With weights of another floating type. Remembered.
+  /// With weights of another floating type. Remembered. A graph never holds 16-bit weights: here
+  /// and wherever weights are given, those types mean float32.
   Graph to(DType dtype) const;
   /// A copy on another device, where all that is derived from it is then computed.
   Graph to(Device device) const;

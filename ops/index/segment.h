@@ -2,7 +2,7 @@
 //
 // An empty group reduces to 0, and NaN propagates. Among tied extremes the first row gets the
 // gradient. The softmax is that of edge_softmax(). Indices and offsets are int32 or int64 vectors.
-// An index is on the device of x; offsets may be on the CPU.
+// An index is on the device of x; offsets may be on the CPU. 16-bit rows are reduced in float32.
 #pragma once
 
 #include <nearhop/ops/spmm/spmm.h>

@@ -9,7 +9,8 @@ namespace nearhop {
 /// is a softmax of its own. The graph's weights play no part.
 ///
 /// Large scores do not overflow. A score of -inf gives 0, also when all of a node's are -inf. NaN
-/// or +inf makes all of the node's results in that column NaN. Differentiable.
+/// or +inf makes all of the node's results in that column NaN. Differentiable. 16-bit scores
+/// are normalised in float32.
 Tensor edge_softmax(const Graph& graph, const Tensor& scores);
 
 }  // namespace nearhop
