@@ -22,6 +22,8 @@ struct Report {
 struct Command {
   CLI::App* app;
   std::function<Report()> run;
+  /// Whether it shares its work among the ranks of world(). Other commands refuse to be several.
+  bool runs_on_ranks = false;
 };
 
 Command add_train(CLI::App& parent);

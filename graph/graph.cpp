@@ -55,8 +55,9 @@ Graph::Graph()
 Graph::Graph(std::shared_ptr<const Structure> structure, Tensor csr_weight, Tensor edge_order)
     : order_(Order::of(std::move(edge_order))) {
   // These are no op's operands, so a plan that is being recorded must compute them now.
-  for (const Tensor* const array : {&structure->offsets(), &structure->src(),
-                                    &std::as_const(csr_weight), &this->edge_order()}) {
+  const Structure& edges = structure->local() != nullptr ? *structure->local() : *structure;
+  for (const Tensor* const array :
+       {&edges.offsets(), &edges.src(), &std::as_const(csr_weight), &this->edge_order()}) {
     array->matrix();
   }
   auto matrix = std::make_shared<Matrix>();
@@ -166,7 +167,28 @@ Graph Graph::to(Device device) const {
   return Graph(structure().to(device), moved(csr_weight()), moved(edge_order()));
 }
 
+Graph Graph::local() const {
+  if (!is_part()) return *this;
+  const auto unwrap = [&] { return Graph(structure().local(), csr_weight()); };
+  return memo().get("local", unwrap).in_order(order_);
+}
+
+Graph Graph::as_part_like(const Graph& part) const {
+  return part.is_part() ? as_part(part.structure().halo(), part.structure().is_reversed()) : *this;
+}
+
+Graph Graph::as_part(std::shared_ptr<const Halo> halo, bool is_reversed) const {
+  const Graph part(
+      std::make_shared<const Structure>(shared_structure(), std::move(halo), is_reversed),
+      csr_weight());
+  // What is derived from a part is derived from this graph, which may have it already.
+  part.memo().get("local", [&] { return sorted(); });
+  return part.in_order(order_);
+}
+
 Graph Graph::transposed() const {
+  if (is_part())
+    return local().transposed().as_part(structure().halo(), !structure().is_reversed());
   const SortedEdges reverse = transpose_of(shared_structure());
   const auto transpose_weights = [&] {
     auto matrix = std::make_shared<Matrix>();

@@ -66,6 +66,18 @@ class Graph {
   /// Edge i of the result is edge i reversed. Remembered.
   Graph transposed() const;
 
+  /// Whether this is one rank's part of a larger graph: its own nodes, and the edges into them. It
+  /// counts only those nodes, on both sides, and operators fetch the other sources from their
+  /// ranks. So all ranks must make the same calls. See graph/parts/halo.h.
+  bool is_part() const { return structure().halo() != nullptr; }
+  /// A part's edges as an ordinary graph, whose sources are the own nodes and then the ghosts. Any
+  /// other graph is returned as it is.
+  Graph local() const;
+  /// The inverse: this graph, which has the nodes of part.local(), as a part with the same halo. If
+  /// `part` is not one, this graph itself.
+  Graph as_part_like(const Graph& part) const;
+  Graph as_part(std::shared_ptr<const Halo> halo, bool is_reversed = false) const;
+
   // For operators and transforms. These are the graph's own arrays, and must not be written.
   const Structure& structure() const { return *shared_structure(); }
   const std::shared_ptr<const Structure>& shared_structure() const;

@@ -27,31 +27,58 @@ struct NodeCounts {
   std::int64_t num_dst;
 };
 
+class Halo;
+
 /// Rows are destinations. Within a row, sources never decrease, and duplicates keep the order in
 /// which they were given. This is "CSR order".
 class Structure {
  public:
   /// Trusts its arguments: int64 offsets and int32 sources. Graph's factories are the checked way.
   Structure(std::int64_t num_src, Tensor offsets, Tensor src)
-      : num_src_(num_src), offsets_(std::move(offsets)), src_(std::move(src)) {}
+      : num_src_(num_src),
+        num_dst_(offsets.numel() - 1),
+        offsets_(std::move(offsets)),
+        src_(std::move(src)) {}
+
+  /// One rank's part of a larger graph: see Graph::is_part(). The ghosts of `halo` are among the
+  /// sources of `local` or, if it is reversed, among its destinations.
+  Structure(std::shared_ptr<const Structure> local, std::shared_ptr<const Halo> halo,
+            bool is_reversed);
 
   std::int64_t num_src() const { return num_src_; }
-  std::int64_t num_dst() const { return offsets_.numel() - 1; }
+  std::int64_t num_dst() const { return num_dst_; }
   std::int64_t num_edges() const { return src_.numel(); }
   Device device() const { return src_.device(); }
-  const Tensor& offsets() const { return offsets_; }
-  const Tensor& src() const { return src_; }
+  /// A part refuses what would name its ghosts, so code that knows nothing of parts cannot go
+  /// wrong.
+  const Tensor& offsets() const {
+    if (is_reversed_) refuse_part();
+    return offsets_;
+  }
+  const Tensor& src() const {
+    if (halo_ != nullptr) refuse_part();
+    return src_;
+  }
   const Memo& memo() const { return memo_; }
 
+  /// These are null, and false, unless it is a part.
+  const std::shared_ptr<const Halo>& halo() const { return halo_; }
+  const std::shared_ptr<const Structure>& local() const { return local_; }
+  bool is_reversed() const { return is_reversed_; }
+
   /// A copy that remembers nothing.
-  std::shared_ptr<const Structure> to(Device device) const {
-    return std::make_shared<const Structure>(num_src_, offsets_.to(device), src_.to(device));
-  }
+  std::shared_ptr<const Structure> to(Device device) const;
 
  private:
+  [[noreturn]] static void refuse_part();
+
   std::int64_t num_src_;
+  std::int64_t num_dst_;
   Tensor offsets_;
   Tensor src_;
+  std::shared_ptr<const Structure> local_;
+  std::shared_ptr<const Halo> halo_;
+  bool is_reversed_ = false;
   Memo memo_;
 };
 

@@ -86,7 +86,13 @@ void check_constant_weight(std::string_view where, const Tensor& weight, std::in
           "a graph's own weights are constants, but weight needs a gradient; detach() it first");
 }
 
+void check_whole(std::string_view where, const Structure& structure) {
+  require(structure.halo() == nullptr, where,
+          "this needs the whole graph, and cannot run on one rank's part of it");
+}
+
 void check_square(std::string_view where, const Structure& structure) {
+  check_whole(where, structure);
   require(structure.num_src() == structure.num_dst(), where,
           "the graph must be square, found {} sources and {} destinations", structure.num_src(),
           structure.num_dst());

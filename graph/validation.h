@@ -26,6 +26,8 @@ Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges,
                            Device device);
 
+/// Both refuse one rank's part of a graph.
+void check_whole(std::string_view where, const Structure& structure);
 void check_square(std::string_view where, const Structure& structure);
 
 }  // namespace nearhop

@@ -40,6 +40,8 @@ bool Linear::goes_last(const Graph& graph, const Features& x) const {
   constexpr double kProductsPerValue = 12;
   const auto in = static_cast<double>(in_channels());
   const auto out = static_cast<double>(out_channels());
+  // All ranks must choose alike, however many edges each has.
+  if (graph.is_part()) return !x.is_sparse() && in < out;
   // A sampled block has far fewer destinations than sources.
   const auto rows_saved = static_cast<double>(graph.num_src() - graph.num_dst());
   return !x.is_sparse() && static_cast<double>(graph.num_edges()) * (in - out) <
