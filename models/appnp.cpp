@@ -2,17 +2,19 @@
 #include <nearhop/models/options.h>
 #include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/share/share.h>
 
 namespace nearhop {
 namespace {
 
 WeightedEdges with_dropout(const WeightedEdges& edges, double probability, DType dtype) {
-  if (edges.weight.defined()) return {edges.graph, dropout(edges.weight, probability)};
+  if (edges.weight.defined())
+    return {edges.graph, edge_dropout(edges.graph, edges.weight, probability)};
   const Graph sorted = edges.graph.sorted().to(dtype);
   const Tensor weight = sorted.is_weighted()
                             ? sorted.csr_weight()
                             : Tensor::full({{sorted.num_edges()}, dtype}, 1, sorted.device());
-  return {sorted, dropout(weight, probability)};
+  return {sorted, edge_dropout(sorted, weight, probability)};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <nearhop/models/builtin_model.h>
 #include <nearhop/models/options.h>
+#include <nearhop/ops/share/share.h>
 
 namespace nearhop {
 
@@ -28,7 +29,7 @@ void BuiltinModel::check_features(const Hops& hops, const Features& x, std::int6
 Features BuiltinModel::input(const Hops& hops, const Features& x) const {
   check_features(hops, x, options_.in_channels);
   require_float(name_of(kind_), "x", x.values());
-  return x.with_values(dropout(x.values(), in_training(options_.input_dropout)));
+  return feature_dropout(x, in_training(options_.input_dropout));
 }
 
 Sampling BuiltinModel::gcn_sampling(const Graph& graph, bool add_self_loops) const {

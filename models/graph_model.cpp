@@ -3,6 +3,7 @@
 #include <nearhop/models/options.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/pool/pool.h>
+#include <nearhop/ops/share/share.h>
 
 namespace nearhop {
 namespace {
@@ -43,17 +44,17 @@ void GraphModel::add_head(std::int64_t in_channels) {
 }
 
 Tensor GraphModel::forward(const Graph& graph, const Features& x, const ModelInputs& inputs) const {
-  const auto pooled = [&](const Tensor& nodes) {
-    return global_pool(nodes, inputs.offsets, readout_.pooling);
+  const auto head = [&](std::size_t i, const Tensor& nodes, double dropout) {
+    const ShareScope scope({.rows = current_share().graphs});
+    return (*heads_[i])(global_pool(nodes, inputs.offsets, readout_.pooling), {.dropout = dropout});
   };
-  if (!readout_.per_layer) return (*heads_[0])(pooled(encoder_.forward(graph, x, inputs)));
+  if (!readout_.per_layer) return head(0, encoder_.forward(graph, x, inputs), 0);
 
   const std::vector<Features> results =
       dynamic_cast<const BasicGNN&>(encoder_).layer_results(graph, x, inputs);
   Tensor total;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    Tensor scores = (*heads_[i])(pooled(results[i].to_dense()),
-                                 {.dropout = is_training() ? readout_.dropout : 0});
+    Tensor scores = head(i, results[i].to_dense(), is_training() ? readout_.dropout : 0);
     total = i == 0 ? std::move(scores) : add(std::move(total), std::move(scores));
   }
   return total;

@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/models/norms.h>
+#include <nearhop/ops/share/share.h>
 
 namespace nearhop {
 
@@ -24,7 +25,8 @@ BatchNorm::BatchNorm(const BatchNormOptions& options)
 }
 
 Tensor BatchNorm::normalize(Tensor x, NormOptions options) const {
-  if (running_.mean.defined() && (!is_training() || (allow_single_element_ && x.rows() < 2))) {
+  if (running_.mean.defined() &&
+      (!is_training() || (allow_single_element_ && rows_in_whole(x.rows()) < 2))) {
     return batch_norm_eval(std::move(x), std::move(options), running_);
   }
   return batch_norm(std::move(x), std::move(options), running_);

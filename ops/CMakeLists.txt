@@ -21,6 +21,7 @@ nearhop_add_library(ops
     propagate/blocks.cpp propagate/cpu.cpp propagate/probe.cpp propagate/propagate.cpp
     rows/combine_cpu.cpp rows/dots_cpu.cpp
     sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
+    share/share.cpp
     simd/simd.cpp
     skipgram/cpu.cpp
     softmax/cpu.cpp softmax/rows_cpu.cpp softmax/softmax.cpp

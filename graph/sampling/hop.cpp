@@ -112,10 +112,11 @@ Hop HopSampler::operator()(std::span<const NodeId> rows, int fanout, RandomKey k
           picks.subspan(offsets[row] - offsets[first], offsets[row + 1] - offsets[row]);
       if (own.empty()) continue;
       double* const own_scaled = scaled != nullptr ? scaled + offsets[row] : nullptr;
+      const RandomKey own_key = key.fork(options_.draws_by_node ? rows[row] : row);
       if (sums_ != nullptr) {
-        picker.weighted(row_of(rows[row]), *sums_, key.fork(row), own, own_scaled);
+        picker.weighted(row_of(rows[row]), *sums_, own_key, own, own_scaled);
       } else {
-        picker.uniform(row_of(rows[row]), key.fork(row), own, own_scaled);
+        picker.uniform(row_of(rows[row]), own_key, own, own_scaled);
       }
       for (const std::int64_t e : own) __builtin_prefetch(csr_.src + e, 0, 2);
     }

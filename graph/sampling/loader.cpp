@@ -72,17 +72,20 @@ struct LinkDraw {
   }
 
   MiniBatch operator()(const Tensor& chosen, RandomKey key) const {
-    const EdgeList positive{permute(links.src, chosen), permute(links.dst, chosen)};
-    const EdgeList negative = negatives_for(positive, key.fork(kNegatives));
+    const EdgeList all{permute(links.src, chosen), permute(links.dst, chosen)};
+    const EdgeList others = negatives_for(all, key.fork(kNegatives));
+    const EdgeList positive{portion.of(all.src), portion.of(all.dst)};
+    const EdgeList negative{portion.of_each(others.src, options.negatives),
+                            portion.of_each(others.dst, options.negatives)};
     Tensor ends = joined({positive.src, positive.dst, negative.src, negative.dst});
     auto* const end = ends.mutable_data<NodeId>();
     const Tensor seeds = renumber({}, {end, end + ends.numel()}, graph.num_dst()).nodes;
 
     SampleOptions blind = sampling;
-    blind.exclude = {joined({sampling.exclude.src, positive.src, positive.dst}),
-                     joined({sampling.exclude.dst, positive.dst, positive.src})};
+    blind.exclude = {joined({sampling.exclude.src, all.src, all.dst}),
+                     joined({sampling.exclude.dst, all.dst, all.src})};
     MiniBatch batch{sample_neighbors(graph, seeds, fanouts, key.bits(kNeighbors), blind)};
-    const std::int64_t n = chosen.numel();
+    const std::int64_t n = positive.src.numel();
     const std::int64_t m = negative.src.numel();
     batch.positive = {ends.narrow(0, 0, n), ends.narrow(0, n, n)};
     batch.negative = {ends.narrow(0, 2 * n, m), ends.narrow(0, 2 * n + m, m)};
@@ -94,10 +97,18 @@ struct LinkDraw {
   std::vector<int> fanouts;
   SampleOptions sampling;
   LinkOptions options;
+  Portion portion;
   std::shared_ptr<const NegativeSampler> negatives{};  // null if none are wanted
 };
 
 }  // namespace
+
+Tensor Portion::of_each(const Tensor& values, std::int64_t groups) const {
+  if (groups == 0) return values;
+  const std::int64_t total = values.numel() / groups;
+  const Tensor own = values.view({groups, total}).narrow(1, first_of(total), size_of(total));
+  return own.contiguous().view({own.numel()});
+}
 
 Loader::Loader(std::string_view name, const Graph& graph, const Features& x, LoaderOptions options)
     : name_(name), options_(std::move(options)) {
@@ -106,6 +117,9 @@ Loader::Loader(std::string_view name, const Graph& graph, const Features& x, Loa
           options_.batch_size);
   require(options_.prefetch >= 0, name, "prefetch must not be negative, found {}",
           options_.prefetch);
+  const auto [index, count] = options_.portion;
+  require(index >= 0 && index < count, name,
+          "the portion's index must be from 0 and below {}, found {}", count, index);
   require_available(options_.device);
   if (!x.defined()) return;
   check_node_values(name, "x", x.values(), x.rows(), graph.num_dst());
@@ -154,7 +168,7 @@ NeighborLoader::NeighborLoader(const Graph& graph, const Features& x, const Tens
   set_seeds(nodes.numel(),
             [nodes, options, on_cpu = graph.to(Device{}),
              labels = y.defined() ? y.to(Device{}) : y](const Tensor& chosen, RandomKey key) {
-              const Tensor own = permute(nodes, chosen);
+              const Tensor own = permute(nodes, options.portion.of(chosen));
               MiniBatch batch{sample_neighbors(on_cpu, own, options.fanouts, key.bits(kNeighbors),
                                                options.sampling)};
               if (labels.defined()) batch.y = take_rows(labels, own);
@@ -170,11 +184,9 @@ LinkNeighborLoader::LinkNeighborLoader(const Graph& graph, const Features& x, co
   require(link_options.negatives >= 0, kWhere, "negatives must not be negative, found {}",
           link_options.negatives);
   const EdgeList checked = checked_pairs(kWhere, "links", links, graph.num_dst());
-  LinkDraw draw{graph.to(Device{}),
-                {checked.src.clone(), checked.dst.clone()},
-                options.fanouts,
-                options.sampling,
-                link_options};
+  LinkDraw draw{graph.to(Device{}), {checked.src.clone(), checked.dst.clone()},
+                options.fanouts,    options.sampling,
+                link_options,       options.portion};
   if (EdgeList& exclude = draw.sampling.exclude; exclude.src.defined() || exclude.dst.defined()) {
     exclude = checked_pairs(kWhere, "exclude", exclude, graph.num_dst());
   }

@@ -68,6 +68,22 @@ class BatchStream {
   std::unique_ptr<Queue> queue_;
 };
 
+/// One of `count` nearly equal runs of a batch's examples, for as many processes.
+struct Portion {
+  int index = 0;
+  int count = 1;
+
+  std::int64_t first_of(std::int64_t total) const { return total * index / count; }
+  std::int64_t size_of(std::int64_t total) const {
+    return total * (index + 1) / count - first_of(total);
+  }
+  Tensor of(const Tensor& rows) const {
+    return rows.narrow(0, first_of(rows.rows()), size_of(rows.rows()));
+  }
+  /// Of each of `groups` batches that lie end to end in a vector.
+  Tensor of_each(const Tensor& values, std::int64_t groups) const;
+};
+
 struct LoaderOptions {
   /// From the seeds outward.
   std::vector<int> fanouts{};
@@ -81,6 +97,9 @@ struct LoaderOptions {
   Device device{};
   /// How many batches are prepared ahead. It changes no result.
   int prefetch = 1;
+  /// Each batch has only these of its seeds, which may be none. With sampling.draws_by_node, they
+  /// have the neighbours and the negatives that they would have in the whole batch.
+  Portion portion{};
 };
 
 /// What the two loaders share. A loader is a cheap, immutable handle.

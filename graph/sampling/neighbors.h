@@ -24,6 +24,9 @@ struct SampleOptions {
   bool edge_ids = false;
   /// Sampling goes on as if the graph had no edge src[i] -> dst[i].
   EdgeList exclude{};
+  /// A node's draw depends on the node, and not on its place in the sample. A seed then has the
+  /// same neighbours whatever other seeds there are.
+  bool draws_by_node = false;
 };
 
 struct Sample {

@@ -153,7 +153,7 @@ Tensor attend(std::string_view op, const Graph& graph, Score score,
                                    .negative_slope = options.negative_slope,
                                    .dropout = options.dropout,
                                    .weights_before_dropout = options.weights_before_dropout};
-  Tensor key = draw_dropout_key(options.dropout, graph.device());
+  Tensor key = draw_edge_dropout_key(options.dropout, graph);
   Attention attention(op, graph.unweighted(), settings, options);
   std::vector<Tensor> outputs =
       call_all_with_epilogue(std::move(attention), std::move(options.epilogue), in.q, in.k, in.v,

@@ -87,7 +87,7 @@ struct ScoresToWeights {
     share.each([&](const Edge& edge) { return *place(edge); },
                [&](const Edge& edge, T score) {
                  *place(edge) = normalizer.unscaled(score) * inverse *
-                                mask.factor(edge.position * heads + share.slot);
+                                mask.factor(edge.position, heads, share.slot);
                });
   }
 

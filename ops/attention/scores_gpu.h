@@ -48,7 +48,7 @@ class Attending {
 
   /// 0 or the scale of dropout.
   __device__ __forceinline__ T kept(const Edge& of, int head) const {
-    return mask.factor(of.position * heads + head);
+    return mask.factor(of.position, heads, head);
   }
 
   /// Gives all lanes of the group the scores of its head.

@@ -19,10 +19,15 @@ void fill_mask(const EdgeDropoutArgs& args) {
   const std::int64_t cols = args.out.cols;
   T* out = args.out.row<T>(0);
   for (const Segment segment : args.segments) {
-    for (std::int64_t i = 0; i < segment.length * cols; i += kLanes<Tag<T>>) {
-      store(d, mask.factors(d, segment.first_edge * cols + i), out + i);
+    // Edges whose positions follow one another.
+    const std::int64_t run = dropout_hash::numbers_rows(args.key) ? 1 : segment.length;
+    for (std::int64_t edge = 0; edge < segment.length; edge += run, out += run * cols) {
+      const std::int64_t position =
+          dropout_hash::row_position(args.key, segment.first_edge + edge, cols);
+      for (std::int64_t i = 0; i < run * cols; i += kLanes<Tag<T>>) {
+        store(d, mask.factors(d, position + i), out + i);
+      }
     }
-    out += segment.length * cols;
   }
 }
 

@@ -19,7 +19,8 @@ void apply_typed(const ApplyEpilogueArgs& args) {
   const bool flat = epilogue.bias == nullptr && args.x.ld == args.cols &&
                     args.out.ld == args.cols &&
                     (epilogue.beta == 0 || epilogue.addend.ld == args.cols) &&
-                    (epilogue.gate.data == nullptr || epilogue.gate.ld == args.cols);
+                    (epilogue.gate.data == nullptr || epilogue.gate.ld == args.cols) &&
+                    !dropout_hash::numbers_rows(epilogue.dropout_key);
   // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
   const Finisher<T> finish(epilogue, args.dtype, args.out,
                            args.x.data == args.out.data ? 0 : args.rows, args.cols);
@@ -55,6 +56,8 @@ void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column
   const auto scale = splat(d, mask.scale());
   const auto unscale = splat(d, 1 - args.epilogue.dropout);
   for (std::int64_t row = patch.row; row < patch.row + patch.rows; ++row) {
+    const std::int64_t position =
+        dropout_hash::row_position(args.epilogue.dropout_key, row, args.cols);
     for (std::int64_t j = patch.col; j < patch.col + patch.cols; j += kLanes<Tag<T>>) {
       const std::int64_t left = patch.col + patch.cols - j;
       auto grad = load(d, args.grad.row<T>(row) + j, left);
@@ -63,7 +66,7 @@ void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column
         const auto out = load(d, args.out.row<T>(row) + j, left);
         grad = hn::IfThenZeroElse(hn::Le(out, hn::Zero(d)), hn::Mul(grad, scale));
       } else {
-        if (args.epilogue.dropout > 0) grad = hn::Mul(grad, mask.factors(d, row * args.cols + j));
+        if (args.epilogue.dropout > 0) grad = hn::Mul(grad, mask.factors(d, position + j));
         if (activation != Activation::kNone) {
           const auto out = load(d, args.out.row<T>(row) + j, left);
           grad = hn::Mul(grad, slope(d, activation, hn::Mul(out, unscale)));
@@ -97,7 +100,8 @@ template <class T>
 void grad_typed(const Context& context, const EpilogueGradArgs& args) {
   if (args.grad_bias == nullptr) {
     const bool flat = args.grad.ld == args.cols && args.grad_result.ld == args.cols &&
-                      (args.out.data == nullptr || args.out.ld == args.cols);
+                      (args.out.data == nullptr || args.out.ld == args.cols) &&
+                      !dropout_hash::numbers_rows(args.epilogue.dropout_key);
     parallel_runs(args.rows, args.cols, flat,
                   [&](std::int64_t row, std::int64_t col, std::int64_t n) {
                     grad_patch<T>(args, {row, col, 1, n}, nullptr);

@@ -11,6 +11,18 @@ inline constexpr std::uint32_t kFirstFactor = 0x9E3779B1;
 inline constexpr std::uint32_t kSecondFactor = 0x85EBCA6B;
 inline constexpr std::uint32_t kThirdFactor = 0xC2B2AE35;
 
+/// A key tensor holds the key, how many rows are numbered, and their numbers: see ops/share.
+inline constexpr int kNumbered = 1;
+inline constexpr int kFirstNumber = 2;
+
+constexpr bool numbers_rows(const std::int64_t* key) {
+  return key != nullptr && key[kNumbered] != 0;
+}
+/// The position of a row's first element.
+constexpr std::int64_t row_position(const std::int64_t* key, std::int64_t row, std::int64_t cols) {
+  return (numbers_rows(key) ? key[kFirstNumber + row] : row) * cols;
+}
+
 constexpr std::uint32_t low(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
 
 /// dropout-inl.h has the same steps for a vector of positions.

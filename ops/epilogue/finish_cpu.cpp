@@ -83,7 +83,8 @@ void finish(const Destination& to, const Patch& given, const Accumulator<T>* val
     const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
     const T* const addend = args.beta != 0 ? args.addend.row<T>(row) + patch.col : nullptr;
     T* const out = all.row<T>(row) + patch.col;
-    const std::int64_t position = row * to.cols + patch.col;
+    const std::int64_t position =
+        dropout_hash::row_position(args.dropout_key, row, to.cols) + patch.col;
     for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
       const std::int64_t left = patch.cols - j;
       auto v = hn::Mul(load(d, values + j, left), alpha);

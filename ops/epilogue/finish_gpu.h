@@ -20,8 +20,9 @@ class DropoutMask {
   __device__ __forceinline__ T scale() const { return scale_; }
 
   /// 0 or scale(), and 1 without dropout.
-  __device__ __forceinline__ T factor(std::int64_t position) const {
+  __device__ __forceinline__ T factor(std::int64_t row, std::int64_t cols, std::int64_t col) const {
     if (!drops()) return 1;
+    const std::int64_t position = dropout_hash::row_position(key_, row, cols) + col;
     return static_cast<T>(dropout_hash::draw(*key_, position)) >= threshold_ ? scale_ : 0;
   }
 
@@ -73,7 +74,7 @@ class Finisher {
     if (bias_ != nullptr) values = values + load<N>(bias_ + col);
     values = activate(activation_, values);
     if (mask_.drops()) {
-      values = values * Pack<T, N>::of([&](int i) { return mask_.factor(row * cols_ + col + i); });
+      values = values * Pack<T, N>::of([&](int i) { return mask_.factor(row, cols_, col + i); });
     }
     store(out_.row<T>(row) + col, values);
   }

@@ -4,6 +4,7 @@
 #include <nearhop/engine/step_input.h>
 #include <nearhop/ops/epilogue/dropout_hash.h>
 #include <nearhop/ops/epilogue/fusion.h>
+#include <nearhop/ops/share/share.h>
 
 namespace nearhop {
 namespace {
@@ -64,6 +65,12 @@ class EpilogueGrad final : public PortableOp {
   bool for_bias_;
 };
 
+void require_numbers(std::string_view op, const Tensor& key, std::int64_t rows) {
+  const std::int64_t count = key.defined() ? key.numel() - dropout_hash::kFirstNumber : 0;
+  require(count == 0 || count >= rows, op, "the share must number all {} rows, found {} numbers",
+          rows, count);
+}
+
 }  // namespace
 
 FusedEpilogue::FusedEpilogue(std::string_view op, const Epilogue& epilogue)
@@ -72,6 +79,7 @@ FusedEpilogue::FusedEpilogue(std::string_view op, const Epilogue& epilogue)
 }
 
 void FusedEpilogue::check(std::string_view op, Inputs inputs, const TensorSpec& result) {
+  require_numbers(op, inputs[kDropoutKey], result.shape.rows());
   if (inputs[kAddend].defined()) require_spec(op, "addend", inputs[kAddend], result);
   if (inputs[kBias].defined()) {
     require_spec(op, "bias", inputs[kBias], {{result.shape.cols()}, result.dtype});
@@ -142,9 +150,24 @@ Tensor bias_for_kernels(const Tensor& bias) { return bias.defined() ? bias.conti
 
 Tensor draw_dropout_key(double probability, Device device) {
   if (probability == 0) return {};
-  return step_input({{1}, DType::kInt64}, device, [](Tensor& key) {
-    *key.mutable_data<std::int64_t>() = static_cast<std::int64_t>(next_random_key().bits(0));
+  const Tensor numbers = current_share().rows;
+  const std::int64_t count = numbers.defined() ? numbers.numel() : 0;
+  const TensorSpec spec{{dropout_hash::kFirstNumber + count}, DType::kInt64};
+  return step_input(spec, device, [numbers, count](Tensor& tensor) {
+    auto* const key = tensor.mutable_data<std::int64_t>();
+    key[0] = static_cast<std::int64_t>(next_random_key().bits(0));
+    key[dropout_hash::kNumbered] = count;
+    std::copy_n(numbers.data<std::int64_t>(), count, key + dropout_hash::kFirstNumber);
   });
+}
+
+Tensor draw_edge_dropout_key(double probability, const Graph& graph) {
+  if (probability == 0) return {};
+  const auto& numbers = current_share().edges;
+  const ShareScope scope({.rows = numbers ? numbers(graph) : Tensor()});
+  Tensor key = draw_dropout_key(probability, graph.device());
+  require_numbers("dropout", key, graph.num_edges());
+  return key;
 }
 
 }  // namespace nearhop

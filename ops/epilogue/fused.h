@@ -6,6 +6,8 @@
 
 namespace nearhop {
 
+class Graph;
+
 class FusedEpilogue {
  public:
   static constexpr int kAddend = 0;
@@ -61,6 +63,8 @@ class EpilogueOp : public PortableOp {
 
 /// What a dropout mask depends on. Undefined if the probability is 0.
 Tensor draw_dropout_key(double probability, Device device);
+/// For a mask with a row for each edge.
+Tensor draw_edge_dropout_key(double probability, const Graph& graph);
 
 /// Contiguous, and float32 if it had 16 bits. It may be undefined.
 Tensor bias_for_kernels(const Tensor& bias);

@@ -29,14 +29,15 @@ template <class T, int N>
 struct EpilogueGrad {
   using Values = Pack<T, N>;
 
-  __device__ __forceinline__ Values carried_back(Values grad, const Values& out,
-                                                 std::int64_t position) const {
+  __device__ __forceinline__ Values carried_back(Values grad, const Values& out, std::int64_t row,
+                                                 std::int64_t col) const {
     const Activation activation = args.epilogue.activation;
     if (activation == Activation::kRelu) {
       // A dropped value is zero like a negative one, so the mask need not be drawn again.
       return Values::of([&](int i) { return out[i] <= 0 ? 0 : grad[i] * mask.scale(); });
     }
-    if (mask.drops()) grad = grad * Values::of([&](int i) { return mask.factor(position + i); });
+    if (mask.drops())
+      grad = grad * Values::of([&](int i) { return mask.factor(row, args.cols, col + i); });
     if (activation == Activation::kNone) return grad;
     return grad * Values::of([&](int i) { return slope(activation, out[i] * unscale); });
   }
@@ -59,7 +60,7 @@ struct EpilogueGrad {
       for (int i = 0; i < kRowsAtOnce; ++i) {
         const std::int64_t row = first + i;
         if (row >= end) continue;
-        const Values result = carried_back(grad[i], out[i], row * args.cols + col);
+        const Values result = carried_back(grad[i], out[i], row, col);
         if (args.grad_result.data != nullptr) store(args.grad_result.row<T>(row) + col, result);
         total = total + result;
       }

@@ -2,8 +2,10 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/norm/kernels.h>
 #include <nearhop/ops/norm/norm.h>
+#include <nearhop/ops/share/share.h>
 
 #include <cmath>
 
@@ -26,6 +28,7 @@ class Moments final : public PortableOp {
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
+    if (in[0].rows() == 0) return;  // an empty share, whose moments count for nothing
     NEARHOP_RUN(moments, context,
                 {.dtype = in[0].dtype(),
                  .per = per_,
@@ -95,12 +98,32 @@ struct Method {
   bool has_own_moments;
   double eps;
   bool rectifies = false;
+  /// If the moments are those of a whole batch that x is a share of: its rows, and Share::sum.
+  std::int64_t whole_rows = 0;
+  std::function<void(std::span<double>)> sum{};
 };
+
+// The whole batch's mean and variance, from those of this share's rows.
+std::vector<Tensor> whole_moments(const Method& method, std::vector<Tensor> own,
+                                  std::int64_t rows) {
+  return change_on_host("share_moments", std::move(own), 2, [=](std::span<double> values) {
+    const auto mean = values.first(values.size() / 2);
+    const auto variance = values.last(mean.size());
+    const double part = static_cast<double>(rows) / static_cast<double>(method.whole_rows);
+    for (std::size_t j = 0; j < mean.size(); ++j) {
+      variance[j] = rows > 0 ? part * (variance[j] + mean[j] * mean[j]) : 0;
+      mean[j] = rows > 0 ? part * mean[j] : 0;
+    }
+    method.sum(values);
+    for (std::size_t j = 0; j < mean.size(); ++j)
+      variance[j] = std::max(variance[j] - mean[j] * mean[j], 0.0);
+  });
+}
 
 // Outputs the gradients of x, the weight and the bias.
 class StandardizeGrad final : public PortableOp {
  public:
-  explicit StandardizeGrad(const Method& method) : method_(method) {}
+  explicit StandardizeGrad(Method method) : method_(std::move(method)) {}
 
   std::string_view name() const override { return "norm_grad"; }
   OpTraits traits() const override { return {.overwritable = {kGrad}}; }
@@ -127,7 +150,7 @@ class StandardizeGrad final : public PortableOp {
 // The moments arrive without a history: the gradient of x includes what passes through them.
 class Standardize final : public PortableOp {
  public:
-  explicit Standardize(const Method& method) : method_(method) {}
+  explicit Standardize(Method method) : method_(std::move(method)) {}
 
   std::string_view name() const override { return method_.name; }
   OpTraits traits() const override {
@@ -148,12 +171,36 @@ class Standardize final : public PortableOp {
     std::vector<Tensor> grads =
         call_all(StandardizeGrad(method_), pass.input(kX), pass.input(kMean), pass.input(kVariance),
                  pass.input(kWeight), pass.input(kBias), pass.take_grad());
+    if (method_.sum) grads[0] = add(std::move(grads[0]), through_moments(pass, grads[1], grads[2]));
     pass.add_grad(kX, std::move(grads[0]));
     pass.add_grad(kWeight, std::move(grads[1]));
     pass.add_grad(kBias, std::move(grads[2]));
   }
 
  private:
+  // What reaches x through a whole batch's moments is a standardisation of x too, whose weight and
+  // bias follow from the gradients of this one's, summed over the shares.
+  Tensor through_moments(const Backward& pass, const Tensor& grad_weight,
+                         const Tensor& grad_bias) const {
+    const Tensor& variance = pass.input(kVariance);
+    const Tensor weight = pass.input(kWeight).defined()
+                              ? pass.input(kWeight)
+                              : Tensor::full(variance.spec(), 1, variance.device());
+    const std::vector<Tensor> affine = change_on_host(
+        "share_norm_grad", {grad_weight, grad_bias, variance, weight}, 2,
+        [method = method_](std::span<double> values) {
+          const std::size_t cols = values.size() / 4;
+          method.sum(values.first(2 * cols));
+          for (std::size_t j = 0; j < 2 * cols; ++j) {
+            const double deviation = std::sqrt(values[2 * cols + j % cols] + method.eps);
+            values[j] *=
+                -values[3 * cols + j % cols] / deviation / static_cast<double>(method.whole_rows);
+          }
+        });
+    return call(Standardize({method_.name, Per::kColumn, false, method_.eps}), pass.input(kX),
+                pass.input(kMean), variance, affine[0], affine[1]);
+  }
+
   Method method_;
 };
 
@@ -204,14 +251,17 @@ Tensor batch_norm(Tensor x, NormOptions options, const RunningStatistics& runnin
   check_norm(kName, x, options);
   const bool tracks = running.mean.defined() || running.variance.defined();
   if (tracks) check_running(kName, x, running);
-  require(x.rows() > 1, kName, "training needs at least 2 rows of x, found {}", x.rows());
+  const std::int64_t rows = rows_in_whole(x.rows());
+  require(rows > 1, kName, "training needs at least 2 rows of x, found {}", rows);
   std::vector<Tensor> moments = call_all(Moments(Per::kColumn), x.detach());
-  const Method method{kName, Per::kColumn, true, options.eps};
+  const auto& sum = current_share().sum;
+  const Method method{kName, Per::kColumn, !sum, options.eps, false, rows, sum};
+  if (sum) moments = whole_moments(method, std::move(moments), x.rows());
   Tensor out = standardize(method, std::move(x), moments[0], moments[1], std::move(options));
   if (tracks) {
     moments.insert(moments.end(), {running.mean, running.variance});
     if (running.num_batches.defined()) moments.push_back(running.num_batches);
-    apply_in_place(std::make_shared<const TrackMoments>(running.momentum, out.rows()), moments,
+    apply_in_place(std::make_shared<const TrackMoments>(running.momentum, rows), moments,
                    std::span(moments).subspan(TrackMoments::kFirstRunning));
   }
   return out;
