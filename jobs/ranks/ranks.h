@@ -14,7 +14,7 @@
 
 namespace nearhop {
 
-enum class Combine : std::uint8_t { kSum, kMax, kMin };
+enum class AllReduce : std::uint8_t { kSum, kMax, kMin };
 
 class Ranks : public Exchange {
  public:
@@ -34,11 +34,12 @@ class Ranks : public Exchange {
   Tensor broadcast(const Tensor& value, int root = 0) const;
   std::string broadcast(const std::string& value, int root = 0) const;
 
-  /// Combines the ranks' values element by element, in the order of the ranks, so that all get the
-  /// same bits on every run. For float32, float64 and int64; 16-bit floats are combined in float32.
-  Tensor all_reduce(const Tensor& values, Combine how = Combine::kSum) const;
-  double all_reduce(double value, Combine how = Combine::kSum) const;
-  std::int64_t all_reduce(std::int64_t value, Combine how = Combine::kSum) const;
+  /// AllReduces the ranks' values element by element, in the order of the ranks, so that all get
+  /// the same bits on every run. For float32, float64 and int64; 16-bit floats are combined in
+  /// float32.
+  Tensor all_reduce(const Tensor& values, AllReduce how = AllReduce::kSum) const;
+  double all_reduce(double value, AllReduce how = AllReduce::kSum) const;
+  std::int64_t all_reduce(std::int64_t value, AllReduce how = AllReduce::kSum) const;
 
   /// Each rank's value, by rank, on the CPU. Shapes may differ. Ranks but `root` get none.
   std::vector<Tensor> gather(const Tensor& value, int root = 0) const;

@@ -5,7 +5,7 @@
 // Plan repeats them at each run, and never hoists them.
 #pragma once
 
-#include <nearhop/graph/graph.h>
+#include <nearhop/ops/spmm/spmm.h>
 
 namespace nearhop {
 
@@ -16,5 +16,10 @@ Tensor with_ghosts(const Graph& part, const Tensor& x);
 
 /// The reverse, for floats: adds each ghost's row to its owner's, in the order of the ranks.
 Tensor sum_at_owners(const Graph& part, const Tensor& x);
+
+/// What spmm() calls for a part. A slice of the columns crosses between the ranks while the slice
+/// before it is multiplied, in buffers of about the size of `x` together. If `x` is moved in and
+/// has no other owner, the result takes its memory.
+Tensor spmm_of_part(const Graph& part, Tensor x, SpmmOptions options = {});
 
 }  // namespace nearhop
