@@ -3,7 +3,7 @@ nearhop_add_library(engine
     allocator.cpp atomic_file.cpp autograd.cpp budget.cpp check.cpp context.cpp copy.cpp
     copy_cpu.cpp device.cpp dtype.cpp machine.cpp op.cpp page_pool.cpp parallel.cpp plan.cpp random.cpp
     recording.cpp shape.cpp step_input.cpp stream.cpp tape.cpp tensor.cpp
-    file.cpp interrupt.cpp resident.cpp
+    autocast.cpp file.cpp interrupt.cpp resident.cpp
     executor/constants.cpp executor/feeds.cpp executor/pieces.cpp executor/placement.cpp
     executor/program.cpp executor/recorder.cpp executor/replay.cpp executor/report.cpp
     executor/spill.cpp executor/workspace.cpp

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/executor/recorder.h>
 #include <nearhop/engine/executor/report.h>
@@ -8,6 +9,8 @@ namespace nearhop {
 
 struct Plan::State {
   void compile() {
+    if (summary.recordings == 0) precision = autocast_dtype();
+    const Autocast as_at_first(precision);
     replay.reset();
     constants = executor::Constants();
     executor::Trace trace = executor::record(function, executor::Constants());
@@ -33,6 +36,7 @@ struct Plan::State {
   executor::Constants constants = executor::Constants();
   std::unique_ptr<executor::Replay> replay{};
   PlanSummary summary{};
+  DType precision = DType::kFloat32;
 };
 
 Plan::Plan(Function function, const PlanOptions& options) {

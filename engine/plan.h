@@ -58,7 +58,8 @@ class Plan {
   /// Only the function's ops are repeated. So a plan keeps the graphs, the tensors and the branches
   /// (such as is_training()) that it recorded. Give it new values with copy_from() or in borrowed
   /// memory, and not by assigning another tensor to a variable. If a tensor that it took for a
-  /// constant is edited, or a model is moved with to(), it records the function again.
+  /// constant is edited, or a model is moved with to(), it records the function again. It keeps
+  /// the Autocast of its first run.
   explicit Plan(Function function, const PlanOptions& options = {});
   template <class OneResult>
     requires std::same_as<std::invoke_result_t<OneResult&>, Tensor>

@@ -32,7 +32,8 @@ Features::Features(const Graph& sparse)
       pattern_(sparse.sorted().unweighted()) {}
 
 Features Features::sparse_from(const Tensor& dense) {
-  require_float("sparse_from", "dense", dense);
+  require_real("sparse_from", "dense", dense);
+  if (is_half(dense.dtype())) return sparse_from(dense.to(DType::kFloat32)).to(dense.dtype());
   if (!dense.device().is_cpu()) return sparse_from(dense.to(Device{})).to(dense.device());
   const NodeCounts counts(dense.cols(), dense.rows());
   check_node_counts("sparse_from", counts);
@@ -48,7 +49,21 @@ Features Features::sparse_from(const Tensor& dense) {
   }));
 }
 
+Features Features::from_int8(Tensor values, Tensor scale) {
+  constexpr std::string_view kWhere = "from_int8";
+  require(values.defined(), kWhere, "values is missing (undefined, or None)");
+  require_spec(kWhere, "values", values, {{values.rows(), values.cols()}, DType::kInt8});
+  require_spec(kWhere, "scale", scale, {{values.cols()}, DType::kFloat32});
+  require_same_device(kWhere, "scale", scale.device(), "values", values.device());
+  Features result(std::move(values));
+  result.scale_ = std::move(scale);
+  return result;
+}
+
 Features Features::with_values(Tensor values) const {
+  require(!is_quantized() || values.dtype() == DType::kInt8, "with_values",
+          "quantised features must stay int8, found {}; call activations() for floats",
+          values.dtype());
   require(values.shape() == values_.shape(), "with_values", "values must have shape {}, found {}",
           values_.shape(), values.shape());
   if (pattern_)
@@ -60,7 +75,9 @@ Features Features::with_values(Tensor values) const {
 }
 
 Tensor Features::to_dense() const {
+  require(!is_quantized(), "to_dense", "the features are quantised; call activations() instead");
   if (!pattern_) return values_;
+  if (is_half(dtype())) return to(DType::kFloat32).to_dense().to(dtype());
   require(!values_.requires_grad(), "to_dense", "there is no gradient for sparse values");
   Tensor dense = Tensor::zeros({{rows(), cols()}, dtype()}, values_.device());
   NEARHOP_RUN(add_entries, Context::current(dense.device()), pattern_->structure(), values_, dense);
@@ -70,6 +87,7 @@ Tensor Features::to_dense() const {
 Features Features::to(Device device) const {
   Features result(values_.to(device));
   if (pattern_) result.pattern_ = pattern_->to(device);
+  if (is_quantized()) result.scale_ = scale_.to(device);
   return result;
 }
 

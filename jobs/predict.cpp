@@ -117,7 +117,7 @@ DataOptions data_options_for(const Model& model, const NodeTables& tables) {
           .tables = with_table_notes(tables, notes)};
 }
 
-Table predict(const Model& model, const Data& data, const PredictOptions& options) {
+Table predict(const Model& model, Data data, const PredictOptions& options) {
   const std::optional<Architecture> architecture = model.architecture();
   if (!architecture) fail(kWhere, "the model must be a built-in one; call any other directly");
   require(!model.is_training(), kWhere, "the model must be in evaluation mode; call eval()");

@@ -14,6 +14,11 @@ struct PredictOptions {
   /// For a link model: a text file of the pairs or triples to score. Without it, the result is each
   /// node's vector.
   std::filesystem::path pairs{};
+  /// Of the activations, as for an Autocast. The results are float32 even so.
+  DType precision = DType::kFloat32;
+  /// Holds one graph's dense node features in int8. Sparse ones stay as they are. If the data is
+  /// moved in, its own features are freed before the model runs.
+  bool int8_features = false;
 };
 
 /// With these, read_data() makes features as it did for training, and reads no targets or splits.
@@ -21,6 +26,6 @@ DataOptions data_options_for(const Model& model, const NodeTables& tables = {});
 
 /// For a built-in model in evaluation mode, on any device. docs/cli.md lists the fields. Throws
 /// InvalidArgument if the data is not of the kind or the sizes that the model was made for.
-Table predict(const Model& model, const Data& data, const PredictOptions& options = {});
+Table predict(const Model& model, Data data, const PredictOptions& options = {});
 
 }  // namespace nearhop

@@ -62,6 +62,7 @@ struct Recipe {
   int halve_every = 50;
   int warmup = 0;
   double clip = 0;
+  std::string precision = "fp32";
   std::int64_t batch_size = 0;
   std::vector<int> fanouts{};
   /// Empty for the task's usual one.

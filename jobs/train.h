@@ -38,7 +38,7 @@ struct Checkpointing {
   /// It is written after the first epoch that ends this long after the last time, and at the end.
   double every_seconds = 60;
   /// Whatever else decides the run, by name. A checkpoint that differs in any is refused.
-  /// train() adds the metric and the base rate, and the fingerprint of any data that it is given.
+  /// train() adds the metric, the base rate, the precision, and the fingerprint of any data given.
   std::map<std::string, std::string> identity{};
 };
 
@@ -64,6 +64,9 @@ struct TrainOptions {
   std::function<double(int epoch)> schedule{};
   /// The largest norm of a step's gradient. 0 for no limit.
   double clip = 0;
+  /// Float32, or bfloat16 for steps and validation under an Autocast. The final scores are always
+  /// those of the float32 model.
+  DType precision = DType::kFloat32;
   RunOptions run{};
 };
 

@@ -43,7 +43,8 @@ struct ParameterGroups {
 class Model : public Module {
  public:
   /// forward(), with any scaler applied to x before it and any target scaling undone after it.
-  /// `x` is left undefined for a model that learns an embedding of each node.
+  /// `x` is left undefined for a model that learns an embedding of each node. Under an Autocast
+  /// the result is float32.
   Tensor operator()(const Graph& graph, const Features& x = {},
                     const ModelInputs& inputs = {}) const;
   /// For blocks drawn as sampling() says. `x` has a row for each source of the first, and the
@@ -51,6 +52,9 @@ class Model : public Module {
   /// edge was left out, these are the whole graph's results.
   Tensor operator()(const Sample& sample, const Features& x = {},
                     const ModelInputs& inputs = {}) const;
+  /// The first of those, for an `x` to which scaler() has been applied already, as it must be
+  /// before x is quantised.
+  Tensor on_scaled(const Graph& graph, const Features& x, const ModelInputs& inputs = {}) const;
 
   /// What a model of one's own overrides.
   virtual Tensor forward(const Graph& graph, const Features& x,

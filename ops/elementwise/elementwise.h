@@ -12,6 +12,7 @@ Tensor sub(Tensor a, Tensor b);
 
 /// `b` is a scalar, or has a value for each row, head or element of `a`: for an `a` of
 /// [rows, heads, width] it is [rows], [rows, heads] or a's shape, and axes of extent 1 may follow.
+/// Beside a 16-bit `a` it may be float32.
 Tensor mul(Tensor a, Tensor b);
 Tensor mul(Tensor a, double b);
 Tensor div(Tensor a, Tensor b);

@@ -2,7 +2,7 @@
 //
 // `logits` is [rows, classes]. `labels` has an int32 or int64 class for each row, or kNoLabel.
 // `mask` is an optional bool for each row. Rows that are masked out or have no label do not count,
-// and it is an error if none is left.
+// and it is an error if none is left. The loss of 16-bit logits is float32.
 #pragma once
 
 #include <nearhop/engine/tensor.h>

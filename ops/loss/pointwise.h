@@ -4,7 +4,7 @@
 // Predictions are [rows] or [rows, columns]. `targets` are constants of any type, with as many rows
 // and columns; NaN means no label. `mask` is an optional bool for each row. The mean is over the
 // labelled entries of the rows in the mask. If there is none, the loss and its gradient are 0, so a
-// mini-batch without labels does no harm.
+// mini-batch without labels does no harm. The loss of 16-bit predictions is float32.
 #pragma once
 
 #include <nearhop/engine/tensor.h>

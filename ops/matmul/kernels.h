@@ -32,6 +32,10 @@ struct TransposeArgs {
 
 namespace cpu {
 void matmul(const Context& context, const MatmulArgs& args);
+
+/// For tests: sends dense bfloat16 products the way that they take with a dot instruction, on any
+/// processor, with portable code in the instruction's place.
+void emulate_bfloat16_dots(bool emulates);
 }  // namespace cpu
 
 namespace gpu {

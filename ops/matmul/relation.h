@@ -1,7 +1,7 @@
 // Dense products in which each row has the weights of its relation, or type.
 //
 // `x` is [rows, in] and `weight` is [relations, in, out]. Differentiable in both. No weight matrix
-// is copied per row.
+// is copied per row. Beside a 16-bit `x`, the weight and its gradient may be float32.
 #pragma once
 
 #include <nearhop/engine/tensor.h>

@@ -11,6 +11,8 @@ void check_norm(std::string_view op, const Tensor& x, NormOptions& options);
 /// What has a mean and a variance of its own.
 enum class Per : std::uint8_t { kColumn, kRow };
 
+// Matrices have the type `dtype`, which may have 16 bits. Vectors have its accumulator's type.
+
 /// The variance is the biased one.
 struct MomentsArgs {
   DType dtype;

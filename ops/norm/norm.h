@@ -8,7 +8,7 @@
 namespace nearhop {
 
 struct NormOptions {
-  /// Optional vectors with a value for each column.
+  /// Optional vectors with a value for each column. Beside a 16-bit x they may be float32.
   Tensor weight{};
   Tensor bias{};
   double eps = 1e-5;
@@ -18,7 +18,8 @@ struct NormOptions {
 /// What batch_norm() learns in training, for use in evaluation. These are handles to tensors on the
 /// device of x, which are updated in place.
 struct RunningStatistics {
-  /// Vectors of x's type with a value for each column. They start at 0 and at 1.
+  /// Vectors of x's type with a value for each column. They start at 0 and at 1. Either of
+  /// x and these may be float32 where the other has 16 bits.
   Tensor mean{};
   Tensor variance{};
   /// An optional int64 scalar that counts the updates.
