@@ -7,6 +7,7 @@ option(NEARHOP_BUILD_PYTHON "Build the Python module" OFF)
 option(NEARHOP_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(NEARHOP_INSTALL "Install the C++ package and the command" ${PROJECT_IS_TOP_LEVEL})
 set(NEARHOP_GPU OFF CACHE STRING "The GPU back end: OFF, CUDA, HIP, or AUTO for CUDA if nvcc works")
+option(NEARHOP_UNITY "Compile the sources of each folder together: see cmake/unity.cmake" ON)
 option(NEARHOP_WERROR "Treat compiler warnings as errors" OFF)
 option(NEARHOP_SANITIZE "Build with AddressSanitizer and UBSan, for one SIMD target" OFF)
 
@@ -20,6 +21,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/unity.cmake)
 include(cmake/gpu.cmake)
 
 foreach(folder IN LISTS NEARHOP_LIBRARY_FOLDERS)

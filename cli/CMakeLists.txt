@@ -1,5 +1,5 @@
 # A library, since the Python package holds the same command.
-add_library(nearhop_commands STATIC
+nearhop_unite(sources
   command.cpp
   convert.cpp
   embed.cpp
@@ -20,6 +20,7 @@ add_library(nearhop_commands STATIC
   train.cpp
   train_report.cpp
 )
+add_library(nearhop_commands STATIC ${sources})
 target_compile_definitions(nearhop_commands PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nearhop_commands PRIVATE
   nearhop::nearhop CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

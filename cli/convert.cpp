@@ -15,7 +15,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct ConvertFlags {
   std::vector<std::string> inputs;
   std::string output;
   InputOptions input;
@@ -24,12 +24,12 @@ struct Flags {
   std::string scratch;
 };
 
-Pairing pairing_for(const Flags& flags) {
+Pairing pairing_for(const ConvertFlags& flags) {
   if (!flags.input.directed.value_or(true)) return Pairing::kUndirected;
   return flags.merge ? Pairing::kDirected : Pairing::kAsGiven;
 }
 
-StoreInfo convert(const InputPaths& paths, const Flags& flags, InputSummary& summary) {
+StoreInfo convert(const InputPaths& paths, const ConvertFlags& flags, InputSummary& summary) {
   StageProgress progress;
   const StoreOptions options{pairing_for(flags), flags.memory_limit, flags.scratch,
                              std::ref(progress)};
@@ -58,7 +58,7 @@ StoreInfo convert(const InputPaths& paths, const Flags& flags, InputSummary& sum
   return info;
 }
 
-Report run(const Flags& flags) {
+Report run(const ConvertFlags& flags) {
   const InputPaths paths(flags.inputs.begin(), flags.inputs.end());
   require_writable(flags.output);
   require_apart_from_input({flags.output}, paths, flags.input);
@@ -93,7 +93,7 @@ Report run(const Flags& flags) {
 }  // namespace
 
 Command add_convert(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<ConvertFlags>();
   CLI::App& app = *parent.add_subcommand("convert", "Write edge files as a graph store");
   app.footer("Example:\n  nearhop convert edges/ -o graph.nhg --undirected --memory-limit 2G");
   app.add_option("EDGES", flags->inputs, "Edge files, folders of them, or - for standard input")

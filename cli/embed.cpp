@@ -15,7 +15,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct EmbedFlags {
   EmbedJob job;
   std::vector<std::string> edges;
   std::string output;
@@ -51,7 +51,7 @@ Report dry_run(const EmbedJob& job) {
                       verdict, bytes(needs.scratch_disk), bytes(needs.output_disk))};
 }
 
-std::string describe(const EmbedReport& report) {
+std::string describe_run(const EmbedReport& report) {
   std::string text = fmt::format(
       "wrote {} ({}): {} vectors of {} by {}, in {}\n"
       "from {} rows: {} {} edges, {} rows merged, {} self loops, {} rows rejected\n",
@@ -91,7 +91,7 @@ void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) 
   if (!job.scratch.empty()) require_apart_from_input({job.scratch / "nearhop"}, inputs, {});
 }
 
-Report run(const Flags& flags) {
+Report run(const EmbedFlags& flags) {
   EmbedJob job = flags.job;
   job.edges.assign(flags.edges.begin(), flags.edges.end());
   job.output = flags.output;
@@ -117,7 +117,7 @@ Report run(const Flags& flags) {
   };
   if (flags.dry_run) return dry_run(job);
   const EmbedReport report = run_embed_job(job);
-  return {Json::parse(embed_manifest(job, report)), describe(report)};
+  return {Json::parse(embed_manifest(job, report)), describe_run(report)};
 }
 
 // One flag for each name, however many methods have it.
@@ -156,7 +156,7 @@ void add_method_flags(CLI::App& app, MethodSettings& settings) {
 }  // namespace
 
 Command add_embed(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<EmbedFlags>();
   EmbedJob& job = flags->job;
   CLI::App& app = *parent.add_subcommand("embed", "Make a vector for each id in edge files");
   app.footer(

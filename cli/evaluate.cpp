@@ -15,7 +15,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct EvaluateFlags {
   std::string embedding;
   std::string labels;
   InputOptions label_input;
@@ -30,9 +30,11 @@ struct Flags {
   std::map<std::string, double> least;
 };
 
-Side side_of(const Flags& flags) { return parse_enum<Side>("--side", kSideNames, flags.side); }
+Side side_of(const EvaluateFlags& flags) {
+  return parse_enum<Side>("--side", kSideNames, flags.side);
+}
 
-void add_label_scores(const Flags& flags, const IdVectors& embedding, Report& report) {
+void add_label_scores(const EvaluateFlags& flags, const IdVectors& embedding, Report& report) {
   const NodeLabels labels = read_labels(flags.labels, flags.label_input);
   print_assumptions(labels.summary);
   LabelOptions options = flags.classifying;
@@ -90,7 +92,7 @@ std::optional<Embedded> embedded_input(const std::string& embedding) try {
   fail<FileError>(manifest_path(embedding).string(), "it is not a manifest: {}", error.what());
 }
 
-void add_link_scores(const Flags& flags, const IdVectors& embedding, Report& report) {
+void add_link_scores(const EvaluateFlags& flags, const IdVectors& embedding, Report& report) {
   // Other columns of the same files would be other links than those that the embedding saw.
   auto [embedded, as_embedded] =
       embedded_input(flags.embedding).value_or(Embedded{{}, flags.input});
@@ -147,7 +149,7 @@ void add_link_scores(const Flags& flags, const IdVectors& embedding, Report& rep
                   with_commas(scores.num_seen), with_commas(scores.num_unknown));
 }
 
-void add_neighbors(const Flags& flags, const IdVectors& embedding, Report& report) {
+void add_neighbors(const EvaluateFlags& flags, const IdVectors& embedding, Report& report) {
   for (const std::string& id : flags.ids) {
     Json& list = report.json["neighbors"][id] = Json::array();
     report.text += fmt::format("nearest to {}, by cosine:\n", id);
@@ -164,7 +166,7 @@ void add_neighbors(const Flags& flags, const IdVectors& embedding, Report& repor
   }
 }
 
-Report run(const Flags& flags) {
+Report run(const EvaluateFlags& flags) {
   require(!flags.labels.empty() || !flags.held_out.empty() || !flags.ids.empty(), "evaluate",
           "give at least one of --labels, --held-out and --neighbors");
   InputPaths inputs{flags.embedding, manifest_path(flags.embedding)};
@@ -188,7 +190,8 @@ Report run(const Flags& flags) {
   return report;
 }
 
-void add_threshold(CLI::App& app, Flags& flags, const std::string& key, CLI::Option* needed) {
+void add_threshold(CLI::App& app, EvaluateFlags& flags, const std::string& key,
+                   CLI::Option* needed) {
   std::string name = "--min-" + key;
   std::ranges::replace(name, '_', '-');
   app.add_option_function<double>(
@@ -201,7 +204,7 @@ void add_threshold(CLI::App& app, Flags& flags, const std::string& key, CLI::Opt
 }  // namespace
 
 Command add_evaluate(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<EvaluateFlags>();
   CLI::App& app = *parent.add_subcommand("evaluate", "Score an embedding, or list neighbours");
   app.footer(
       "Examples:\n  nearhop evaluate vectors.npz --labels labels.csv --min-micro-f1 0.35\n"

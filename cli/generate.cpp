@@ -22,7 +22,7 @@ std::map<std::string, GeneratorOptions> presets() {
        {.num_nodes = 612'000, .num_edges = 30'000'000, .num_features = 100, .num_classes = 47}}};
 }
 
-struct Flags {
+struct GenerateFlags {
   std::string output;
   std::optional<std::string> preset;
   std::optional<std::int64_t> nodes;
@@ -33,7 +33,7 @@ struct Flags {
   std::uint64_t seed = 0;
 };
 
-GeneratorOptions options_for(const Flags& flags) {
+GeneratorOptions options_for(const GenerateFlags& flags) {
   const GeneratorOptions base = flags.preset ? presets().at(*flags.preset) : GeneratorOptions();
   const std::int64_t nodes = flags.nodes.value_or(base.num_nodes);
   // Another number of nodes keeps the degree, as far as a small graph has room for it.
@@ -47,7 +47,7 @@ GeneratorOptions options_for(const Flags& flags) {
           .seed = flags.seed};
 }
 
-Report run(const Flags& flags) {
+Report run(const GenerateFlags& flags) {
   require_writable(flags.output);
   const GeneratorOptions options = options_for(flags);
   const Dataset data = generate_dataset(options);
@@ -65,7 +65,7 @@ Report run(const Flags& flags) {
 }  // namespace
 
 Command add_generate(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<GenerateFlags>();
   const GeneratorOptions usual;
   CLI::App& app =
       *parent.add_subcommand("generate", "Write a power-law graph with learnable labels");

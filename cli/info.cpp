@@ -16,7 +16,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct InfoFlags {
   std::string path;
   NodeTables tables;
   std::optional<TargetKind> target;
@@ -119,7 +119,7 @@ bool holds_dataset(const std::string& path, InputFormat format) {
 }
 
 // Edges alone are described as they are stored, and a dataset as `train` would see it.
-void add_one_graph(const Flags& flags, Json& facts) {
+void add_one_graph(const InfoFlags& flags, Json& facts) {
   InputPaths paths = flags.tables.more_edges;
   paths.insert(paths.begin(), flags.path);
   const InputFormat format = input_format(paths);
@@ -142,7 +142,7 @@ void add_one_graph(const Flags& flags, Json& facts) {
   facts["input"] = input_json(summary);
 }
 
-Json facts_about(const Flags& flags) {
+Json facts_about(const InfoFlags& flags) {
   require_apart_from_data({}, flags.path, flags.tables);
   const DataKind kind = data_kind(flags.path, flags.tables);
   const std::optional<TargetKind> target = flags.target;
@@ -173,7 +173,7 @@ std::string format_value(const Json& value) {
   return fmt::format("{:.4g}", value.get<double>());
 }
 
-Report run(const Flags& flags) {
+Report run(const InfoFlags& flags) {
   Report report{facts_about(flags), ""};
   for (const auto& item : report.json.items()) {
     if (item.value().is_object()) continue;
@@ -187,7 +187,7 @@ Report run(const Flags& flags) {
 }  // namespace
 
 Command add_info(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<InfoFlags>();
   CLI::App& app = *parent.add_subcommand("info", "Check a data file and describe what it holds");
   app.footer("Example:\n  nearhop info graph.npz --json");
   add_data(app, "Edge files, a matrix, a graph store, an .npz file, or a dataset's folder",

@@ -13,7 +13,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct PredictFlags {
   std::string model;
   std::string data;
   NodeTables tables;
@@ -24,7 +24,7 @@ struct Flags {
   std::string spill_folder;
 };
 
-Report run(const Flags& flags) {
+Report run(const PredictFlags& flags) {
   require_table_path(flags.output);
   require_apart_from_data({flags.output}, flags.data, flags.tables);
   for (const std::string& output : {flags.output, flags.tables.edges.rejects.string()})
@@ -56,7 +56,7 @@ Report run(const Flags& flags) {
 }  // namespace
 
 Command add_predict(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<PredictFlags>();
   CLI::App& app = *parent.add_subcommand("predict", "Apply a trained model to data");
   app.footer("Example:\n  nearhop predict model.safetensors graph.npz -o classes.csv");
   app.add_option("MODEL", flags->model, "A file from 'nearhop train -o'")->required();

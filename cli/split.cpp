@@ -13,7 +13,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct SplitFlags {
   std::vector<std::string> edges;
   std::string output;
   std::string held_out;
@@ -22,7 +22,7 @@ struct Flags {
   InputOptions input;
 };
 
-Report run(const Flags& flags) {
+Report run(const SplitFlags& flags) {
   const InputPaths paths(flags.edges.begin(), flags.edges.end());
   require_apart_from_input({flags.output, flags.held_out}, paths, flags.input);
   require_writable(flags.output);
@@ -57,7 +57,7 @@ Report run(const Flags& flags) {
 }  // namespace
 
 Command add_split(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<SplitFlags>();
   CLI::App& app = *parent.add_subcommand("split", "Hold links out, to evaluate an embedding on");
   app.footer("Example:\n  nearhop split edges.csv -o train.nhg --held-out test.nhg");
   app.add_option("EDGES", flags->edges, "Files or folders of edges, or - for standard input")

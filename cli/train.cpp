@@ -14,7 +14,7 @@
 namespace nearhop::cli {
 namespace {
 
-struct Flags {
+struct TrainFlags {
   std::string data;
   /// Those that are left out take their values from default_recipe().
   Settings given;
@@ -70,7 +70,7 @@ Settings with_reading(Settings settings, const DataOptions& reading) {
   return settings;
 }
 
-RunOptions run_options(const Flags& flags, const Recipe& recipe) {
+RunOptions run_options(const TrainFlags& flags, const Recipe& recipe) {
   const auto executor =
       parse_enum<Executor>("--executor", kExecutorNames, flags.executor.value_or("plan"));
   const bool asks_for_plan =
@@ -95,7 +95,7 @@ TrainedModel train_with_progress(const Recipe& recipe, Data data, RunOptions opt
   return train(recipe, std::move(data), std::move(options));
 }
 
-Report train_on(Data data, const Flags& flags, const DataOptions& reading) {
+Report train_on(Data data, const TrainFlags& flags, const DataOptions& reading) {
   Recipe recipe = choose_recipe(data, flags.given);
   recipe.device = Device::parse(flags.device);
   require(recipe.task != "links" || (reading.split == 0 && reading.folds == 0), "train",
@@ -125,7 +125,7 @@ Report train_on(Data data, const Flags& flags, const DataOptions& reading) {
   return report;
 }
 
-Report run(const Flags& flags) {
+Report run(const TrainFlags& flags) {
   require_available(Device::parse(flags.device));
   for (const std::string& path : {flags.output, flags.checkpoint, flags.page}) {
     if (!path.empty()) require_writable(path);
@@ -164,7 +164,7 @@ void add_reading(CLI::App& app, DataOptions& reading) {
 }  // namespace
 
 Command add_train(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<TrainFlags>();
   CLI::App& app = *parent.add_subcommand("train", "Train a model of nodes, links or graphs");
   app.footer(
       "Settings that you leave out are chosen from the data, and printed.\n"

@@ -16,6 +16,8 @@ function(nearhop_configure target)
   target_compile_options(${target} PRIVATE
     -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wnon-virtual-dtor
     $<$<BOOL:${NEARHOP_WERROR}>:-Werror>)
+  # GCC takes a source that is included for a header, whose classes may not use local types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   # A parent project that sets no build type should not get unoptimised kernels.
   target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
   if(NEARHOP_SANITIZE)
@@ -31,7 +33,8 @@ endfunction()
 function(nearhop_add_library folder)
   cmake_parse_arguments(ARG "" "" "SOURCES;GPU_SOURCES;PUBLIC;PRIVATE" ${ARGN})
   set(target nearhop_${folder})
-  add_library(${target} STATIC ${ARG_SOURCES})
+  nearhop_unite(sources ${ARG_SOURCES})
+  add_library(${target} STATIC ${sources})
   add_library(nearhop::${folder} ALIAS ${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${NEARHOP_INCLUDE_DIR}>)

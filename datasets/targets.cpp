@@ -9,7 +9,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNames{"classes", "multilabel", "regression"};
+constexpr std::array<std::string_view, 3> kTargetNames{"classes", "multilabel", "regression"};
 constexpr std::string_view kHowToSay = "say which with the target option";
 
 // A contiguous float64 copy of the array.
@@ -115,10 +115,12 @@ Targets as_classes(std::string_view name, const Table& table) {
 
 }  // namespace
 
-std::string to_string(TargetKind kind) { return std::string(kNames.at(static_cast<int>(kind))); }
+std::string to_string(TargetKind kind) {
+  return std::string(kTargetNames.at(static_cast<int>(kind)));
+}
 
 TargetKind parse_target_kind(std::string_view name) {
-  return parse_enum<TargetKind>("target", kNames, name);
+  return parse_enum<TargetKind>("target", kTargetNames, name);
 }
 
 Targets make_targets(std::string_view name, const Tensor& values, std::optional<TargetKind> kind) {

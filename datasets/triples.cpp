@@ -12,9 +12,9 @@ namespace nearhop {
 namespace {
 
 // Numbers ids as they first appear.
-class Numbering {
+class NameNumbers {
  public:
-  explicit Numbering(std::vector<std::string>& ids) : ids_(ids) {}
+  explicit NameNumbers(std::vector<std::string>& ids) : ids_(ids) {}
 
   std::int64_t operator()(std::string_view id) {
     const auto [entry, is_new] = numbers_.try_emplace(std::string(id), std::ssize(ids_));
@@ -50,7 +50,7 @@ std::vector<Fact> sorted_facts(const Triples& triples) {
 }
 
 // None may be among the sorted facts of `training`.
-Triples read_facts(LineReader lines, Numbering& entity, Numbering& relation,
+Triples read_facts(LineReader lines, NameNumbers& entity, NameNumbers& relation,
                    std::span<const Fact> training) {
   bool is_first = true;
   std::array<std::vector<std::int64_t>, 3> columns;
@@ -133,8 +133,8 @@ KnowledgeGraph read_triples(const std::filesystem::path& folder) {
   require<FileError>(find_set(files, {"train"}).has_value(), files.path(),
                      "expected train.txt, train.tsv or train.csv in it");
   KnowledgeGraph data;
-  Numbering entity(data.entities);
-  Numbering relation(data.relations);
+  NameNumbers entity(data.entities);
+  NameNumbers relation(data.relations);
   std::vector<Fact> training;
   const auto read_set = [&](std::initializer_list<std::string> stems) {
     if (const auto name = find_set(files, stems)) {

@@ -14,7 +14,7 @@ namespace {
 
 std::atomic<std::uint64_t> current_seed{0};
 std::atomic<std::uint64_t> keys_drawn{0};
-thread_local RandomScope* innermost_scope = nullptr;
+thread_local RandomScope* innermost_random_scope = nullptr;
 
 template <class Draw>
 Tensor generate(const TensorSpec& spec, const Draw& draw) {
@@ -49,16 +49,17 @@ void set_random_state(RandomState state) {
 RandomKey next_random_key() {
   executor::Recorder::forbid(
       "draws random numbers, which each run would repeat; draw them in a step_input()");
-  if (innermost_scope != nullptr) return innermost_scope->key_.fork(innermost_scope->keys_drawn_++);
+  if (innermost_random_scope != nullptr)
+    return innermost_random_scope->key_.fork(innermost_random_scope->keys_drawn_++);
   return RandomKey(current_seed).fork(keys_drawn++);
 }
 
-RandomScope::RandomScope(RandomKey key) : key_(key), outer_(innermost_scope) {
+RandomScope::RandomScope(RandomKey key) : key_(key), outer_(innermost_random_scope) {
   executor::Recorder::forbid("opens a RandomScope; open it around run()");
-  innermost_scope = this;
+  innermost_random_scope = this;
 }
 
-RandomScope::~RandomScope() { innermost_scope = outer_; }
+RandomScope::~RandomScope() { innermost_random_scope = outer_; }
 
 Tensor random_uniform(const TensorSpec& spec, double low, double high, RandomKey key) {
   return generate(spec, [&](std::int64_t i) { return low + (high - low) * key.uniform(i); });

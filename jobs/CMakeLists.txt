@@ -1,3 +1,8 @@
+# Apart from the folder's other files, none of which may include Eigen.
+set_source_files_properties(embed/decompositions.cpp PROPERTIES COMPILE_OPTIONS
+  "-isystem$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,;-isystem>")
+set_source_files_properties(embed/manifest.cpp PROPERTIES
+  COMPILE_DEFINITIONS NEARHOP_VERSION="${PROJECT_VERSION}")
 nearhop_add_library(jobs
   SOURCES
     checkpoint.cpp data.cpp defaults.cpp encoding.cpp graph_task.cpp link_task.cpp node_task.cpp
@@ -13,8 +18,3 @@ nearhop_add_library(jobs
     embed/sparse.cpp embed/steps.cpp embed/tall.cpp embed/workspace.cpp
   PUBLIC nearhop::datasets nearhop::models
   PRIVATE nlohmann_json::nlohmann_json)
-# Apart from the folder's other files, none of which may include Eigen.
-set_source_files_properties(embed/decompositions.cpp PROPERTIES COMPILE_OPTIONS
-  "-isystem$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,;-isystem>")
-set_source_files_properties(embed/manifest.cpp PROPERTIES
-  COMPILE_DEFINITIONS NEARHOP_VERSION="${PROJECT_VERSION}")

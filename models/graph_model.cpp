@@ -8,18 +8,18 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "GraphModel";
+constexpr std::string_view kGraphModel = "GraphModel";
 
 Readout readout_of(const Architecture& architecture) {
   if (!architecture.readout || architecture.links) {
-    fail(kWhere, "the architecture must have a readout, and no links");
+    fail(kGraphModel, "the architecture must have a readout, and no links");
   }
   const Readout& readout = *architecture.readout;
   const ModelOptions& options = architecture.options;
-  require_positive(kWhere, "the readout's out_channels", readout.out_channels);
+  require_positive(kGraphModel, "the readout's out_channels", readout.out_channels);
   require(!readout.per_layer || (kStacks.contains(architecture.kind) && options.out_channels == 0 &&
                                  options.jk == Jk::kNone),
-          kWhere, "per_layer needs a stack of layers with no out_channels and no jk");
+          kGraphModel, "per_layer needs a stack of layers with no out_channels and no jk");
   return readout;
 }
 

@@ -8,22 +8,22 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "model";
+constexpr std::string_view kModel = "model";
 constexpr std::string_view kAdvice = "draw them as the model's sampling() says";
 
 }  // namespace
 
 Hops::Hops(const Sample& sample, int count) : sample_(&sample) {
   const std::vector<Graph>& blocks = sample.blocks;
-  require(std::ssize(blocks) == count, kWhere, "expected {} blocks, one for each hop, found {}",
+  require(std::ssize(blocks) == count, kModel, "expected {} blocks, one for each hop, found {}",
           count, blocks.size());
   for (int hop = 0; hop < count; ++hop) {
     const Graph& block = blocks[hop];
-    require(block.num_dst() <= block.num_src(), kWhere,
+    require(block.num_dst() <= block.num_src(), kModel,
             "the {} destinations of block {} must be among its sources, found {}", block.num_dst(),
             hop, block.num_src());
     if (hop == 0) continue;
-    require(block.num_src() == blocks[hop - 1].num_dst(), kWhere,
+    require(block.num_src() == blocks[hop - 1].num_dst(), kModel,
             "block {} must have the {} destinations of the one before as its sources, found {}",
             hop, blocks[hop - 1].num_dst(), block.num_src());
   }
@@ -32,7 +32,7 @@ Hops::Hops(const Sample& sample, int count) : sample_(&sample) {
 Graph Hops::gcn_graph(int hop, const GcnOptions& options) const {
   if (!is_sampled()) return gcn_normalize(*whole_, options);
   require(
-      graph(hop).is_weighted(), kWhere,
+      graph(hop).is_weighted(), kModel,
       "this model scales by the degrees of the whole graph, so its blocks must carry weights; {}",
       kAdvice);
   return graph(hop);
@@ -56,28 +56,28 @@ Features Hops::destinations(int hop, const Features& x) const {
 Tensor Hops::sources(const Tensor& table) const {
   const std::int64_t count = graph(0).num_src();
   if (!is_sampled()) {
-    require(count == table.rows(), kWhere,
+    require(count == table.rows(), kModel,
             "the graph must have the {} nodes that have embeddings, found {}", table.rows(), count);
     return table;
   }
-  require(sample_->nodes.defined() && sample_->nodes.numel() == count, kWhere,
+  require(sample_->nodes.defined() && sample_->nodes.numel() == count, kModel,
           "the sample's nodes must name the {} sources of its first block", count);
   return gather(table, sample_->nodes);
 }
 
 Tensor Hops::edges(int hop, const Tensor& rows) const {
   if (!is_sampled() || !rows.defined()) return rows;
-  require(sample_->edge_ids.size() == sample_->blocks.size(), kWhere,
+  require(sample_->edge_ids.size() == sample_->blocks.size(), kModel,
           "this model reads values per edge, so its blocks must have edge_ids; {}", kAdvice);
   return gather(rows, sample_->edge_ids[hop]);
 }
 
 Relations Hops::edges(int hop, const Relations& relations) const {
-  require(relations.defined(), kWhere, "this model needs relations: the type of each edge");
+  require(relations.defined(), kModel, "this model needs relations: the type of each edge");
   if (is_sampled()) {
     return {graph(hop), edges(hop, relations.edge_type()), relations.num_relations()};
   }
-  require(relations.graph().shared_structure() == whole_->shared_structure(), kWhere,
+  require(relations.graph().shared_structure() == whole_->shared_structure(), kModel,
           "the relations were made for another graph, or for a copy of it on another device");
   return relations;
 }

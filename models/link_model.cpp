@@ -11,7 +11,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "LinkDecoder";
+constexpr std::string_view kLinkDecoder = "LinkDecoder";
 
 LinkDecoding links_of(const Architecture& architecture) {
   if (!architecture.links || architecture.readout) {
@@ -30,17 +30,17 @@ Tensor counting(std::int64_t count, Device device) {
 
 LinkDecoder::LinkDecoder(const LinkDecoding& options, std::int64_t channels) {
   if (options.decoder == Decoder::kDot) {
-    require(options.num_relations == 0, kWhere, "num_relations is for DistMult");
+    require(options.num_relations == 0, kLinkDecoder, "num_relations is for DistMult");
     return;
   }
-  require_positive(kWhere, "num_relations", options.num_relations);
-  require_positive(kWhere, "channels", channels);
+  require_positive(kLinkDecoder, "num_relations", options.num_relations);
+  require_positive(kLinkDecoder, "channels", channels);
   rel_emb_ = add_parameter("rel_emb", glorot({options.num_relations, channels}));
 }
 
 void LinkDecoder::check(const Tensor& z, const Tensor& relation) const {
-  require_float(kWhere, "z", z);
-  require(relation.defined() == rel_emb_.defined(), kWhere, "{}",
+  require_float(kLinkDecoder, "z", z);
+  require(relation.defined() == rel_emb_.defined(), kLinkDecoder, "{}",
           relation.defined() ? "a dot product takes no relation"
                              : "DistMult needs the relation of each pair");
 }
@@ -48,8 +48,8 @@ void LinkDecoder::check(const Tensor& z, const Tensor& relation) const {
 Tensor LinkDecoder::queries(const Tensor& z, const Tensor& nodes, const Tensor& relation) const {
   check(z, relation);
   if (!rel_emb_.defined()) return gather(z, nodes);
-  require_spec(kWhere, "z", z, {{z.rows(), rel_emb_.cols()}, rel_emb_.dtype()});
-  require(relation.numel() == nodes.numel(), kWhere,
+  require_spec(kLinkDecoder, "z", z, {{z.rows(), rel_emb_.cols()}, rel_emb_.dtype()});
+  require(relation.numel() == nodes.numel(), kLinkDecoder,
           "relation must have an entry for each of the {} pairs, found {}", nodes.numel(),
           relation.numel());
   return mul(gather(z, nodes), gather(rel_emb_, relation));

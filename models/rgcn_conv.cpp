@@ -6,7 +6,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "RGCNConv";
+constexpr std::string_view kRgcnConv = "RGCNConv";
 
 }  // namespace
 
@@ -14,10 +14,10 @@ RGCNConv::RGCNConv(const Options& options) : options_(options) {
   const std::int64_t in = options.in_channels;
   const std::int64_t out = options.out_channels;
   const std::int64_t matrices = options.num_bases.value_or(options.num_relations);
-  require_positive(kWhere, "in_channels", in);
-  require_positive(kWhere, "out_channels", out);
-  require_positive(kWhere, "num_relations", options.num_relations);
-  require_positive(kWhere, "num_bases", matrices);
+  require_positive(kRgcnConv, "in_channels", in);
+  require_positive(kRgcnConv, "out_channels", out);
+  require_positive(kRgcnConv, "num_relations", options.num_relations);
+  require_positive(kRgcnConv, "num_bases", matrices);
   weight_ = add_parameter("weight", glorot({matrices, in, out}));
   if (options.num_bases) comp_ = add_parameter("comp", glorot({options.num_relations, matrices}));
   if (options.root_weight)
@@ -33,11 +33,11 @@ Tensor RGCNConv::weight_of_each_relation() const {
 
 Tensor RGCNConv::bipartite(const Relations& graph, const Features& x_src, const Features& x_dst,
                            Epilogue epilogue) const {
-  require(graph.defined(), kWhere, "the relations are missing");
-  require(graph.num_relations() == options_.num_relations, kWhere,
+  require(graph.defined(), kRgcnConv, "the relations are missing");
+  require(graph.num_relations() == options_.num_relations, kRgcnConv,
           "the graph must have {} relations, found {}", options_.num_relations,
           graph.num_relations());
-  require(x_dst.rows() == graph.graph().num_dst(), kWhere,
+  require(x_dst.rows() == graph.graph().num_dst(), kRgcnConv,
           "x must have a row for each of the graph's {} destinations, found {}",
           graph.graph().num_dst(), x_dst.rows());
   const Tensor sources = x_src.to_dense();

@@ -21,10 +21,12 @@ constexpr const char* kChecksum = "nearhop.crc32";
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kLongestHeader = 100'000'000;  // the format's own limit
 // In the order of DType.
-constexpr std::array<std::string_view, 7> kTypeNames{"BOOL", "I32", "I64", "F16",
-                                                     "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, 8> kTypeNames{"BOOL", "I32", "I64", "F16",
+                                                     "BF16", "F32", "F64", "I8"};
 
-std::string_view type_name(DType dtype) { return kTypeNames.at(static_cast<std::size_t>(dtype)); }
+std::string_view type_name(DType dtype) {
+  require(!is_complex(dtype), "safetensors", "a {} tensor cannot be saved", dtype);
+  return kTypeNames.at(static_cast<std::size_t>(dtype)); }
 
 std::uint64_t byte_count(const TensorSpec& spec) {
   return static_cast<std::uint64_t>(spec.shape.numel()) * size_of(spec.dtype);

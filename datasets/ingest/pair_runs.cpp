@@ -21,7 +21,7 @@ void read_pairs(const File& file, std::int64_t first, std::span<Pair> out) {
 }
 
 template <class Pair>
-struct RunCursor {
+struct PairCursor {
   std::int64_t next;  // in the file
   std::int64_t end;
   std::span<Pair> buffer;
@@ -39,15 +39,15 @@ struct RunCursor {
 
 // Takes the records that nothing unread can come before.
 template <class Pair>
-UnsortedPairs<Pair> take_settled(std::span<RunCursor<Pair>> runs) {
+UnsortedPairs<Pair> take_settled(std::span<PairCursor<Pair>> runs) {
   const Pair* least_last = nullptr;
-  for (const RunCursor<Pair>& run : runs) {
+  for (const PairCursor<Pair>& run : runs) {
     if (run.next < run.end && (least_last == nullptr || run.held.back() < *least_last)) {
       least_last = &run.held.back();
     }
   }
   UnsortedPairs<Pair> settled{.least_key = ~std::uint64_t{0}};
-  for (RunCursor<Pair>& run : runs) {
+  for (PairCursor<Pair>& run : runs) {
     const auto end = least_last == nullptr
                          ? run.held.end()
                          : std::upper_bound(run.held.begin(), run.held.end(), *least_last);
@@ -69,7 +69,7 @@ void merge_runs(const File& file, std::span<const std::int64_t> begin, std::int6
   const std::int64_t wanted = std::max(kMostMergedAtOnce / num_runs, kFewestReadAtOnce);
   const std::int64_t each = std::clamp(most_pairs / 2 / num_runs, 1L, wanted);
   const Buffer<Pair> memory(2 * each * num_runs);
-  std::vector<RunCursor<Pair>> runs;
+  std::vector<PairCursor<Pair>> runs;
   runs.reserve(num_runs);
   for (std::int64_t run = 0; run < num_runs; ++run) {
     runs.push_back({begin[run], begin[run + 1], std::span(memory).subspan(run * each, each)});

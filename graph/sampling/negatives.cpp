@@ -11,13 +11,13 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "NegativeSampler";
+constexpr std::string_view kNegativeSampler = "NegativeSampler";
 
 Graph taken_pairs(const Graph& graph, const NegativeOptions& options) {
   if (options.kind != LinkKind::kBipartite || options.boundary != 0) {
-    check_square(kWhere, graph.structure());
+    check_square(kNegativeSampler, graph.structure());
   }
-  require(options.boundary >= 0 && options.boundary <= graph.num_dst(), kWhere,
+  require(options.boundary >= 0 && options.boundary <= graph.num_dst(), kNegativeSampler,
           "boundary must be 0 to {}, found {}", graph.num_dst(), options.boundary);
   // A structure of its own, so that the caller's does not remember these steps.
   const Graph edges(graph.structure().to(Device{}));
@@ -69,7 +69,7 @@ std::int64_t NegativeSampler::first_of_pairs(std::int64_t src) const {
 
 template <class Rank>
 EdgeList NegativeSampler::pairs_at(std::int64_t count, const Rank& rank) const {
-  require(count >= 0, kWhere, "count must not be negative, found {}", count);
+  require(count >= 0, kNegativeSampler, "count must not be negative, found {}", count);
   const CsrView taken(taken_.structure());
   const auto pair_at = [&](std::int64_t i) {
     const std::int64_t number = rank(i);
@@ -81,13 +81,13 @@ EdgeList NegativeSampler::pairs_at(std::int64_t count, const Rank& rank) const {
 }
 
 EdgeList NegativeSampler::pairs(std::int64_t count, RandomKey key) const {
-  require(count <= 0 || num_non_edges() > 0, kWhere,
+  require(count <= 0 || num_non_edges() > 0, kNegativeSampler,
           "the graph is complete, so there is no negative pair to draw");
   return pairs_at(count, [&](std::int64_t i) { return key.below(i, num_non_edges()); });
 }
 
 EdgeList NegativeSampler::distinct_pairs(std::int64_t count, RandomKey key) const {
-  require(count <= num_non_edges(), kWhere,
+  require(count <= num_non_edges(), kNegativeSampler,
           "{} distinct negative pairs are wanted, but the graph has only {} non-edges", count,
           num_non_edges());
   const Shuffle ranks(num_non_edges(), key);
@@ -95,12 +95,12 @@ EdgeList NegativeSampler::distinct_pairs(std::int64_t count, RandomKey key) cons
 }
 
 Tensor NegativeSampler::destinations(const Tensor& src, RandomKey key) const {
-  const Tensor checked = checked_nodes(kWhere, "src", src, std::ssize(first_rank_) - 1);
+  const Tensor checked = checked_nodes(kNegativeSampler, "src", src, std::ssize(first_rank_) - 1);
   const auto sources = span_of(checked);
   const CsrView taken(taken_.structure());
   const auto pair_at = [&](std::int64_t i) {
     const Partners partners(taken, sources[i], options_.boundary);
-    require(partners.size() > 0, kWhere,
+    require(partners.size() > 0, kNegativeSampler,
             "node {} has an edge to every node, so there is no negative to draw for it",
             sources[i]);
     return std::pair(sources[i], partners[key.below(i, partners.size())]);

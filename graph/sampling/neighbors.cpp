@@ -9,7 +9,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "sample_neighbors";
+constexpr std::string_view kSampleNeighbors = "sample_neighbors";
 
 // Random keys defeat branch prediction. So each is put in its place by counting those before it.
 template <class Key, std::size_t kCount>
@@ -118,10 +118,10 @@ Sample Sample::to(Device device) const {
 
 Sample sample_neighbors(const Graph& graph, const Tensor& seeds, const std::vector<int>& fanouts,
                         std::uint64_t seed, const SampleOptions& options) {
-  check_sampling(kWhere, graph, fanouts, options);
+  check_sampling(kSampleNeighbors, graph, fanouts, options);
   const HopSampler sampler(graph, options);
   const DType weight_type = WeightReader(graph).type().value_or(DType::kFloat32);
-  Sample sample{{}, checked_nodes(kWhere, "seeds", seeds, graph.num_dst()), {}};
+  Sample sample{{}, checked_nodes(kSampleNeighbors, "seeds", seeds, graph.num_dst()), {}};
   for (const int fanout : fanouts) {
     const auto rows = span_of(sample.nodes);
     Hop hop = sampler(rows, fanout, RandomKey(seed).fork(sample.blocks.size()));

@@ -8,7 +8,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "SubgraphSampler";
+constexpr std::string_view kSubgraphSampler = "SubgraphSampler";
 
 // A hop whose sources are positions, and whose rows are the positions from `first_row` on.
 struct NumberedHop {
@@ -74,8 +74,8 @@ Subgraph::Edges end_to_end(std::span<const NumberedHop> hops) {
 }
 
 void check_type(std::string_view name, int type, std::size_t num_types) {
-  require(type >= 0 && std::cmp_less(type, num_types), kWhere, "{} is {}, but there are {} types",
-          name, type, num_types);
+  require(type >= 0 && std::cmp_less(type, num_types), kSubgraphSampler,
+          "{} is {}, but there are {} types", name, type, num_types);
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ SubgraphSampler::SubgraphSampler(std::vector<std::int64_t> num_nodes,
                                  std::vector<RelationToSample> relations,
                                  const SubgraphOptions& options)
     : num_nodes_(std::move(num_nodes)), relations_(std::move(relations)), options_(options) {
-  require(!options.disjoint || !options.induced, kWhere,
+  require(!options.disjoint || !options.induced, kSubgraphSampler,
           "a subgraph cannot be both disjoint and induced");
   for (RelationToSample& relation : relations_) {
     Graph& graph = relation.graph;
@@ -93,17 +93,17 @@ SubgraphSampler::SubgraphSampler(std::vector<std::int64_t> num_nodes,
     check_type("dst_type", relation.dst_type, num_nodes_.size());
     const std::int64_t num_src = num_nodes_[relation.src_type];
     const std::int64_t num_dst = num_nodes_[relation.dst_type];
-    require(graph.num_src() == num_src && graph.num_dst() == num_dst, kWhere,
+    require(graph.num_src() == num_src && graph.num_dst() == num_dst, kSubgraphSampler,
             "a relation has {} sources and {} destinations, but its types have {} and {} nodes",
             graph.num_src(), graph.num_dst(), num_src, num_dst);
-    require(relation.fanouts.size() == relations_.front().fanouts.size(), kWhere,
+    require(relation.fanouts.size() == relations_.front().fanouts.size(), kSubgraphSampler,
             "every relation needs as many fan-outs, found {} and {}",
             relations_.front().fanouts.size(), relation.fanouts.size());
     for (const int fanout : relation.fanouts) {
-      require(fanout >= kAllNeighbors, kWhere, "a fan-out is {}; expected a count, or -1 for all",
-              fanout);
+      require(fanout >= kAllNeighbors, kSubgraphSampler,
+              "a fan-out is {}; expected a count, or -1 for all", fanout);
     }
-    require(!relation.weighted || graph.is_weighted(), kWhere,
+    require(!relation.weighted || graph.is_weighted(), kSubgraphSampler,
             "weighted sampling needs a graph with weights");
     // Now, so that a bad weight is found at once, and forked workers share the sums.
     if (relation.weighted) WeightSums::of(graph);
@@ -118,8 +118,10 @@ Subgraph SubgraphSampler::operator()(const std::vector<TypedSeeds>& seeds,
   std::int64_t num_seeds = 0;
   for (const auto& [type, nodes] : seeds) {
     check_type("the seeds' type", type, reached.size());
-    require(reached[type].nodes().numel() == 0, kWhere, "type {} has two lists of seeds", type);
-    reached[type].start_from(checked_nodes(kWhere, "seeds", nodes, num_nodes_[type]), num_seeds);
+    require(reached[type].nodes().numel() == 0, kSubgraphSampler, "type {} has two lists of seeds",
+            type);
+    reached[type].start_from(checked_nodes(kSubgraphSampler, "seeds", nodes, num_nodes_[type]),
+                             num_seeds);
     num_seeds += nodes.numel();
   }
 

@@ -7,17 +7,17 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "TripleSampler";
+constexpr std::string_view kTripleSampler = "TripleSampler";
 
 std::uint64_t key_of(NodeId end, NodeId relation) {
   return static_cast<std::uint64_t>(end) << 32U | static_cast<std::uint64_t>(relation);
 }
 
 Tensor checked_relations(const Tensor& relation, std::int64_t count) {
-  const Tensor given = index_vector(kWhere, "relation", relation).to(Device{});
-  require(given.numel() == count, kWhere,
+  const Tensor given = index_vector(kTripleSampler, "relation", relation).to(Device{});
+  require(given.numel() == count, kTripleSampler,
           "relation must have an entry for each of {} triples, found {}", count, given.numel());
-  check_nodes(kWhere, "relation", given, kMaxNodes, "relation");
+  check_nodes(kTripleSampler, "relation", given, kMaxNodes, "relation");
   return given.to(DType::kInt32);
 }
 
@@ -47,7 +47,7 @@ TripleSampler::TripleSampler(const Graph& graph, const Tensor& relation)
 
 EdgeList TripleSampler::corrupt(const EdgeList& ends, const Tensor& relation, RandomKey key,
                                 Corrupt which) const {
-  const EdgeList given = checked_pairs(kWhere, "ends", ends, counts_);
+  const EdgeList given = checked_pairs(kTripleSampler, "ends", ends, counts_);
   const Tensor checked = checked_relations(relation, given.src.numel());
   const auto heads = span_of(given.src);
   const auto tails = span_of(given.dst);
@@ -63,7 +63,7 @@ EdgeList TripleSampler::corrupt(const EdgeList& ends, const Tensor& relation, Ra
         which == Corrupt::kTail ? 0 : counts_.num_src - std::ssize(true_heads);
     const std::int64_t num_tails =
         which == Corrupt::kHead ? 0 : counts_.num_dst - std::ssize(true_tails);
-    require(num_heads + num_tails > 0, kWhere,
+    require(num_heads + num_tails > 0, kTripleSampler,
             "triple {} ({}, {}, {}) cannot be made false: every replacement is in the graph", i,
             heads[i], relations[i], tails[i]);
     if (num_tails == 0 || (num_heads > 0 && key.below(2 * i, 2) == 0)) {

@@ -24,7 +24,7 @@ std::int64_t chunk_size(std::int64_t num_nodes, const SkipGramOptions& options) 
   return batch * ceil_div(1 << 20, batch * options.length);
 }
 
-MethodNeeds needs(const GraphSize& size, const MethodSettings& settings) {
+MethodNeeds node2vec_needs(const GraphSize& size, const MethodSettings& settings) {
   const SkipGramOptions options = options_of(settings);
   MethodNeeds total = SkipGram::needs(size.num_nodes, options);
   // Alias tables, and the sort that transposes.
@@ -113,7 +113,7 @@ EmbedMethod deepwalk_method() {
                           cpu::kMaxWindow},
                          {"negatives", "Negative samples for each pair", kWhole, 1, 1,
                           cpu::kMaxNegatives}},
-          .needs = needs,
+          .needs = node2vec_needs,
           .run = [](EmbedTask& task) { return learn_from_walks(task, 1, 1); }};
 }
 

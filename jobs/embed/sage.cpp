@@ -39,7 +39,7 @@ Tensor structural_features(const Graph& graph, const Ids& ids, RandomKey key, De
   const Graph step = gcn_normalize(graph.unweighted().to(device));
   x = x.to(device);
   for (int hop = 0; hop < kStructureHops; ++hop) x = spmm(step, x);
-  x = unit_rows(x.to(Device{}));
+  x = unit_vectors(x.to(Device{}));
   values = x.mutable_data<float>();
   for (std::int64_t node = 0; node < num_nodes; ++node) {
     values[node * kStructureCols] = std::log1p(static_cast<float>(csr.degree(node)));
@@ -145,7 +145,7 @@ void train_on_links(EmbedTask& task, const Graph& graph, const Features& x, Mode
   }
 }
 
-Tensor run(EmbedTask& task) {
+Tensor run_sage(EmbedTask& task) {
   const MethodSettings& settings = task.settings();
   const RandomKey key(~settings.seed);
   const Features x = features_for(task, key.fork(0));
@@ -162,7 +162,7 @@ Tensor run(EmbedTask& task) {
   return model(graph.to(settings.device), x.to(settings.device));
 }
 
-MethodNeeds needs(const GraphSize& size, const MethodSettings& settings) {
+MethodNeeds sage_needs(const GraphSize& size, const MethodSettings& settings) {
   const std::int64_t dim = settings.dim;
   const std::int64_t layers = settings.whole("layers");
   const std::int64_t weight_bytes = 4 * 2 * dim * (kStructureCols + layers * dim);
@@ -190,8 +190,8 @@ EmbedMethod sage_method() {
                          {"batch_size", "Links in each step", Kind::kWhole, 512, 1, 1 << 24},
                          {"lr", "The first learning rate", Kind::kReal, 0.003, 1e-9, 1}},
           .runs_on_gpu = true,
-          .needs = needs,
-          .run = run};
+          .needs = sage_needs,
+          .run = run_sage};
 }
 
 }  // namespace nearhop

@@ -10,11 +10,9 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "embed";
-
 std::unique_ptr<Model> load_headless(const MethodSettings& settings) {
   const std::filesystem::path& path = settings.files.at("model");
-  require(!path.empty(), kWhere, "the method model needs a model file");
+  require(!path.empty(), "embed", "the method model needs a model file");
   const std::unique_ptr<Model> model = load_model(path);
   const Architecture architecture = model->architecture().value_or(Architecture());
   require(!architecture.links || architecture.links->decoder == Decoder::kDot, path.string(),
@@ -26,14 +24,14 @@ std::unique_ptr<Model> load_headless(const MethodSettings& settings) {
 Dataset from_tables(const EmbedTask& task, const Model& model, const NodeTables& tables) {
   const ModelOptions options = model.architecture().value_or(Architecture()).options;
   const bool was_directed = tables.edges.directed.value_or(task.size().directed);
-  require(was_directed == task.size().directed, kWhere,
+  require(was_directed == task.size().directed, "embed",
           "the model was trained on {0} edges; read these as {0} too",
           was_directed ? "directed" : "undirected");
-  require(tables.features.empty() == (options.num_nodes > 0), kWhere, "the model {}",
+  require(tables.features.empty() == (options.num_nodes > 0), "embed", "the model {}",
           options.num_nodes > 0 ? "takes no features" : "needs features; name a table of them");
   require(options.num_nodes == 0 || !model.task().node_labels.empty() ||
               task.ids() == Ids::numbered(options.num_nodes),
-          kWhere, "the model knows only the nodes 0 to {}, and these ids are not the same",
+          "embed", "the model knows only the nodes 0 to {}, and these ids are not the same",
           options.num_nodes - 1);
   Dataset data = featureless(task.graph());
   data.source = std::make_shared<const Provenance>(Provenance{.ids = task.ids()});
@@ -41,7 +39,7 @@ Dataset from_tables(const EmbedTask& task, const Model& model, const NodeTables&
   return data;
 }
 
-Tensor run(EmbedTask& task) {
+Tensor run_model(EmbedTask& task) {
   const MethodSettings& settings = task.settings();
   const std::unique_ptr<Model> model = load_headless(settings);
   model->to(settings.device);
@@ -63,13 +61,13 @@ Tensor run(EmbedTask& task) {
   } else {
     vectors = predict(*model, data).back().values;
   }
-  require(vectors.rows() == task.size().num_nodes, kWhere,
+  require(vectors.rows() == task.size().num_nodes, "embed",
           "the model reads the input as {} nodes, but these options make {} of it", vectors.rows(),
           task.size().num_nodes);
   return vectors.to(DType::kFloat32);
 }
 
-MethodNeeds needs(const GraphSize& size, const MethodSettings& settings) {
+MethodNeeds model_needs(const GraphSize& size, const MethodSettings& settings) {
   const std::unique_ptr<Model> model = load_headless(settings);
   const Architecture architecture = model->architecture().value_or(Architecture());
   const ModelOptions& options = architecture.options;
@@ -89,7 +87,7 @@ MethodNeeds needs(const GraphSize& size, const MethodSettings& settings) {
 
 void require_known_memory(const MethodSettings& settings) {
   const auto refuse = [&](std::string_view what) {
-    fail(kWhere, "{} cannot tell the size of {} beforehand, and so cannot plan for a memory limit",
+    fail("embed", "{} cannot tell the size of {} beforehand, and so cannot plan for a memory limit",
          settings.method, what);
   };
   if (settings.method == "sage" && !settings.files.at("features").empty()) refuse("its features");
@@ -108,8 +106,8 @@ EmbedMethod model_method() {
       .runs_on_gpu = true,
       .settle =
           [](MethodSettings& settings) { settings.dim = load_headless(settings)->out_channels(); },
-      .needs = needs,
-      .run = run};
+      .needs = model_needs,
+      .run = run_model};
 }
 
 }  // namespace nearhop

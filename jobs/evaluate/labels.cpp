@@ -12,7 +12,6 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "evaluate";
 constexpr double kInverseRegularization = 10;
 // Classes that are fitted together. It bounds the memory of a fit.
 constexpr std::int64_t kClassesAtOnce = 64;
@@ -80,9 +79,9 @@ Tensor class_counts(const Classes& classes, std::int64_t num_classes) {
 
 LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
                          const LabelOptions& options) {
-  require(options.train_share > 0 && options.train_share < 1, kWhere,
+  require(options.train_share > 0 && options.train_share < 1, kEvaluate,
           "train_share must be between 0 and 1, found {}", options.train_share);
-  require(options.splits > 0, kWhere, "splits must be positive, found {}", options.splits);
+  require(options.splits > 0, kEvaluate, "splits must be positive, found {}", options.splits);
   const RowsById by_id(embedding);
   std::vector<std::int64_t> rows;
   std::vector<std::int32_t> numbers = labels.labels;
@@ -94,7 +93,7 @@ LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
     }
   }
   const std::int64_t count = std::ssize(rows);
-  require(count >= 2, kWhere, "at least 2 of the {} labelled ids must have a vector, found {}",
+  require(count >= 2, kEvaluate, "at least 2 of the {} labelled ids must have a vector, found {}",
           labels.ids.size(), count);
   // A class that only ids without vectors have would count as a 0 in the macro average.
   std::vector<std::int32_t> kept_before(labels.classes.size() + 1);
@@ -104,9 +103,9 @@ LabelScores score_labels(const IdVectors& embedding, const NodeLabels& labels,
   std::partial_sum(kept_before.begin(), kept_before.end(), kept_before.begin());
   for (std::int32_t& label : numbers) label = kept_before[label];
   const std::int64_t num_classes = kept_before.back();
-  require(num_classes >= 2 && num_classes <= kMaxClasses, kWhere,
+  require(num_classes >= 2 && num_classes <= kMaxClasses, kEvaluate,
           "the labels must have from 2 to {} classes, found {}", kMaxClasses, num_classes);
-  const Tensor x = unit_rows(gather(embedding.vectors, Tensor::of(rows)));
+  const Tensor x = unit_vectors(gather(embedding.vectors, Tensor::of(rows)));
   const auto num_train = std::clamp<std::int64_t>(
       static_cast<std::int64_t>(options.train_share * static_cast<double>(count)), 1, count - 1);
 

@@ -12,7 +12,6 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "evaluate";
 // At least this many pairs that are not links, so that few links do not make a noisy score.
 constexpr std::int64_t kMinNegatives = 10'000;
 
@@ -29,16 +28,16 @@ Graph links_of(const NamedGraph& named) {
 
 Tensor vectors_of(const IdVectors& embedding, const Ids& ids) {
   const RowsById by_id(embedding);
-  require(ids.is_bipartite() != embedding.sides.empty(), kWhere,
+  require(ids.is_bipartite() != embedding.sides.empty(), kEvaluate,
           "the embedding is {0}bipartite, so the edges must {0}be read as bipartite",
           ids.is_bipartite() ? "not " : "");
   std::vector<std::int64_t> rows(ids.size());
   for (std::int64_t node = 0; node < ids.size(); ++node) {
     const auto row = by_id.find(ids[node], ids.side(node));
-    if (!row) fail(kWhere, "'{}' has no vector, so these edges were not embedded", ids[node]);
+    if (!row) fail(kEvaluate, "'{}' has no vector, so these edges were not embedded", ids[node]);
     rows[node] = *row;
   }
-  return unit_rows(gather(embedding.vectors, Tensor::of(rows)));
+  return unit_vectors(gather(embedding.vectors, Tensor::of(rows)));
 }
 
 // The links of `held_out` that are new, as `seen` numbers them. Counts the others.
@@ -74,7 +73,7 @@ EdgeList new_links(const NamedGraph& held_out, const Graph& seen, const Ids& see
 LinkScores score_links(const IdVectors& embedding, const NamedGraph& seen,
                        const NamedGraph& held_out, std::uint64_t seed) {
   const Ids& ids = seen.ids;
-  require(ids.is_bipartite() == held_out.ids.is_bipartite(), kWhere,
+  require(ids.is_bipartite() == held_out.ids.is_bipartite(), kEvaluate,
           "the edges and the held-out edges must both be bipartite, or neither");
   const Tensor vectors = vectors_of(embedding, ids);
   const Graph known = links_of(seen);
@@ -82,7 +81,7 @@ LinkScores score_links(const IdVectors& embedding, const NamedGraph& seen,
   const EdgeList links = new_links(held_out, known, ids, scores);
   scores.num_links = links.src.numel();
   require(
-      scores.num_links > 0, kWhere,
+      scores.num_links > 0, kEvaluate,
       "no held-out link is left to score: the embedding saw {}, and {} name an id that it lacks",
       scores.num_seen, scores.num_unknown);
 

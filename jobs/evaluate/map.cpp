@@ -11,7 +11,7 @@
 namespace nearhop {
 namespace {
 
-using Point = std::array<double, 2>;
+using Spot = std::array<double, 2>;
 
 constexpr std::int64_t kNeighbors = 8;
 constexpr int kRounds = 200;
@@ -38,11 +38,11 @@ std::vector<std::vector<std::int64_t>> neighbors_of(const Tensor& unit) {
 }
 
 // Both axes by one factor, so that shapes are kept.
-void fit_in_unit_square(std::vector<Point>& points) {
-  Point middle{};
+void fit_in_unit_square(std::vector<Spot>& points) {
+  Spot middle{};
   double extent = 1e-9;
   for (std::size_t axis = 0; axis < 2; ++axis) {
-    const auto [low, high] = std::ranges::minmax(points, {}, [&](Point p) { return p[axis]; });
+    const auto [low, high] = std::ranges::minmax(points, {}, [&](Spot p) { return p[axis]; });
     middle[axis] = (low[axis] + high[axis]) / 2;
     extent = std::max(extent, high[axis] - low[axis]);
   }
@@ -54,14 +54,14 @@ void fit_in_unit_square(std::vector<Point>& points) {
 
 }  // namespace
 
-std::vector<Point> map_in_plane(const Tensor& vectors) {
+std::vector<Spot> map_in_plane(const Tensor& vectors) {
   const std::int64_t count = vectors.rows();
-  std::vector<Point> points(count, {0.5, 0.5});
+  std::vector<Spot> points(count, {0.5, 0.5});
   if (count < 2) return points;
-  const auto neighbors = neighbors_of(unit_rows(vectors));
+  const auto neighbors = neighbors_of(unit_vectors(vectors));
   const RandomKey key(0);
   std::uint64_t draws = 0;
-  for (Point& point : points) point = {key.uniform(draws++), key.uniform(draws++)};
+  for (Spot& point : points) point = {key.uniform(draws++), key.uniform(draws++)};
 
   for (int round = 0; round < kRounds; ++round) {
     const double rate = 1 - static_cast<double>(round) / kRounds;
@@ -70,8 +70,8 @@ std::vector<Point> map_in_plane(const Tensor& vectors) {
     for (std::int64_t i = 0; i < count; ++i) {
       for (const std::int64_t neighbor : neighbors[i]) {
         for (int push = 0; push <= pushes; ++push) {
-          Point& other = points[push == 0 ? neighbor : key.below(draws++, count)];
-          const Point apart{points[i][0] - other[0], points[i][1] - other[1]};
+          Spot& other = points[push == 0 ? neighbor : key.below(draws++, count)];
+          const Spot apart{points[i][0] - other[0], points[i][1] - other[1]};
           const double square = apart[0] * apart[0] + apart[1] * apart[1];
           const double force = (push == 0 ? -0.5 : 1 / (0.01 + square)) / (1 + square);
           for (std::size_t axis = 0; axis < 2; ++axis) {

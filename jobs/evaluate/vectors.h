@@ -9,6 +9,9 @@
 
 namespace nearhop {
 
+/// What the errors of this folder begin with.
+inline constexpr std::string_view kEvaluate = "evaluate";
+
 /// Refers to the embedding's ids.
 class RowsById {
  public:
@@ -23,6 +26,6 @@ class RowsById {
 
 /// A copy of a float32 matrix on the CPU, with rows of length 1. A row of zeros stays so. Throws
 /// for a number that is not finite.
-Tensor unit_rows(const Tensor& vectors);
+Tensor unit_vectors(const Tensor& vectors);
 
 }  // namespace nearhop

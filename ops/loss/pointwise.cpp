@@ -12,7 +12,7 @@
 namespace nearhop {
 namespace {
 
-enum : std::uint8_t { kPredictions, kTargets, kGrad, kShare };
+enum : std::uint8_t { kPredictions, kTargets, kUpstream, kShare };
 
 PointwiseInput input_of(PointwiseLoss loss, Inputs in) {
   return {.dtype = in[kPredictions].dtype(),
@@ -32,7 +32,7 @@ class PointwiseGrad final : public PortableOp {
   void run(const Context& context, Inputs in, Outputs out) const override {
     NEARHOP_RUN(pointwise_grad, context,
                 {.input = input_of(loss_, in),
-                 .grad = in[kGrad].matrix().data,
+                 .grad = in[kUpstream].matrix().data,
                  .share = in[kShare].data<double>(),
                  .grad_predictions = out[0].mutable_matrix().data});
   }
