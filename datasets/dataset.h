@@ -12,6 +12,8 @@
 
 namespace nearhop {
 
+struct Whole;
+
 struct Dataset {
   Graph graph;
   /// float32. Undefined if the file has no features.
@@ -33,6 +35,8 @@ struct Dataset {
   std::int64_t num_edge_types = 0;
   /// Null unless the files name their nodes.
   std::shared_ptr<const Provenance> source{};
+  /// Null unless the graph is a part. All else here is then for that part's own nodes and edges.
+  std::shared_ptr<const Whole> whole{};
 
   std::int64_t num_nodes() const { return graph.num_dst(); }
   /// The width of a model's output.

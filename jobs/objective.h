@@ -10,22 +10,28 @@
 
 namespace nearhop {
 
+class Ranks;
+
 enum class Part : std::uint8_t { kTrain, kVal, kTest };
 
 class Objective {
  public:
   using Loss = std::function<Tensor()>;
-  /// Updates the model by the gradient of `loss`, which is a mean over that many examples.
+  /// Updates the model by the gradient of `loss`, which is a mean over that many examples. On
+  /// several ranks, each gives its own term of that mean, and counts the examples of all.
   using Step = std::function<void(const Loss& loss, std::int64_t examples)>;
 
-  /// The model must outlive the objective, and be on its device already.
-  explicit Objective(Module& model);
+  /// The model must outlive the objective, and be on its device already. With `ranks`, each
+  /// has the same model and makes the same steps, and their losses and gradients are summed.
+  explicit Objective(Module& model, const Ranks* ranks = nullptr);
   Objective(const Objective&) = delete;
   Objective& operator=(const Objective&) = delete;
   virtual ~Objective() = default;
 
   Module& model() const { return model_; }
   Device device() const { return device_; }
+  /// This process alone, unless it was given others.
+  const Ranks& ranks() const;
 
   /// Calls `step` for each batch. For a run to resume exactly, the batches must depend on the
   /// epoch's number alone, which counts from 0.
@@ -42,12 +48,14 @@ class Objective {
   virtual Tensor outputs(Part part) const = 0;
   /// outputs() of each of these parts. Override it if one forward pass serves them all.
   virtual std::vector<Tensor> outputs_of_all(std::span<const Part> parts) const;
-  /// At least those that are wanted, unless the examples leave one undefined.
+  /// At least those that are wanted, unless the examples leave one undefined. All ranks call it,
+  /// and the first one's result counts.
   virtual Scores score(Part part, const Tensor& outputs, std::span<const Metric> wanted) const = 0;
 
  private:
   Module& model_;
   Device device_;
+  const Ranks* ranks_;
 };
 
 }  // namespace nearhop

@@ -8,12 +8,17 @@
 
 namespace nearhop {
 
+class Ranks;
+
 struct PredictOptions {
   /// With it, the model runs through run_within().
   std::optional<MemoryBudget> budget{};
   /// For a link model: a text file of the pairs or triples to score. Without it, the result is each
   /// node's vector.
   std::filesystem::path pairs{};
+  /// If given, the result has only this rank's portion of the rows. That of a part (see
+  /// jobs/read_part.h) has the part's own nodes in any case.
+  const Ranks* ranks = nullptr;
   /// Of the activations, as for an Autocast. The results are float32 even so.
   DType precision = DType::kFloat32;
   /// Holds one graph's dense node features in int8. Sparse ones stay as they are. If the data is

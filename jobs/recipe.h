@@ -73,6 +73,8 @@ struct Recipe {
   std::uint64_t seed = 0;
   /// Where to train. By default, where the graph is.
   std::optional<Device> device{};
+  /// The processes that train together, as docs/cluster.md describes. By default, this one alone.
+  const Ranks* ranks = nullptr;
 };
 
 /// Depends only on the model, the task, the kind of features and the number of training labels;

@@ -21,6 +21,9 @@ struct Batching {
   std::vector<int> fanouts{};
   /// For the order of examples, the neighbours and the negatives.
   std::uint64_t seed = 0;
+  /// If given, each of these takes a portion of every batch, and all must pass the same data, or
+  /// for a full batch of nodes their parts of it.
+  const Ranks* ranks = nullptr;
 };
 
 /// The scores for targets of a kind, as Objective::metrics() lists them.

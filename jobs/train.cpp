@@ -131,7 +131,7 @@ void score_all_parts(const Objective& objective, TrainResult& result) {
 
 }  // namespace
 
-Objective::Objective(Module& model) : model_(model) {
+Objective::Objective(Module& model, const Ranks* ranks) : model_(model), ranks_(ranks) {
   const std::vector<Tensor> parameters = model.parameters();
   require(!parameters.empty(), "train", "the model has no parameters");
   device_ = parameters.front().device();
