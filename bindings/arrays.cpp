@@ -1,5 +1,6 @@
 #include "arrays.h"
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -10,21 +11,35 @@ namespace {
 
 namespace py = pybind11;
 
+// NumPy's code for each of its own types, the commonest first.
+constexpr std::array<std::pair<DType, char>, 9> kNumpyCodes{{
+    {DType::kFloat32, 'f'},
+    {DType::kFloat64, 'd'},
+    {DType::kInt64, 'l'},
+    {DType::kInt32, 'i'},
+    {DType::kBool, '?'},
+    {DType::kFloat16, 'e'},
+    {DType::kInt8, 'b'},
+    {DType::kComplex64, 'F'},
+    {DType::kComplex128, 'D'},
+}};
+
+// NumPy gets its bfloat16 from the package ml_dtypes.
 py::dtype numpy_dtype(DType dtype) {
-  if (dtype == DType::kBFloat16) throw py::type_error("NumPy has no bfloat16");
-  if (dtype == DType::kFloat16) return py::dtype("e");
-  if (is_complex(dtype)) return py::dtype(to_string(dtype));
-  return dispatch_any(
-      dtype, []<class T>() { return py::dtype::of<std::conditional_t<kIsHalf<T>, float, T>>(); });
+  for (const auto& [known, code] : kNumpyCodes) {
+    if (known == dtype) return py::dtype(int{code});
+  }
+  return py::dtype::from_args(py::module_::import("ml_dtypes").attr("bfloat16"));
 }
 
 DType tensor_dtype(const py::dtype& given) {
-  for (const DType dtype :
-       {DType::kFloat32, DType::kFloat64, DType::kInt64, DType::kInt32, DType::kBool}) {
-    if (given.equal(numpy_dtype(dtype))) return dtype;
+  for (const auto& [dtype, code] : kNumpyCodes) {
+    if (given.equal(py::dtype(int{code}))) return dtype;
   }
-  throw py::type_error("expected an array of float32, float64, int32, int64 or bool, found " +
-                       py::str(given).cast<std::string>());
+  const auto name = py::str(given).cast<std::string>();
+  if (name == to_string(DType::kBFloat16)) return DType::kBFloat16;
+  throw py::type_error(
+      "expected an array of real or complex floats, int8, int32, int64 or bool, found " + name);
 }
 
 }  // namespace

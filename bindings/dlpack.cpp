@@ -17,7 +17,7 @@ constexpr const char* kUnused = "dltensor";
 constexpr const char* kUsed = "used_dltensor";
 constexpr std::uint8_t kBoolCode = 6;  // not named before DLPack 0.8
 
-constexpr std::array<std::pair<DType, std::uint8_t>, 7> kTypeCodes{{
+constexpr std::array<std::pair<DType, std::uint8_t>, 10> kTypeCodes{{
     {DType::kFloat32, kDLFloat},
     {DType::kFloat64, kDLFloat},
     {DType::kInt64, kDLInt},
@@ -25,6 +25,9 @@ constexpr std::array<std::pair<DType, std::uint8_t>, 7> kTypeCodes{{
     {DType::kBool, kBoolCode},
     {DType::kFloat16, kDLFloat},
     {DType::kBFloat16, kDLBfloat},
+    {DType::kInt8, kDLInt},
+    {DType::kComplex64, kDLComplex},
+    {DType::kComplex128, kDLComplex},
 }};
 
 DType dtype_from(DLDataType type) {
@@ -32,7 +35,8 @@ DType dtype_from(DLDataType type) {
     if (type.code == code && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
   }
   throw py::type_error(
-      fmt::format("expected an array of floats, int32 or int64, found DLPack's type {} of {} bits",
+      fmt::format("expected an array of real or complex floats, int8, int32, int64 or bool, found "
+                  "DLPack's type {} of {} bits",
                   type.code, type.bits));
 }
 

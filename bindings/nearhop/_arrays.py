@@ -12,6 +12,15 @@ INT64 = np.iinfo(np.int64)
 MAX_AXES = 4
 
 
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    """That of the package ml_dtypes. NumPy has none of its own."""
+    return dtype.kind == "V" and dtype.name == "bfloat16"
+
+
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf" or is_bfloat16(dtype)
+
+
 def as_count(where: str, name: str, value: SupportsIndex) -> int:
     # Testing for a protocol takes microseconds, so the usual type comes first.
     if not isinstance(value, int) and not isinstance(value, SupportsIndex):
@@ -65,7 +74,7 @@ def as_weights(
     if values is None:
         return None
     array = as_array(where, "weight", values)
-    if array.dtype.kind not in "biuf":
+    if not is_real(array.dtype):
         raise TypeError(f"{where}: weight must hold real numbers, found {array.dtype}")
     if dtype is None:
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from . import _core, _foreign
 from ._arrays import Array, as_features, as_indices, as_weights
 from ._graph import GraphLike
-from ._kinds import bridge, is_foreign, is_torch
+from ._kinds import bridge, is_foreign, is_torch, type_name
 from ._native.tensor import Tensor, run_on_tensors
 
 if TYPE_CHECKING:
@@ -53,10 +53,6 @@ def numbers(where: str, **named: Any) -> list[Any]:
         (indices if "int" in type_name(values) else feature)(where, name, values)
         for name, values in named.items()
     ]
-
-
-def type_name(values: Any) -> str:
-    return str(getattr(values, "dtype", "")).removeprefix("torch.")
 
 
 def weights(where: str, values: Any, like: Any = None) -> Any:

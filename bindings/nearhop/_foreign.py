@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from . import _core
-from ._kinds import is_foreign
+from ._kinds import is_foreign, type_name
 
 CPU, CUDA = 1, 2
 
@@ -37,7 +37,9 @@ def lend(values: Any) -> Any:
         return values
     kind, _ = values.__dlpack_device__()
     if kind == CPU:
-        return np.from_dlpack(values)
+        # Unlike a plain capsule, NumPy can take a read-only array. But it knows no bfloat16.
+        is_unknown = type_name(values) == "bfloat16"
+        return values.__dlpack__() if is_unknown else np.from_dlpack(values)
     return values.__dlpack__(stream=1 if kind == CUDA else 0)
 
 

@@ -18,6 +18,10 @@ def is_foreign(value: object) -> bool:
     return hasattr(value, "__dlpack__") and not is_torch(value)
 
 
+def type_name(values: Any) -> str:
+    return str(getattr(values, "dtype", "")).removeprefix("torch.")
+
+
 def bridge() -> Any:
     import nearhop._torch as module  # noqa: PLC0415
 

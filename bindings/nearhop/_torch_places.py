@@ -9,12 +9,20 @@ import torch
 import torch.utils.dlpack
 
 from . import _core
+from ._arrays import Array, is_bfloat16
 from ._foreign import lend
 
 _core.find_openmp(torch._C.__file__)
 
 # The protocol's methods add microseconds of checks in Python to each of these.
 to_dlpack, from_dlpack = torch._C._to_dlpack, torch._C._from_dlpack
+
+
+def from_array(array: Array) -> torch.Tensor:
+    """As ``torch.from_numpy``, which does not know the bfloat16 of ml_dtypes."""
+    if is_bfloat16(array.dtype):
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 class Place:
@@ -27,7 +35,9 @@ class Place:
 
     def lend(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            return to_dlpack(value.resolve_neg() if value.is_neg() else value)
+            # DLPack cannot say that the memory holds the conjugates or the negatives.
+            is_lazy = value.is_neg() or value.is_conj()
+            return to_dlpack(value.resolve_conj().resolve_neg() if is_lazy else value)
         return value if value is None or isinstance(value, np.ndarray) else lend(value)
 
     def take(self, capsule: Any) -> Any:
@@ -36,7 +46,7 @@ class Place:
     def copy(self, array: Any) -> torch.Tensor:
         """Of an array that is not torch's."""
         if isinstance(array, np.ndarray):
-            return torch.from_numpy(array.copy()).to(self.device)
+            return from_array(array.copy()).to(self.device)
         return torch.utils.dlpack.from_dlpack(array).to(self.device, copy=True)
 
     def hold_until_done(self, value: object) -> None:

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._arrays import as_real
-from .._dispatch import ArrayT, Reduce, feature, features, indices, run, run_one, type_name, weights
+from .._dispatch import ArrayT, Reduce, feature, features, indices, run, run_one, weights
+from .._kinds import type_name
 from .features import Features
 from .tensor import Tensor
 
