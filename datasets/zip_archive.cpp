@@ -8,6 +8,7 @@
 #include <system_error>
 
 namespace nearhop {
+namespace {
 
 std::string describe_zip_error(int code) {
   zip_error_t error;
@@ -16,6 +17,8 @@ std::string describe_zip_error(int code) {
   zip_error_fini(&error);
   return text;
 }
+
+}  // namespace
 
 ZipArchive open_zip(const std::string& path, std::string_view expected) {
   if (access(path.c_str(), R_OK) != 0) {

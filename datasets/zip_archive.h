@@ -18,7 +18,6 @@ using ZipArchive = std::unique_ptr<zip, void (*)(zip*)>;
 /// `expected` is what errors call the file, such as "an .npz file".
 ZipArchive open_zip(const std::string& path, std::string_view expected);
 std::vector<std::string> member_names(const ZipArchive& archive);
-std::string describe_zip_error(int code);
 
 /// The archive must outlive it.
 class ZipMember {

@@ -1,6 +1,7 @@
 #include <nearhop/datasets/zip_archive.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/file.h>
 #include <zip.h>
 
 #include <deque>
@@ -8,6 +9,12 @@
 
 namespace nearhop {
 namespace {
+
+zip_int64_t report_failure(void* data, zip_uint64_t length) {
+  zip_error_t error;
+  zip_error_init_with_code(&error, ZIP_ER_INTERNAL);
+  return zip_error_to_data(&error, data, length);
+}
 
 // libzip pulls an entry's bytes through this, when the archive is closed.
 class EntrySource {
@@ -58,16 +65,62 @@ class EntrySource {
     return sizeof stat;
   }
 
-  static zip_int64_t report_failure(void* data, zip_uint64_t length) {
-    zip_error_t error;
-    zip_error_init_with_code(&error, ZIP_ER_INTERNAL);
-    return zip_error_to_data(&error, data, length);
-  }
-
   const ZipEntry* entry_;
   std::exception_ptr* failure_;
   std::string_view at_hand_;
   std::int64_t left_;
+};
+
+// And it pushes the archive's bytes through this. With a file of its own, the disk would stand idle
+// until the sync.
+class ArchiveSink {
+ public:
+  ArchiveSink(const File& file, std::exception_ptr& failure)
+      : file_(&file), failure_(&failure), writer_(file) {}
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    auto& sink = *static_cast<ArchiveSink*>(self);
+    try {
+      return sink.obey(command, data, length);
+    } catch (...) {
+      *sink.failure_ = std::current_exception();
+      return -1;
+    }
+  }
+
+ private:
+  zip_int64_t obey(zip_source_cmd_t command, void* data, zip_uint64_t length) {
+    switch (command) {
+      case ZIP_SOURCE_WRITE:
+        writer_.write(data, static_cast<std::int64_t>(length));
+        return static_cast<zip_int64_t>(length);
+      case ZIP_SOURCE_TELL_WRITE:
+        return writer_.offset();
+      case ZIP_SOURCE_SEEK_WRITE: {
+        writer_.flush();
+        const zip_int64_t offset =
+            zip_source_seek_compute_offset(writer_.offset(), file_->size(), data, length, nullptr);
+        if (offset < 0) return -1;
+        writer_ = FileWriter(*file_, offset);
+        return 0;
+      }
+      case ZIP_SOURCE_COMMIT_WRITE:
+        writer_.flush();
+        return 0;
+      case ZIP_SOURCE_REMOVE:  // which libzip asks for if there are no entries
+        return -1;
+      case ZIP_SOURCE_ERROR:
+        return report_failure(data, length);
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      default:
+        return 0;
+    }
+  }
+
+  const File* file_;
+  std::exception_ptr* failure_;
+  FileWriter writer_;
 };
 
 }  // namespace
@@ -76,9 +129,14 @@ void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& e
   write_atomically(path, [&](const std::filesystem::path& temporary) {
     std::exception_ptr failure;
     std::deque<EntrySource> sources;
-    int code = 0;
-    ZipArchive archive(zip_open(temporary.c_str(), ZIP_CREATE | ZIP_EXCL, &code), zip_discard);
-    require<Error>(archive != nullptr, path.string(), "cannot write: {}", describe_zip_error(code));
+    const File file = File::create_lasting(temporary, path.string());
+    ArchiveSink sink(file, failure);
+    zip_source_t* const target = zip_source_function_create(ArchiveSink::serve, &sink, nullptr);
+    ZipArchive archive(zip_open_from_source(target, ZIP_TRUNCATE, nullptr), zip_discard);
+    if (archive == nullptr) {
+      zip_source_free(target);
+      throw std::bad_alloc();
+    }
     const auto check = [&](bool succeeded) {
       if (failure) std::rethrow_exception(failure);
       if (!succeeded) fail<Error>(path.string(), "cannot write: {}", zip_strerror(archive.get()));

@@ -41,6 +41,12 @@ File File::create(const std::filesystem::path& path, std::string name) {
   return file;
 }
 
+File File::create_lasting(const std::filesystem::path& path, std::string name) {
+  File file = create(path, std::move(name));
+  file.is_lasting_ = true;
+  return file;
+}
+
 File File::scratch(const std::filesystem::path& folder) {
   std::string path = folder / ".nearhop-XXXXXX";
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);
@@ -82,6 +88,13 @@ void File::write(std::int64_t offset, const void* data, std::int64_t bytes) cons
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) refuse<Error>(name_, "write");
     done += count;
+  }
+  constexpr std::int64_t kPiece = 1 << 20;
+  const std::int64_t first = offset / kPiece * kPiece;
+  const std::int64_t finished = (offset + bytes) / kPiece * kPiece - first;
+  // Only a hint: the sync that follows reports what goes wrong.
+  if (is_lasting_ && finished > 0) {
+    sync_file_range(descriptor_, first, finished, SYNC_FILE_RANGE_WRITE);
   }
 }
 

@@ -23,13 +23,19 @@ class File {
   static File open(const std::filesystem::path& path);
   /// A new, empty file. Messages call it `name`, since `path` is usually a temporary one.
   static File create(const std::filesystem::path& path, std::string name);
+  /// The same, for one that is written in order and then synced. The disk starts on each finished
+  /// megabyte at once, so little is left for the sync to wait for.
+  static File create_lasting(const std::filesystem::path& path, std::string name);
   /// A file with no name, so that nothing is left of it however the process ends.
   static File scratch(const std::filesystem::path& folder);
 
   File(File&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+      : descriptor_(std::exchange(other.descriptor_, -1)),
+        is_lasting_(other.is_lasting_),
+        name_(std::move(other.name_)) {}
   File& operator=(File&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
+    std::swap(is_lasting_, other.is_lasting_);
     std::swap(name_, other.name_);
     return *this;
   }
@@ -55,6 +61,7 @@ class File {
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
   int descriptor_;
+  bool is_lasting_ = false;
   std::string name_;
 };
 

@@ -31,7 +31,7 @@ void write_lines(const EmbeddingSource& source, const fs::path& path, const std:
                  char separator, std::string (*label)(const Ids&, std::int64_t)) {
   constexpr std::int64_t kTaskRows = 16;
   write_atomically(path, [&](const fs::path& temporary) {
-    const File file = File::create(temporary, path.string());
+    const File file = File::create_lasting(temporary, path.string());
     FileWriter writer(file);
     writer.write(header.data(), std::ssize(header));
     for (std::int64_t begin = 0; begin < source.rows; begin += part_rows(source.dim)) {

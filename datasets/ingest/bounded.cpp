@@ -141,7 +141,7 @@ StoreInfo write_store(std::int64_t room, const fs::path& path, const StoreOption
   StoreInfo info;
   write_atomically(path, [&](const fs::path& temporary) {
     const fs::path scratch = options.scratch.empty() ? temporary.parent_path() : options.scratch;
-    const File file = File::create(temporary, path.string());
+    const File file = File::create_lasting(temporary, path.string());
     StoreWriter writer(file, scratch);
     PairFile rows{File::scratch(scratch)};
     const BuildProgress progress =
