@@ -76,6 +76,17 @@ std::vector<std::string> save_embedding(const std::vector<std::string>& names,
   });
 }
 
+py::tuple load_embedding(const std::string& path) {
+  const IdVectors embedding = without_gil([&] { return read_embedding(path); });
+  const std::vector<Side>& sides = embedding.sides;
+  if (!std::ranges::is_sorted(sides)) {
+    throw FileError(path + ": expected all sources to come before all targets");
+  }
+  const std::int64_t num_sources = std::ranges::count(sides, Side::kSource);
+  return py::make_tuple(embedding.ids, to_numpy(embedding.vectors),
+                        sides.empty() ? std::nullopt : std::optional(num_sources));
+}
+
 void write_parquet(ArrowArrayStream* stream, const std::filesystem::path& path) {
   with_gil([&] {
     try {
@@ -94,6 +105,7 @@ void write_parquet(ArrowArrayStream* stream, const std::filesystem::path& path) 
 void bind_embed(py::module_& module) {
   module.def("embed_graph", &embed_graph);
   module.def("embed_rows", &embed_rows);
+  module.def("read_embedding", &load_embedding);
   module.def("save_embedding", &save_embedding);
   // Without it, a job that asks for Parquet is refused before it does its work.
   module.def("use_parquet_writer", [] { set_parquet_writer(write_parquet); });

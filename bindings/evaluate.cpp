@@ -1,6 +1,7 @@
 #include "evaluate.h"
 
 #include <nearhop/datasets/build_graph.h>
+#include <nearhop/jobs/evaluate/embedded_edges.h>
 #include <nearhop/jobs/evaluate/evaluate.h>
 #include <pybind11/stl.h>
 
@@ -43,6 +44,24 @@ NodeLabels labels_of(const py::object& given) {
   return labels;
 }
 
+NamedGraph links_of(const py::object& input, const InputOptions& options) {
+  EdgeSource source = open_edges(input, options);
+  const BuiltGraph built = without_gil([&] { return build_graph(source, Pairing::kAsGiven); });
+  return {.graph = built.graph, .ids = built.ids, .summary = source.summary()};
+}
+
+// Only a file has a manifest, and only files can be checked against it.
+EmbeddedEdges embedded_edges_of(const py::object& embedding, const py::object& edges,
+                                const InputOptions& options) {
+  if (!py::isinstance<py::bytes>(embedding) || !py::isinstance<py::list>(edges)) {
+    return {links_of(edges, options)};
+  }
+  const auto path = embedding.cast<std::string>();
+  const auto names = edges.cast<std::vector<std::string>>();
+  return without_gil(
+      [&] { return read_embedded_edges(path, {names.begin(), names.end()}, options); });
+}
+
 py::tuple run_evaluate(const py::object& given, const py::object& given_labels,
                        const py::object& edges, const py::object& held_out, double train_share,
                        int splits, std::uint64_t seed, bool labels_targets) {
@@ -61,15 +80,13 @@ py::tuple run_evaluate(const py::object& given, const py::object& given_labels,
         "num_labelled_without_vector"_a = scores.num_missing, "num_classes"_a = scores.num_classes);
   }
   if (!held_out.is_none()) {
-    const auto read = [&](const py::object& input) {
-      EdgeSource source = open_edges(input, {.bipartite = !embedding.sides.empty()});
-      const BuiltGraph built = without_gil([&] { return build_graph(source, Pairing::kAsGiven); });
-      assumptions += assumptions_of(source.summary());
-      return NamedGraph{built.graph, built.ids};
-    };
-    const NamedGraph seen = read(edges);
-    const NamedGraph unseen = read(held_out);
-    const auto scores = without_gil([&] { return score_links(embedding, seen, unseen, seed); });
+    const InputOptions options{.bipartite = !embedding.sides.empty()};
+    const EmbeddedEdges seen = embedded_edges_of(given, edges, options);
+    const NamedGraph unseen = links_of(held_out, options);
+    assumptions += assumptions_of(seen.graph.summary) + assumptions_of(unseen.summary);
+    const auto scores =
+        without_gil([&] { return score_links(embedding, seen.graph, unseen, seed); });
+    result["edges_verified"] = seen.is_verified;
     result["auc"] = scores.auc;
     result["degree_auc"] = scores.degree_auc;
     result["num_links"] = scores.num_links;

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/machine.h>
@@ -56,8 +57,7 @@ std::string describe_run(const EmbedReport& report) {
       "wrote {} ({}): {} vectors of {} by {}, in {}\n"
       "from {} rows: {} {} edges, {} rows merged, {} self loops, {} rows rejected\n",
       report.output.path, bytes(report.output.bytes), with_commas(report.size.num_nodes),
-      report.settings.dim, report.settings.method,
-      format_seconds(report.read_seconds + report.embed_seconds + report.write_seconds),
+      report.settings.dim, report.settings.method, format_seconds(report.seconds()),
       with_commas(report.counts.rows), with_commas(report.counts.pairs()),
       report.size.directed ? "directed" : "undirected", with_commas(report.counts.merged_rows),
       with_commas(report.counts.self_loops), with_commas(report.input.rejected_rows));
@@ -79,13 +79,15 @@ void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) 
   for (const auto& [name, path] : job.settings.files) inputs.push_back(path);
   require_apart_from_input({job.output, manifest, page}, inputs, job.input);
   if (!job.align_to.empty()) {
-    for (const auto& written : {page, job.input.rejects})
-      require_apart(written, {job.align_to, manifest_path(job.align_to)});
+    const InputPaths previous = embedding_files(job.align_to);
+    for (const auto& written : {page, job.input.rejects}) require_apart(written, previous);
     // As when a pattern such as *.csv has come to match last night's output.
     for (const std::filesystem::path& input : input_files(job.edges)) {
-      std::error_code ignored;
-      require<FileError>(!std::filesystem::equivalent(input, job.align_to, ignored), input.string(),
-                         "it is the embedding to align to, and would also be read as edges");
+      for (const std::filesystem::path& file : previous) {
+        std::error_code ignored;
+        require<FileError>(!std::filesystem::equivalent(input, file, ignored), input.string(),
+                           "it is the embedding to align to, and would also be read as edges");
+      }
     }
   }
   if (!job.scratch.empty()) require_apart_from_input({job.scratch / "nearhop"}, inputs, {});

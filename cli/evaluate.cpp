@@ -1,15 +1,15 @@
 #include "evaluate.h"
 
 #include <fmt/format.h>
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/check.h>
-#include <nearhop/jobs/embed/embed.h>
+#include <nearhop/jobs/evaluate/embedded_edges.h>
 #include <nearhop/jobs/evaluate/evaluate.h>
 
-#include <fstream>
 #include <iostream>
 #include <memory>
-#include <set>
 
+#include "files.h"
 #include "input_flags.h"
 
 namespace nearhop::cli {
@@ -56,91 +56,27 @@ void add_label_scores(const EvaluateFlags& flags, const IdVectors& embedding, Re
                              with_commas(scores.num_missing));
 }
 
-// The files that an embedding was made from, and how they were read.
-struct Embedded {
-  std::vector<InputFile> files;
-  InputOptions options;
-};
-
-InputOptions options_in(const Json& json) {
-  const auto choice = [&](const char* key) {
-    return json.at(key).is_null() ? std::nullopt : std::optional(json.at(key).get<bool>());
-  };
-  InputOptions options{.source = json.at("source"),
-                       .target = json.at("target"),
-                       .weight = json.at("weight"),
-                       .header = choice("header"),
-                       .comments = choice("comments"),
-                       .max_bad_rows = json.at("max_bad_rows")};
-  const Json& delimiter = json.at("delimiter");
-  if (!delimiter.is_null()) options.delimiter = delimiter.get<std::string>()[0];
-  return options;
-}
-
-// From its manifest, if it has one that is about this very file.
-std::optional<Embedded> embedded_input(const std::string& embedding) try {
-  std::ifstream file(manifest_path(embedding));
-  if (!file) return {};
-  const Json manifest = Json::parse(file);
-  if (manifest.at("output").at("hash") != describe_file(embedding).hash) return {};
-  Embedded embedded{{}, options_in(manifest.at("input").at("options"))};
-  for (const Json& entry : manifest.at("input").at("files")) {
-    embedded.files.push_back({entry.at("path"), entry.at("bytes"), entry.at("hash")});
-  }
-  return embedded;
-} catch (const Json::exception& error) {
-  fail<FileError>(manifest_path(embedding).string(), "it is not a manifest: {}", error.what());
-}
-
 void add_link_scores(const EvaluateFlags& flags, const IdVectors& embedding, Report& report) {
-  // Other columns of the same files would be other links than those that the embedding saw.
-  auto [embedded, as_embedded] =
-      embedded_input(flags.embedding).value_or(Embedded{{}, flags.input});
-  as_embedded.rejects.clear();  // they were listed when the edges were embedded
-  InputPaths paths(flags.edges.begin(), flags.edges.end());
-  if (paths.empty()) {
-    for (const InputFile& file : embedded) {
-      require<FileError>(std::filesystem::is_regular_file(file.path), flags.embedding,
-                         "it was made from {}, which is no file here; name the edges with --edges",
-                         file.path);
-      paths.emplace_back(file.path);
-    }
-    require(!paths.empty(), flags.embedding,
-            "no manifest names the files that it was made from; name them with --edges");
-    require_apart_from_input({}, paths, flags.input);
-  }
-  const auto read = [&](const InputPaths& from, InputOptions options) {
-    // The flags about columns and rows are for whichever of the two inputs are tables.
-    if (input_format(from) != InputFormat::kTable) options = {};
-    options.bipartite = flags.input.bipartite || !embedding.sides.empty();
-    NamedGraph named = read_graph(from, options);
-    print_assumptions(named.summary);
-    return named;
-  };
-  const NamedGraph seen = read(paths, as_embedded);
-  std::set<std::string> hashes;
-  for (const InputFile& file : seen.summary.files) hashes.insert(file.hash);
-  for (const InputFile& file : embedded) {
-    require<FileError>(
-        hashes.contains(file.hash), flags.embedding,
-        "it was made from {} (hash {}), and no file of these edges has those "
-        "contents, so links that it saw could pass for held out; name that file with "
-        "--edges",
-        file.path, file.hash);
-  }
-  if (embedded.empty()) {
+  InputOptions options = flags.input;
+  options.bipartite = options.bipartite || !embedding.sides.empty();
+  const EmbeddedEdges seen =
+      read_embedded_edges(flags.embedding, {flags.edges.begin(), flags.edges.end()}, options);
+  for (const InputFile& file : seen.graph.summary.files)
+    require_apart(options.rejects, {file.path});
+  print_assumptions(seen.graph.summary);
+  if (!seen.is_verified) {
     std::cerr << "nearhop: warning: no manifest describes " << flags.embedding
               << ", so it is taken on trust that it saw no edges but those of --edges\n";
   }
-  const LinkScores scores = score_links(
-      embedding, seen, read({flags.held_out.begin(), flags.held_out.end()}, flags.input),
-      flags.classifying.seed);
+  const NamedGraph held_out = read_links({flags.held_out.begin(), flags.held_out.end()}, options);
+  print_assumptions(held_out.summary);
+  const LinkScores scores = score_links(embedding, seen.graph, held_out, flags.classifying.seed);
   report.json.update({{"auc", scores.auc},
                       {"degree_auc", scores.degree_auc},
                       {"num_links", scores.num_links},
                       {"num_links_seen", scores.num_seen},
                       {"num_links_unknown", scores.num_unknown},
-                      {"edges_verified", !embedded.empty()}});
+                      {"edges_verified", seen.is_verified}});
   report.text += fmt::format("link AUC {:.4f}  (degrees alone get {:.4f})\n  {} held-out links\n",
                              scores.auc, scores.degree_auc, with_commas(scores.num_links));
   if (scores.num_seen + scores.num_unknown == 0) return;
@@ -169,7 +105,7 @@ void add_neighbors(const EvaluateFlags& flags, const IdVectors& embedding, Repor
 Report run(const EvaluateFlags& flags) {
   require(!flags.labels.empty() || !flags.held_out.empty() || !flags.ids.empty(), "evaluate",
           "give at least one of --labels, --held-out and --neighbors");
-  InputPaths inputs{flags.embedding, manifest_path(flags.embedding)};
+  InputPaths inputs = embedding_files(flags.embedding);
   if (!flags.labels.empty()) inputs.emplace_back(flags.labels);
   inputs.insert(inputs.end(), flags.edges.begin(), flags.edges.end());
   inputs.insert(inputs.end(), flags.held_out.begin(), flags.held_out.end());

@@ -13,6 +13,6 @@ nearhop_add_library(datasets
     table/layout.cpp table/part.cpp table/reader.cpp table/sample.cpp table/text_part.cpp
     table/evidence.cpp table/picker.cpp npz_text.cpp
     embedding/file.cpp embedding/npz.cpp embedding/parquet_reader.cpp embedding/parquet_writer.cpp
-    embedding/text.cpp table/arrow_stream.cpp zip_writer.cpp
+    embedding/merge.cpp embedding/shards.cpp embedding/text.cpp table/arrow_stream.cpp zip_writer.cpp
   PUBLIC nearhop::graph
-  PRIVATE libzip::zip ZLIB::ZLIB nearhop_xxhash)
+  PRIVATE libzip::zip ZLIB::ZLIB nearhop_xxhash nlohmann_json::nlohmann_json)

@@ -27,12 +27,19 @@ struct IdVectors {
   Tensor vectors{};
 };
 
-/// Throws FileError for a file that is damaged, or holds a number that is not finite.
+/// The output's name with ".manifest.json" after it.
+std::filesystem::path manifest_path(const std::filesystem::path& output);
+
+/// Throws FileError for a file that is damaged, or holds a number that is not finite. The shards
+/// that several ranks wrote go by the name of their job's output, or of its manifest, and come in
+/// the order in which one process would have written them.
 IdVectors read_embedding(const std::filesystem::path& path);
 
-/// The same in bounded memory: hands over consecutive parts, each of a megabyte or two.
+/// The same in bounded memory: hands over parts of a megabyte or two, shard after shard. An array
+/// in Fortran order passes through a nameless file in `scratch`, and without that is one part.
 void read_embedding(const std::filesystem::path& path,
-                    const std::function<void(IdVectors part)>& consume);
+                    const std::function<void(IdVectors part)>& consume,
+                    const std::filesystem::path& scratch = {});
 
 /// An embedding that is handed out in parts, and so need not fit in memory.
 struct EmbeddingSource {

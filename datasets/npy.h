@@ -29,7 +29,7 @@ class NpyRows {
   NpyRows(std::string where, std::int64_t size, ReadBytes read);
 
   const Shape& shape() const { return header_.shape; }
-  /// If so, it can only be read whole.
+  /// If so, each block of rows is read as a piece of each column in turn.
   bool is_column_major() const { return header_.fortran_order && shape().cols() > 1; }
   /// The room for each string. 0 for numbers.
   std::int64_t text_bytes() const;

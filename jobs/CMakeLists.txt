@@ -11,7 +11,7 @@ nearhop_add_library(jobs
     train.cpp triple_task.cpp
     embed/features.cpp embed/node2vec.cpp embed/sage.cpp embed/saved_model.cpp embed/skipgram.cpp
     evaluate/confusion.cpp evaluate/labels.cpp evaluate/links.cpp evaluate/logistic.cpp
-    evaluate/map.cpp evaluate/overview.cpp evaluate/vectors.cpp
+    evaluate/embedded_edges.cpp evaluate/map.cpp evaluate/overview.cpp evaluate/vectors.cpp
     embed/align.cpp embed/blocks.cpp embed/cleora.cpp embed/decompositions.cpp embed/embed.cpp
     embed/fastrp.cpp embed/input_graph.cpp embed/journal.cpp embed/manifest.cpp embed/method.cpp
     embed/needs.cpp embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp

@@ -11,7 +11,7 @@ from ._core import (
     simd_targets,
 )
 from ._core import version as __version__
-from ._embed import IdVectors, embed
+from ._embed import IdVectors, embed, read_embedding
 from ._evaluate import evaluate
 from ._graph import Graph
 from ._index import (
@@ -54,6 +54,7 @@ __all__ = [
     "ppr_diffusion",
     "propagate",
     "random_walks",
+    "read_embedding",
     "read_graph",
     "relation_matmul",
     "release_cached_memory",

@@ -47,6 +47,16 @@ class IdVectors:
         warn_of(_core.save_embedding(list(self.ids), self.num_sources, vectors, os.fsencode(path)))
 
 
+def read_embedding(path: Path) -> IdVectors:
+    """From any file that ``save`` or ``nearhop embed`` writes. Its ``manifest`` is left empty.
+
+    The shards of a job on several ranks go by the name of its output or of its manifest, and come
+    as one, in the order in which one process would have written them.
+    """
+    ids, vectors, num_sources = _core.read_embedding(os.fsencode(path))
+    return IdVectors(np.array(ids, dtype=object), vectors, num_sources)
+
+
 def write_parquet(capsule: object, path: bytes) -> None:
     """The engine calls this with the capsule of an Arrow stream."""
     import pyarrow.parquet  # noqa: PLC0415 (pyarrow is optional)

@@ -74,12 +74,15 @@ def evaluate(
     ``micro_f1`` and ``macro_f1``. In a bipartite embedding, ``side`` is where those ids are.
 
     ``held_out`` gives ``auc`` and ``degree_auc``. It needs ``edges``, all those that were embedded:
-    a link that is among them is counted in ``num_links_seen``, and is not scored.
+    a link that is among them is counted in ``num_links_seen``, and is not scored. For a file that
+    ``nearhop embed`` wrote they may be left out, since its manifest names them; files of edges are
+    checked against it, and ``edges_verified`` is then true.
     """
     where = "evaluate"
     if labels is None and held_out is None:
         raise ValueError(f"{where}: give labels, or held_out and edges")
-    if (edges is None) != (held_out is None):
+    has_manifest = isinstance(embedding, str | os.PathLike) and held_out is not None
+    if (edges is None) != (held_out is None) and not has_manifest:
         raise ValueError(f"{where}: held_out and edges must be given together")
     if side not in ("source", "target"):
         raise ValueError(f"{where}: side must be 'source' or 'target', found {side!r}")
@@ -88,7 +91,7 @@ def evaluate(
     scores, assumptions = _core.evaluate(
         embedding_parts(embedding),
         None if labels is None else label_parts(labels),
-        None if edges is None else as_input(where, edges),
+        [] if edges is None else as_input(where, edges),
         None if held_out is None else as_input(where, held_out),
         float(train_share),
         splits,

@@ -129,11 +129,10 @@ void add_notes(Page& page, const EmbedReport& report) {
 
 void write_embed_page(const std::filesystem::path& path, const EmbeddingSource& embedding,
                       const DegreeSource& degrees, const EmbedReport& report) {
-  Facts headlines{
-      {"Nodes", with_commas(report.size.num_nodes)},
-      {"Edges", with_commas(report.counts.pairs())},
-      {"Dimensions", with_commas(embedding.dim)},
-      {"Time", format_seconds(report.read_seconds + report.embed_seconds + report.write_seconds)}};
+  Facts headlines{{"Nodes", with_commas(report.size.num_nodes)},
+                  {"Edges", with_commas(report.counts.pairs())},
+                  {"Dimensions", with_commas(embedding.dim)},
+                  {"Time", format_seconds(report.seconds())}};
   if (report.drift) headlines.emplace_back("Mean drift", fmt::format("{:.3f}", report.drift->mean));
   Page page(std::filesystem::path(report.output.path).filename().string(),
             fmt::format("An embedding by {}.", report.settings.method), headlines);

@@ -1,10 +1,12 @@
 #include <nearhop/datasets/embedding/formats.h>
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/interrupt.h>
 
 #include <cmath>
+#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -13,16 +15,22 @@ namespace fs = std::filesystem;
 
 struct Format {
   std::string_view ending;
-  void (*read)(const fs::path&, const embedding::Consume&);
+  void (*read)(const fs::path&, const embedding::Consume&, const fs::path& scratch);
   void (*write)(const EmbeddingSource&, const fs::path&);
 };
+
+template <auto kRead>
+void in_one_pass(const fs::path& path, const embedding::Consume& consume,
+                 const fs::path& /*scratch*/) {
+  kRead(path, consume);
+}
 
 const Format& format_of(const fs::path& path) {
   static constexpr std::array<Format, 4> kFormats{
       {{".npz", embedding::read_npz, embedding::write_npz},
-       {".parquet", embedding::read_parquet, embedding::write_parquet},
-       {".txt", embedding::read_word2vec, embedding::write_word2vec},
-       {".csv", embedding::read_csv, embedding::write_csv}}};
+       {".parquet", in_one_pass<embedding::read_parquet>, embedding::write_parquet},
+       {".txt", in_one_pass<embedding::read_word2vec>, embedding::write_word2vec},
+       {".csv", in_one_pass<embedding::read_csv>, embedding::write_csv}}};
   const std::string ending = path.extension().string();
   const auto* const format = std::ranges::find(kFormats, ending, &Format::ending);
   require<FileError>(format != kFormats.end(), path.string(),
@@ -36,6 +44,18 @@ void require_finite(const IdVectors& part, const fs::path& path) {
   if (broken == values.end()) return;
   fail<FileError>(path.string(), "expected finite numbers, found {} in the vector of {}", *broken,
                   excerpt(part.ids[(broken - values.begin()) / part.vectors.cols()]));
+}
+
+void read_file(const fs::path& path, const embedding::Consume& consume, const fs::path& scratch) {
+  bool has_rows = false;
+  const auto check = [&](IdVectors part) {
+    check_interrupt();
+    require_finite(part, path);
+    has_rows = true;
+    consume(std::move(part));
+  };
+  format_of(path).read(path, check, scratch);
+  require<FileError>(has_rows, path.string(), "it holds no vectors");
 }
 
 }  // namespace
@@ -57,30 +77,59 @@ Side embedding::parse_side(std::string_view where, std::string_view name) {
   return name == kSideNames[0] ? Side::kSource : Side::kTarget;
 }
 
-void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& consume) {
-  bool has_rows = false;
-  format_of(path).read(path, [&](IdVectors part) {
-    check_interrupt();
-    require_finite(part, path);
-    has_rows = true;
+void embedding::move_names(IdVectors& part, IdVectors& whole) {
+  std::ranges::move(part.ids, std::back_inserter(whole.ids));
+  whole.sides.insert(whole.sides.end(), part.sides.begin(), part.sides.end());
+}
+
+void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& consume,
+                    const fs::path& scratch) {
+  const std::optional<EmbeddingShards> shards = find_shards(path);
+  if (!shards) return read_file(embedding_name(path), consume, scratch);
+  const std::string manifest = manifest_path(embedding_name(path)).string();
+  std::int64_t rows = 0;
+  std::optional<std::pair<std::int64_t, bool>> width_and_sides;
+  const auto check = [&](IdVectors part) {
+    const std::pair found(part.vectors.cols(), part.sides.empty());
+    require<FileError>(width_and_sides.value_or(found) == found, manifest,
+                       "its shards differ in their width, or in having sides");
+    width_and_sides = found;
+    rows += part.vectors.rows();
     consume(std::move(part));
-  });
-  require<FileError>(has_rows, path.string(), "it holds no vectors");
+  };
+  for (const InputFile& shard : shards->files) {
+    require<FileError>(describe_file(shard.path).hash == shard.hash, shard.path,
+                       "it is damaged, or is not the shard that {} lists", manifest);
+    read_file(shard.path, check, scratch);
+  }
+  require<FileError>(rows > 0, manifest, "it lists no shards");
+  require<FileError>(rows == shards->rows, manifest, "it lists {} rows, and its shards have {}",
+                     shards->rows, rows);
 }
 
 IdVectors read_embedding(const fs::path& path) {
-  IdVectors whole;
+  IdVectors found;
   std::vector<Tensor> parts;
+  std::vector<const float*> vectors;
   read_embedding(path, [&](IdVectors part) {
-    std::ranges::move(part.ids, std::back_inserter(whole.ids));
-    whole.sides.insert(whole.sides.end(), part.sides.begin(), part.sides.end());
-    parts.push_back(std::move(part.vectors));
+    embedding::move_names(part, found);
+    const MatrixRef matrix = parts.emplace_back(std::move(part.vectors)).matrix();
+    for (std::int64_t row = 0; row < parts.back().rows(); ++row) {
+      vectors.push_back(matrix.row<float>(row));
+    }
   });
-  whole.vectors = Tensor::empty({{std::ssize(whole.ids), parts.front().cols()}});
-  std::int64_t row = 0;
-  for (const Tensor& part : parts) {
-    whole.vectors.narrow(0, row, part.rows()).copy_from(part);
-    row += part.rows();
+  std::vector<std::int64_t> order(vectors.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (const auto shards = find_shards(path)) {
+    order = embedding::rows_in_order(found, shards->bipartite);
+  }
+  const std::int64_t dim = parts.front().cols();
+  IdVectors whole{.vectors = Tensor::empty({{std::ssize(order), dim}})};
+  auto* values = whole.vectors.mutable_data<float>();
+  for (const std::int64_t row : order) {
+    whole.ids.push_back(std::move(found.ids[row]));
+    if (!found.sides.empty()) whole.sides.push_back(found.sides[row]);
+    values = std::copy_n(vectors[row], dim, values);
   }
   return whole;
 }

@@ -19,10 +19,16 @@ inline std::string_view side_name(const Ids& ids, std::int64_t node) {
 /// Throws FileError, naming `where`, for anything but one of kSideNames.
 Side parse_side(std::string_view where, std::string_view name);
 
+/// Appends the ids and sides of `part` to those of `whole`.
+void move_names(IdVectors& part, IdVectors& whole);
+/// The rows, as one process would have written them.
+std::vector<std::int64_t> rows_in_order(const IdVectors& rows, bool is_bipartite);
+
 /// The length of the longest id in characters. Throws if padding all to that would be ruinous.
 std::int64_t npz_id_width(const EmbeddingSource& source, const std::filesystem::path& path);
 void write_npz(const EmbeddingSource& source, const std::filesystem::path& path);
-void read_npz(const std::filesystem::path& path, const Consume& consume);
+void read_npz(const std::filesystem::path& path, const Consume& consume,
+              const std::filesystem::path& scratch);
 
 /// Whether it gets an apostrophe in front.
 bool is_escaped_in_csv(std::string_view id);

@@ -5,6 +5,7 @@
 #include <nearhop/datasets/text.h>
 #include <nearhop/datasets/zip_archive.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/file.h>
 #include <nearhop/engine/interrupt.h>
 
 namespace nearhop::embedding {
@@ -42,7 +43,7 @@ class Member {
       : where_(where),
         bytes_(archive, index, where),
         rows_(where, bytes_.size(),
-              [this](void* buffer, std::int64_t count) { bytes_.read(buffer, count); }) {}
+              [this](void* buffer, std::int64_t count) { read(buffer, count); }) {}
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member() = default;
@@ -50,6 +51,20 @@ class Member {
   const std::string& where() const { return where_; }
   const NpyRows& rows() const { return rows_; }
   void require_end() const { bytes_.require_end(); }
+
+  // For a matrix in Fortran order. An archive is read from start to end, and a block of rows takes
+  // a piece of each column.
+  void copy_columns_to(const std::filesystem::path& folder) {
+    const File& file = columns_.emplace(File::scratch(folder));
+    const Buffer<std::byte> buffer(kFileBufferBytes);
+    const std::int64_t total = bytes_.size() - bytes_read_;
+    for (std::int64_t done = 0; done < total; done += buffer.size()) {
+      const std::int64_t count = std::min(buffer.size(), total - done);
+      bytes_.read(buffer.data(), count);
+      file.write(done, buffer.data(), count);
+    }
+    column_bytes_ = total / rows_.shape().cols();
+  }
 
   // Whole numbers are ids too.
   std::vector<std::string> next_strings(std::int64_t count) const {
@@ -65,12 +80,31 @@ class Member {
   }
 
  private:
+  void read(void* buffer, std::int64_t count) {
+    if (!columns_) {
+      bytes_.read(buffer, count);
+      bytes_read_ += count;
+      return;
+    }
+    const std::int64_t piece = count / rows_.shape().cols();
+    for (std::int64_t col = 0; col < rows_.shape().cols(); ++col) {
+      columns_->read(col * column_bytes_ + column_offset_,
+                     static_cast<std::byte*>(buffer) + col * piece, piece);
+    }
+    column_offset_ += piece;
+  }
+
   std::string where_;
   ZipMember bytes_;
+  std::int64_t bytes_read_ = 0;
+  std::optional<File> columns_;
+  std::int64_t column_bytes_ = 0;
+  std::int64_t column_offset_ = 0;
   NpyRows rows_;
 };
 
-void read_members(const std::string& path, const Consume& consume) {
+void read_members(const std::string& path, const Consume& consume,
+                  const std::filesystem::path& scratch) {
   const ZipArchive archive = open_zip(path, "an .npz file");
   const std::vector<std::string> names = member_names(archive);
   const auto open = [&](const std::string& name, bool is_needed) -> std::unique_ptr<Member> {
@@ -91,9 +125,11 @@ void read_members(const std::string& path, const Consume& consume) {
             "expected one for each of {} vectors, found shape {}", shape.rows(),
             member->rows().shape());
   }
-  const std::int64_t step = vectors->rows().is_column_major()
-                                ? shape.rows()
-                                : part_rows(std::max(shape.cols(), ids->rows().text_bytes() / 4));
+  std::int64_t step = part_rows(std::max(shape.cols(), ids->rows().text_bytes() / 4));
+  if (vectors->rows().is_column_major()) {
+    if (scratch.empty()) step = shape.rows();
+    if (step < shape.rows()) vectors->copy_columns_to(scratch);
+  }
   for (std::int64_t begin = 0; begin < shape.rows(); begin += step) {
     const std::int64_t count = std::min(step, shape.rows() - begin);
     IdVectors part{.ids = ids->next_strings(count),
@@ -133,9 +169,10 @@ void write_npz(const EmbeddingSource& source, const std::filesystem::path& path)
   write_zip(path, entries);
 }
 
-void read_npz(const std::filesystem::path& path, const Consume& consume) {
+void read_npz(const std::filesystem::path& path, const Consume& consume,
+              const std::filesystem::path& scratch) {
   try {
-    read_members(path.string(), consume);
+    read_members(path.string(), consume, scratch);
   } catch (const InvalidArgument& error) {
     throw FileError(error.what());
   }

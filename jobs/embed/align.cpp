@@ -1,3 +1,4 @@
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/align.h>
@@ -44,18 +45,19 @@ Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph,
     require(node == ids.num_sources() || id_precedes(ids[node - 1], ids[node]), "embed",
             "to align, the graph's ids must be in order, and that of node {} is not", node);
   }
-  read_embedding(path, [&](const IdVectors& part) {
+  const auto check = [&](const IdVectors& part) {
     require<FileError>(part.vectors.cols() == dim, name_,
                        "cannot align to it: expected vectors of {} numbers, found {}", dim,
                        part.vectors.cols());
     require<FileError>(part.sides.empty() || ids.is_bipartite(), name_,
                        "cannot align to it: it is of a bipartite graph, and this one is not");
     take(part, ids);
-  });
+  };
+  read_embedding(path, check, layout.folder);
   require<FileError>(drift_.shared > 0, name_,
                      "cannot align to it: none of its {} ids is in this graph", drift_.removed);
   drift_.added = shape.rows() - drift_.shared;
-  drift_.previous = describe_file(path);
+  drift_.previous = describe_embedding(path);
 }
 
 // Both are usually sorted by id, so rows go in long runs.

@@ -1,7 +1,8 @@
 // The embedding job: from edges to a vector for each id. docs/embedding.md is its manual.
 //
 // One build, device and seed give each id the same bits at any thread count, in any order of rows
-// and files, within any memory limit, and however often the job is killed and resumed.
+// and files, within any memory limit, and however often the job is killed and resumed. On
+// several ranks (docs/cluster.md) the result is the same to rounding.
 #pragma once
 
 #include <nearhop/datasets/build_graph.h>
@@ -30,6 +31,16 @@ struct Drift {
   std::vector<std::pair<std::string, double>> most_moved{};
 };
 
+/// How a job on several ranks was divided, in totals over the ranks.
+struct RanksReport {
+  int count = 1;
+  /// Stored edges whose ends are on different ranks, and the rows that cross for each product.
+  std::int64_t cut_edges = 0;
+  std::int64_t ghosts = 0;
+  std::int64_t bytes_sent = 0;
+};
+
+/// Of several ranks, only the first gets `input`, `warnings`, `resumed` and `output`.
 struct EmbedReport {
   /// With every parameter.
   MethodSettings settings{};
@@ -46,10 +57,17 @@ struct EmbedReport {
   std::int64_t slice_cols = 0;
   /// Whether it carried on from an earlier run.
   bool resumed = false;
+  RanksReport ranks{};
   double read_seconds = 0;
+  /// For finding the parts, and loading them.
+  double partition_seconds = 0;
   double embed_seconds = 0;
   double write_seconds = 0;
   InputFile output{};
+
+  double seconds() const {
+    return read_seconds + partition_seconds + embed_seconds + write_seconds;
+  }
 };
 
 struct EmbedOptions {
@@ -89,21 +107,27 @@ using DegreeSource = std::function<std::vector<std::int64_t>(std::int64_t begin,
 struct EmbedJob : EmbedOptions {
   InputPaths edges{};
   std::filesystem::path output{};
-  /// For the resident memory of the whole process. On the CPU only.
+  /// For the resident memory of the whole process, and so of each rank. On the CPU only.
   std::optional<std::int64_t> memory_limit{};
   /// Where the job makes its own folder. The default is the folder of the output.
   std::filesystem::path scratch{};
+  /// For several ranks: the file of a partition, which is found and saved there if there is none.
+  std::filesystem::path partition{};
   /// By default a minute, or ten times what the last checkpoint took.
   std::optional<double> checkpoint_seconds{};
   /// Discards what a killed run left.
   bool restart = false;
-  /// Called once the output is written, while its vectors are still at hand.
+  /// Called once the output is written, while its vectors are still at hand. On the first rank
+  /// only.
   std::function<void(const EmbeddingSource&, const DegreeSource&, const EmbedReport&)> inspect{};
 };
 
 /// Writes the output and its manifest, each whole or not at all. Resumes a killed run of the same
 /// job, and throws FileError if that had other inputs or settings. Throws OutOfMemory, before the
 /// method starts, with the least limit that would do.
+///
+/// In a process that has joined a job of several ranks (jobs/ranks/job.h), all must call it alike.
+/// Each then embeds its own part of the graph, and writes a shard.
 EmbedReport run_embed_job(const EmbedJob& job);
 
 /// In bytes, at most. Repeated pairs are counted as if they did not merge.
@@ -120,9 +144,7 @@ struct EmbedNeeds {
 /// Reads the input once, and writes nothing.
 EmbedNeeds estimate_embed_job(const EmbedJob& job);
 
-/// The output's name with ".manifest.json" after it.
-std::filesystem::path manifest_path(const std::filesystem::path& output);
-/// The JSON object that goes there.
+/// The JSON object that goes to the output's manifest_path().
 std::string embed_manifest(const EmbedOptions& options, const EmbedReport& report);
 
 }  // namespace nearhop

@@ -1,7 +1,9 @@
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/manifest.h>
 
 #include <cmath>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -34,6 +36,21 @@ Json reading_json(const InputOptions& input) {
           {"max_bad_rows", input.max_bad_rows},
           {"directed", or_null(input.directed)},
           {"bipartite", input.bipartite}};
+}
+
+InputOptions options_in(const Json& json) {
+  const auto choice = [&](const char* key) {
+    return json.at(key).is_null() ? std::nullopt : std::optional(json.at(key).get<bool>());
+  };
+  InputOptions options{.source = json.at("source"),
+                       .target = json.at("target"),
+                       .weight = json.at("weight"),
+                       .header = choice("header"),
+                       .comments = choice("comments"),
+                       .max_bad_rows = json.at("max_bad_rows")};
+  const Json& delimiter = json.at("delimiter");
+  if (!delimiter.is_null()) options.delimiter = delimiter.get<std::string>()[0];
+  return options;
 }
 
 // A folder, as of the parts of a table, counts as all its files in order.
@@ -107,8 +124,21 @@ JobIdentity identity_of(const InputOptions& input, const MethodSettings& setting
   return identity;
 }
 
-std::filesystem::path manifest_path(const std::filesystem::path& output) {
-  return output.string() + ".manifest.json";
+std::optional<EmbeddedInput> embedded_input(const std::filesystem::path& embedding) {
+  const std::filesystem::path path = manifest_path(embedding_name(embedding));
+  std::ifstream file(path);
+  if (!file) return {};
+  try {
+    const Json manifest = Json::parse(file);
+    if (manifest.at("output").at("hash") != describe_embedding(embedding).hash) return {};
+    EmbeddedInput input{{}, options_in(manifest.at("input").at("options"))};
+    for (const Json& entry : manifest.at("input").at("files")) {
+      input.files.push_back({entry.at("path"), entry.at("bytes"), entry.at("hash")});
+    }
+    return input;
+  } catch (const Json::exception& error) {
+    fail<FileError>(path.string(), "it is not a manifest: {}", error.what());
+  }
 }
 
 std::string embed_manifest(const EmbedOptions& options, const EmbedReport& report) {

@@ -1,3 +1,4 @@
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
@@ -18,7 +19,7 @@ constexpr std::int64_t kFileBytes = 16 * kMiB;
 
 // What loading and running pyarrow adds.
 std::int64_t library_bytes(const std::filesystem::path& path) {
-  return path.extension() == ".parquet" ? 160 * kMiB : 0;
+  return embedding_name(path).extension() == ".parquet" ? 160 * kMiB : 0;
 }
 
 // The narrowest width that takes as few passes as `most` would, and straddles no cache lines.

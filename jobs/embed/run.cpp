@@ -1,3 +1,4 @@
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
 #include <nearhop/engine/interrupt.h>
@@ -58,7 +59,9 @@ EmbedRun::EmbedRun(const EmbedOptions& options, const InputPaths& inputs)
     : options_(&options),
       report_{.settings = with_features_of(inputs, options.settings)},
       method_(&settle_method(report_.settings)) {
-  if (!options.align_to.empty()) File::open(options.align_to);
+  if (!options.align_to.empty() && !find_shards(options.align_to)) {
+    File::open(embedding_name(options.align_to));
+  }
 }
 
 void EmbedRun::warn(std::string warning) {
