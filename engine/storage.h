@@ -17,6 +17,7 @@ struct Storage {
   Device device;
   Buffer<std::byte> owned;
   bool is_borrowed = false;
+  bool is_read_only = false;
   std::shared_ptr<const void> lender;
   std::atomic<std::uint64_t> version{0};
 

@@ -92,6 +92,7 @@ Tensor Tensor::borrow(const void* data, const TensorSpec& spec,
   auto storage = std::make_shared<Storage>();
   storage->data = static_cast<std::byte*>(const_cast<void*>(data));  // and never written
   storage->is_borrowed = true;
+  storage->is_read_only = true;
   storage->lender = std::move(owner);
   const std::int64_t row_stride = byte_strides.empty() ? 1 : byte_strides[0] / item;
   return Impl::wrap({std::move(storage), 0, spec, row_stride});
@@ -107,6 +108,26 @@ Tensor borrow_from(Device device, const void* data, const TensorSpec& spec,
   Tensor tensor = Tensor::borrow(data, spec, byte_strides, std::move(owner));
   tensor.storage()->device = device;
   return tensor;
+}
+
+Tensor borrow_for_writing(Device device, void* data, const TensorSpec& spec,
+                          std::int64_t row_stride, std::shared_ptr<const void> owner) {
+  require_available(device);
+  if (spec.shape.numel() == 0) return Tensor::empty(spec, device);
+  const std::int64_t item = item_bytes(spec.dtype);
+  const std::int64_t rows = spec.shape.rows();
+  const std::int64_t cols = spec.shape.cols();
+  require(rows == 1 || row_stride >= cols, "borrow",
+          "the rows of a {} must be at least {} elements apart, found {}", spec, cols, row_stride);
+  const TensorSpec flat{{rows, cols}, spec.dtype};
+  const std::array strides{row_stride * item, item};
+  require(can_borrow(data, flat, strides), "borrow", "a {} must be aligned to be written", spec);
+  const Tensor matrix = Tensor::borrow(data, flat, strides, std::move(owner));
+  Storage& storage = *matrix.storage();
+  storage.device = device;
+  storage.bytes = ((rows - 1) * row_stride + cols) * item;
+  storage.is_read_only = false;
+  return matrix.view(spec.shape);
 }
 
 Tensor::Impl& Tensor::impl() const {
@@ -154,7 +175,7 @@ MatrixRef Tensor::matrix() const {
 
 MutableMatrixRef Tensor::mutable_matrix() {
   if (!defined()) return {};
-  require(!is_borrowed(), "tensor", "borrowed memory is read-only; clone() it first");
+  require(!storage()->is_read_only, "tensor", "borrowed memory is read-only; clone() it first");
   Recorder::before_writing(*this);
   ++storage()->version;
   return {storage()->data + byte_offset(), row_stride()};

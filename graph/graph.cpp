@@ -1,5 +1,4 @@
 #include <nearhop/engine/check.h>
-#include <nearhop/engine/parallel.h>
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/graph.h>
 #include <nearhop/graph/permutation.h>
@@ -36,14 +35,6 @@ template <class Reorder>
 Tensor private_copy(const Tensor& values, const Tensor& order, Reorder reorder) {
   if (!values.defined()) return {};
   return order.defined() ? reorder(values, order) : values.clone();
-}
-
-bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
-  const auto* const begin = offsets.data<std::int64_t>();
-  const auto* const sources = src.data<NodeId>();
-  return !find_first(offsets.numel() - 1, [=](std::int64_t row) {
-    return !std::is_sorted(sources + begin[row], sources + begin[row + 1]);
-  });
 }
 
 }  // namespace

@@ -76,6 +76,14 @@ Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t
   return offsets.to(given.device());
 }
 
+bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
+  const auto* const begin = offsets.data<std::int64_t>();
+  const auto* const sources = src.data<NodeId>();
+  return !find_first(offsets.numel() - 1, [=](std::int64_t row) {
+    return !std::is_sorted(sources + begin[row], sources + begin[row + 1]);
+  });
+}
+
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges,
                            Device device) {
   if (!weight.defined()) return;

@@ -22,6 +22,9 @@ std::int64_t check_nodes(std::string_view where, std::string_view name, const Te
 Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t count,
                        std::string_view things);
 
+/// For int64 offsets and int32 sources on the CPU.
+bool has_sorted_rows(const Tensor& offsets, const Tensor& src);
+
 /// Accepts an undefined weight, or one float per edge that needs no gradient.
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges,
                            Device device);
