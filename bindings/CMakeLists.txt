@@ -1,4 +1,4 @@
-pybind11_add_module(_core NO_EXTRAS
+nearhop_unite(sources
   arrays.cpp
   call.cpp
   command.cpp
@@ -25,6 +25,7 @@ pybind11_add_module(_core NO_EXTRAS
   turn.cpp
   walks.cpp
 )
+pybind11_add_module(_core NO_EXTRAS ${sources})
 target_compile_definitions(_core PRIVATE NEARHOP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE nearhop::nearhop nearhop_commands dlpack::dlpack ${CMAKE_DL_LIBS})
 nearhop_configure(_core)

@@ -37,7 +37,7 @@ EmbedOptions embed_options(const py::dict& given, const py::dict& input) {
   return options;
 }
 
-py::tuple to_python(const EmbeddedGraph& result, const EmbedOptions& options) {
+py::tuple embedding_to_python(const EmbeddedGraph& result, const EmbedOptions& options) {
   const Ids& ids = result.ids;
   const py::list texts(ids.size());
   for (std::int64_t node = 0; node < ids.size(); ++node) texts[node] = py::str(ids[node]);
@@ -50,8 +50,8 @@ py::tuple embed_graph(const Graph& graph, const std::vector<std::string>& names,
                       std::optional<std::int64_t> num_sources, const py::dict& given,
                       const py::dict& input) {
   const EmbedOptions options = embed_options(given, input);
-  return to_python(without_gil([&] { return embed(graph, as_ids(names, num_sources), options); }),
-                   options);
+  return embedding_to_python(
+      without_gil([&] { return embed(graph, as_ids(names, num_sources), options); }), options);
 }
 
 py::tuple embed_rows(const py::object& rows, const py::dict& given, const py::dict& input) {
@@ -59,10 +59,10 @@ py::tuple embed_rows(const py::object& rows, const py::dict& given, const py::di
   if (py::isinstance<py::list>(rows)) {
     const auto names = rows.cast<std::vector<std::string>>();
     const InputPaths paths(names.begin(), names.end());
-    return to_python(without_gil([&] { return embed(paths, options); }), options);
+    return embedding_to_python(without_gil([&] { return embed(paths, options); }), options);
   }
   EdgeSource source = open_edges(rows, options.input);
-  return to_python(without_gil([&] { return embed(source, options); }), options);
+  return embedding_to_python(without_gil([&] { return embed(source, options); }), options);
 }
 
 std::vector<std::string> save_embedding(const std::vector<std::string>& names,

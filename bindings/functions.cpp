@@ -30,7 +30,7 @@ void def_call(py::module_& module, const char* name, Tensor (*function)(Inputs, 
 }
 
 using Name = const std::string&;
-using Extents = const std::vector<std::int64_t>&;
+using GivenShape = const std::vector<std::int64_t>&;
 
 // clang-format off
 void bind_arithmetic(py::module_& m) {
@@ -52,7 +52,7 @@ void bind_rearranging(py::module_& m) {
   def_call(m, "clone", +[](Inputs in) { return in[0].clone(); });
   def_call(m, "to_dtype", +[](Inputs in, Name dtype) { return in[0].to(parse_dtype(dtype)); });
   def_call(m, "to_device", +[](Inputs in, Name device) { return in[0].to(Device::parse(device)); });
-  def_call(m, "view", +[](Inputs in, Extents shape) { return in[0].contiguous().view(Shape(shape)); });
+  def_call(m, "view", +[](Inputs in, GivenShape shape) { return in[0].contiguous().view(Shape(shape)); });
   def_call(m, "narrow", +[](Inputs in, int axis, std::int64_t begin, std::int64_t length) {
     return in[0].narrow(axis, begin, length);
   });

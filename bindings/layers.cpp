@@ -171,7 +171,7 @@ Call gin_sum(const Graph& graph, bool is_bipartite, bool is_gine) {
 using Attending = std::tuple<bool, std::int64_t, bool, double, bool>;
 
 template <class Make>
-Call attention_call(const Graph& graph, const Attending& how, const Make& make) {
+Call attention_layer_call(const Graph& graph, const Attending& how, const Make& make) {
   return {[=](Inputs inputs) {
     const auto [is_bipartite, heads, concat, dropout, return_weights] = how;
     const Operands in(inputs, is_bipartite);
@@ -195,7 +195,7 @@ Call attention_call(const Graph& graph, const Attending& how, const Make& make) 
 
 Call gat_conv(const Graph& graph, const Attending& how, double negative_slope, bool add_self_loops,
               std::optional<double> fill_value) {
-  return attention_call(graph, how, [=](const Operands& in, const auto& with_heads) {
+  return attention_layer_call(graph, how, [=](const Operands& in, const auto& with_heads) {
     const GATConvOptions options{.negative_slope = negative_slope,
                                  .add_self_loops = add_self_loops,
                                  .edge_dim = in.extent_if_any(4, 1),
@@ -212,7 +212,7 @@ Call gat_conv(const Graph& graph, const Attending& how, double negative_slope, b
 
 Call gatv2_conv(const Graph& graph, const Attending& how, double negative_slope,
                 bool add_self_loops, std::optional<double> fill_value) {
-  return attention_call(graph, how, [=](const Operands& in, const auto& with_heads) {
+  return attention_layer_call(graph, how, [=](const Operands& in, const auto& with_heads) {
     const GATv2ConvOptions options{.negative_slope = negative_slope,
                                    .add_self_loops = add_self_loops,
                                    .edge_dim = in.extent_if_any(5, 1),
@@ -228,7 +228,7 @@ Call gatv2_conv(const Graph& graph, const Attending& how, double negative_slope,
 }
 
 Call transformer_conv(const Graph& graph, const Attending& how) {
-  return attention_call(graph, how, [=](const Operands& in, const auto& with_heads) {
+  return attention_layer_call(graph, how, [=](const Operands& in, const auto& with_heads) {
     const TransformerConvOptions options{.beta = in.has(9),
                                          .edge_dim = in.extent_if_any(6, 1),
                                          .bias = in.has(1),

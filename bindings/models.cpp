@@ -30,10 +30,10 @@ AnyModule build(bool draws, const Make& make) {
 }
 
 // The result, and on request the graph that was attended over and its weights.
-py::tuple run(const AnyModule& any, const Edges& edges, const std::optional<Relations>& relations,
-              const MaybeFeatures& x, const MaybeFeatures& x_dst,
-              const std::array<MaybeTensor, 3>& more, std::string_view activation, double dropout,
-              bool wants_weights) {
+py::tuple run_module(const AnyModule& any, const Edges& edges,
+                     const std::optional<Relations>& relations, const MaybeFeatures& x,
+                     const MaybeFeatures& x_dst, const std::array<MaybeTensor, 3>& more,
+                     std::string_view activation, double dropout, bool wants_weights) {
   std::optional<AttentionWeights> weights;
   ModuleCall call{.x = from_python(x),
                   .x_dst = from_python(x_dst),
@@ -57,7 +57,7 @@ void bind_module(py::class_<AnyModule>& type) {
                   [](std::string_view name, const LayerOptions& options, bool draws) {
                     return build(draws, [&] { return make_layer(name, options); });
                   })
-      .def("run", &run)
+      .def("run", &run_module)
       .def("state", [](const AnyModule& any) { return to_python(any.module->state_dict()); })
       .def("parameters",
            [](const AnyModule& any) { return to_python(any.module->named_parameters()); })

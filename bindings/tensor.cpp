@@ -42,7 +42,7 @@ std::vector<Tensor> apply_call(const Call& call, const MaybeTensors& given) {
 }
 
 // The function computes on the engine's own tape, which sees what it captures.
-Call propagate_call(const Graph& graph, py::object function, std::string_view reduce,
+Call propagate_tensors(const Graph& graph, py::object function, std::string_view reduce,
                     std::optional<std::int64_t> block_edges) {
   const auto message = [held = share(std::move(function))](const Tensor& x_j, const Tensor& x_i,
                                                            const Tensor& edge) {
@@ -162,7 +162,7 @@ void bind_tensor(py::module_& module) {
   bind_gradients(type);
   bind_features(module);
   module.def("apply", &apply_call);
-  module.def("propagate_tensors", &propagate_call);
+  module.def("propagate_tensors", &propagate_tensors);
   module.def("is_grad_enabled", &is_grad_enabled);
   module.def("enter_no_grad", [] { no_grads.push_back(std::make_unique<NoGrad>()); });
   module.def("exit_no_grad", [] {

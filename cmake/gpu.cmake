@@ -74,6 +74,8 @@ endfunction()
 function(nearhop_compile_hip target)
   list(TRANSFORM NEARHOP_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE architectures)
   foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    string(REPLACE ${CMAKE_CURRENT_BINARY_DIR}/ "" source ${source})
     string(MAKE_C_IDENTIFIER ${source} name)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
     add_custom_command(OUTPUT ${object}
@@ -81,8 +83,8 @@ function(nearhop_compile_hip target)
         -ffp-contract=off -Wall -Wextra $<$<BOOL:${NEARHOP_WERROR}>:-Werror>
         -I${NEARHOP_INCLUDE_DIR}
         "-I$<JOIN:$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>,;-I>"
-        -MD -MF ${object}.d -x hip -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
-      DEPENDS ${source} DEPFILE ${object}.d WORKING_DIRECTORY ${CMAKE_BINARY_DIR}
+        -MD -MF ${object}.d -x hip -c ${path} -o ${object}
+      DEPENDS ${path} DEPFILE ${object}.d WORKING_DIRECTORY ${CMAKE_BINARY_DIR}
       COMMENT "Building HIP object ${source}" COMMAND_EXPAND_LISTS VERBATIM)
     target_sources(${target} PRIVATE ${object})
   endforeach()
@@ -100,7 +102,8 @@ endfunction()
 function(nearhop_add_gpu_sources target)
   if(NEARHOP_GPU AND ARGN)
     string(TOLOWER ${NEARHOP_GPU} back_end)
-    cmake_language(CALL nearhop_compile_${back_end} ${target} ${ARGN})
+    nearhop_unite(sources ${ARGN})
+    cmake_language(CALL nearhop_compile_${back_end} ${target} ${sources})
     target_compile_definitions(${target} PRIVATE NEARHOP_HAS_GPU)
     target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:nearhop_gpu_runtime>)
   endif()

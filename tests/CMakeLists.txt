@@ -4,10 +4,12 @@ if(NEARHOP_GPU STREQUAL "EMULATED")
   add_subdirectory(emulator)
 endif()
 
-add_executable(nearhop_tests
+set_source_files_properties(models/model_file_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS NEARHOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+nearhop_unite(sources
   datasets/build_graph_test.cpp
   datasets/datasets_test.cpp datasets/edge_source_test.cpp datasets/readers_test.cpp graph/batch_test.cpp
-  engine/interrupt_test.cpp
+  engine/half_test.cpp engine/interrupt_test.cpp
   engine/budget_test.cpp engine/plan_refusals_test.cpp engine/plan_test.cpp
   engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp
   graph/graph_test.cpp graph/schedule_test.cpp graph/transforms_test.cpp
@@ -26,6 +28,7 @@ add_executable(nearhop_tests
   ops/spgemm_test.cpp ops/spgemm_values_test.cpp ops/spmm_cases_test.cpp ops/spmm_test.cpp
   support/edge_reference.cpp support/expect.cpp support/graphs.cpp support/harness.cpp
   support/main.cpp support/modules.cpp support/reference.cpp)
+add_executable(nearhop_tests ${sources})
 target_include_directories(nearhop_tests PRIVATE .)
 target_link_libraries(nearhop_tests PRIVATE nearhop::nearhop GTest::gmock)
 nearhop_configure(nearhop_tests)
@@ -36,8 +39,6 @@ endif()
 if(NEARHOP_GPU STREQUAL "EMULATED")
   nearhop_add_gpu_sources(nearhop_tests emulator/faults_test.cu)
 endif()
-set_source_files_properties(models/model_file_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS NEARHOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # The tests' own code is not what is slow, and compiles in half the time like this.
 target_compile_options(nearhop_tests PRIVATE -O1)
 

@@ -13,11 +13,11 @@ Edges positively_weighted(std::int64_t nodes) {
 }
 
 // A layer that widens aggregates first, and one that narrows multiplies first.
-constexpr std::array<std::pair<std::int64_t, std::int64_t>, 2> kWidths{{{5, 19}, {19, 5}}};
+constexpr std::array<std::pair<std::int64_t, std::int64_t>, 2> kLayerWidths{{{5, 19}, {19, 5}}};
 
 TEST(GCNConv, GivesLearnedEdgeWeightsTheResultOfConstantOnesAndAGradient) {
   const Graph graph = positively_weighted(40).graph();
-  for (const auto& [in, out] : kWidths) {
+  for (const auto& [in, out] : kLayerWidths) {
     GCNConv layer({.in_channels = in, .out_channels = out});
     layer.to(device());
     const Tensor x = random_input({40, in}, 0);
@@ -32,7 +32,7 @@ TEST(GCNConv, GivesLearnedEdgeWeightsTheResultOfConstantOnesAndAGradient) {
 TEST(GCNConv, FollowsItsFormulaInEitherOrder) {
   const Edges edges = positively_weighted(40);
   const Graph graph = edges.graph();
-  for (const auto& widths : kWidths) {
+  for (const auto& widths : kLayerWidths) {
     const std::int64_t in = widths.first;
     const std::int64_t out = widths.second;
     for (const bool normalize : {true, false}) {
@@ -56,7 +56,7 @@ TEST(SAGEConv, FollowsItsFormulaAndIgnoresWeights) {
   Edges edges = positively_weighted(40);
   const Graph graph = edges.graph();
   edges.weight.clear();
-  for (const auto& widths : kWidths) {
+  for (const auto& widths : kLayerWidths) {
     const std::int64_t in = widths.first;
     const std::int64_t out = widths.second;
     for (const Reduce aggr : {Reduce::kMean, Reduce::kSum, Reduce::kMax}) {

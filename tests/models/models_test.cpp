@@ -182,27 +182,27 @@ TEST(BuiltinModels, RefuseInputsThatDoNotFit) {
 }
 
 TEST(RGCNConv, NeedsMemoryForItsEdgesAndNotForNodesTimesRelationsOnTheCpu) {
-  constexpr std::int64_t kNodes = 20'000;
+  constexpr std::int64_t kNumNodes = 20'000;
   constexpr std::int64_t kRelations = 500;  // every pair at width 8 would be 320 MB
   Ints types(30'000);
   for (std::size_t e = 0; e < types.size(); ++e) types[e] = RandomKey(0).below(e, kRelations);
-  const Relations graph(Edges::random(kNodes, std::ssize(types), false, 0).graph(),
+  const Relations graph(Edges::random(kNumNodes, std::ssize(types), false, 0).graph(),
                         tensor_of(types), kRelations);
   const RGCNConv conv({8, 8, kRelations, 4});
-  const Tensor x = leaf(random_input({kNodes, 8}, 0));
+  const Tensor x = leaf(random_input({kNumNodes, 8}, 0));
   EXPECT_LT(peak_growth([&] { sum(conv(graph, x)).backward(); }), 32 << 20);
 }
 
 TEST(APPNP, KeepsADroppedEdgeOutOnlyIfItsDropoutIsCumulative) {
-  constexpr std::int64_t kNodes = 2000;
-  Edges loops{kNodes, kNodes, Ints(kNodes)};
-  for (std::int64_t node = 0; node < kNodes; ++node) loops.src[node] = node;
+  constexpr std::int64_t kNumNodes = 2000;
+  Edges loops{kNumNodes, kNumNodes, Ints(kNumNodes)};
+  for (std::int64_t node = 0; node < kNumNodes; ++node) loops.src[node] = node;
   loops.dst = loops.src;
   // A value survives both steps with probability 1/4, and is doubled twice, or else three times.
   for (const bool cumulative : {false, true}) {
     const APPNP layer({.K = 2, .alpha = 0, .dropout = 0.5, .cumulative_dropout = cumulative});
-    const Values out = values(layer(loops.graph(), full({{kNodes, 1}}, 1)));
-    EXPECT_NEAR(std::ranges::count(out, cumulative ? 8 : 4), kNodes / 4.0, 100);
+    const Values out = values(layer(loops.graph(), full({{kNumNodes, 1}}, 1)));
+    EXPECT_NEAR(std::ranges::count(out, cumulative ? 8 : 4), kNumNodes / 4.0, 100);
   }
 }
 

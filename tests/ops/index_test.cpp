@@ -4,8 +4,6 @@
 namespace nearhop::test {
 namespace {
 
-constexpr std::array kReducers{Reduce::kSum, Reduce::kMean, Reduce::kMax, Reduce::kMin};
-
 // Skewed, with some of the 31 groups empty, and long enough to be shared between threads.
 Ints random_index() { return Edges::with_hubs({43, 31}, false, 0).dst; }
 

@@ -4,8 +4,6 @@
 namespace nearhop::test {
 namespace {
 
-constexpr std::array kReducers{Reduce::kSum, Reduce::kMean, Reduce::kMax, Reduce::kMin};
-
 void check_message(const Edges& edges, const Graph& graph, Message message, Reduce reduce,
                    const Shape& x, const Shape& weight) {
   SCOPED_TRACE(to_string(x) + " and " + to_string(weight));

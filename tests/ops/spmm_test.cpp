@@ -7,8 +7,6 @@
 namespace nearhop::test {
 namespace {
 
-constexpr std::array kReducers{Reduce::kSum, Reduce::kMean, Reduce::kMax, Reduce::kMin};
-
 class SpmmMatchesReference : public ::testing::TestWithParam<std::tuple<const char*, bool, int>> {};
 
 TEST_P(SpmmMatchesReference, OnAMultigraphWithHubs) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 #include <nearhop/nearhop.h>
 
+#include <array>
 #include <filesystem>
 #include <limits>
 #include <string>
@@ -19,6 +20,7 @@ using Ints = std::vector<std::int64_t>;
 
 inline constexpr double kInf = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+inline constexpr std::array kReducers{Reduce::kSum, Reduce::kMean, Reduce::kMax, Reduce::kMin};
 
 inline Values values(const Tensor& tensor) { return tensor.to_vector<double>(); }
 inline Ints ints(const Tensor& tensor) { return tensor.to_vector<std::int64_t>(); }

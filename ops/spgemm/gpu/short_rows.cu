@@ -7,24 +7,24 @@
 namespace nearhop::gpu::product {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kMergingThreads = 128;
 
 // The threads' lists are interleaved, so that no two lanes ever want the same bank.
 template <class T>
 struct Interleaved {
-  __device__ __forceinline__ T& operator[](int i) const { return first[i * kThreads]; }
+  __device__ __forceinline__ T& operator[](int i) const { return first[i * kMergingThreads]; }
   T* first;
 };
 
 template <class T>
 struct MergeRows {
   __device__ __forceinline__ void operator()(std::int64_t block) const {
-    const std::int64_t index = block * kThreads + thread_in_block();
+    const std::int64_t index = block * kMergingThreads + thread_in_block();
     if (index >= list.size) return;
     const std::int64_t dst = list.rows[index];
     auto* const lists = shared_memory<NodeId>();
     const Interleaved<NodeId> columns{lists + thread_in_block()};
-    const Interleaved<T> sums{reinterpret_cast<T*>(lists + capacity * kThreads) +
+    const Interleaved<T> sums{reinterpret_cast<T*>(lists + capacity * kMergingThreads) +
                               thread_in_block()};
     const bool adds = weight != nullptr;
 
@@ -69,8 +69,8 @@ template <class T>
 void merge_rows(const Factors& factors, RowList list, int capacity, const Target& target,
                 T* weight) {
   const std::int64_t entry_bytes = sizeof(NodeId) + (weight != nullptr ? sizeof(T) : 0);
-  for_each_block<kThreads>(factors.context(), ceil_div(list.size, kThreads),
-                           kThreads * capacity * entry_bytes,
+  for_each_block<kMergingThreads>(factors.context(), ceil_div(list.size, kMergingThreads),
+                           kMergingThreads * capacity * entry_bytes,
                            MergeRows<T>{factors.paths(), FactorWeights<T>(factors.operands()), list,
                                         capacity, target, weight});
 }
