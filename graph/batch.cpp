@@ -10,7 +10,7 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kWhere = "batch_graphs";
+constexpr std::string_view kBatchGraphs = "batch_graphs";
 
 // Some nodes, edges or graphs: where they are, and where they go in the batch.
 struct Range {
@@ -41,26 +41,26 @@ void check_rows(std::string_view name, const Tensor& values, const Tensor& first
   if (!values.defined() && !first.defined()) return;
   if (!values.defined() || !first.defined() || values.dtype() != first.dtype() ||
       values.cols() != first.cols()) {
-    fail(kWhere, "{} is {} in graph 0, but {} in graph {}", name, form_of(first), form_of(values),
-         index);
+    fail(kBatchGraphs, "{} is {} in graph 0, but {} in graph {}", name, form_of(first),
+         form_of(values), index);
   }
-  require(values.rank() > 0 && values.rows() == count, kWhere,
+  require(values.rank() > 0 && values.rows() == count, kBatchGraphs,
           "{} of graph {} must have a row for each of its {} {}, found shape {}", name, index,
           count, things, values.shape());
-  require(values.device().is_cpu(), kWhere, "{} of graph {} must be on the CPU, found {}", name,
-          index, values.device());
+  require(values.device().is_cpu(), kBatchGraphs, "{} of graph {} must be on the CPU, found {}",
+          name, index, values.device());
 }
 
 void check(const GraphBatch& batch, const GraphBatch& first, std::int64_t index) {
   const Graph& graph = batch.graph;
-  require(graph.device().is_cpu(), kWhere, "graph {} must be on the CPU, found {}", index,
+  require(graph.device().is_cpu(), kBatchGraphs, "graph {} must be on the CPU, found {}", index,
           graph.device());
-  check_square(kWhere, graph.structure());
+  check_square(kBatchGraphs, graph.structure());
   const Tensor& offsets = batch.offsets;
   require(!offsets.defined() ||
               (offsets.rank() == 1 && offsets.numel() > 0 && offsets.dtype() == DType::kInt64 &&
                offsets.device().is_cpu() && offsets.is_contiguous()),
-          kWhere, "offsets of graph {} must be a contiguous int64 vector on the CPU", index);
+          kBatchGraphs, "offsets of graph {} must be a contiguous int64 vector on the CPU", index);
   check_rows("x", batch.x, first.x, batch.num_nodes(), "nodes", index);
   check_rows("edge_attr", batch.edge_attr, first.edge_attr, graph.num_edges(), "edges", index);
   check_rows("the weight", graph.csr_weight(), first.graph.csr_weight(), graph.num_edges(), "edges",
@@ -82,7 +82,7 @@ class Joiner {
     const CsrView csr(source.graph.structure());
     const std::int64_t begin = first_node(source, graph);
     const std::int64_t end = first_node(source, graph + count);
-    require(begin >= 0 && begin <= end && end <= csr.num_dst, kWhere,
+    require(begin >= 0 && begin <= end && end <= csr.num_dst, kBatchGraphs,
             "offsets must rise from 0 to the {} nodes, found {} and then {}", csr.num_dst, begin,
             end);
     last_ = {&source,
@@ -126,7 +126,7 @@ class Joiner {
 
   std::shared_ptr<const Structure> structure() const {
     const std::int64_t num_nodes = last_.nodes.end();
-    check_node_counts(kWhere, num_nodes);
+    check_node_counts(kBatchGraphs, num_nodes);
     Tensor offsets = Tensor::empty({{num_nodes + 1}, DType::kInt64});
     Tensor src = Tensor::empty({{last_.edges.end()}, DType::kInt32});
     auto* const out_offsets = offsets.mutable_data<std::int64_t>();
@@ -146,7 +146,8 @@ class Joiner {
         strays |= local >= static_cast<std::uint32_t>(nodes.count) ? 1 : 0;
         out_src[edges.to + e] = static_cast<NodeId>(local + nodes.to);
       }
-      require(strays == 0, kWhere, "an edge enters graph {} from another graph", block.graphs.from);
+      require(strays == 0, kBatchGraphs, "an edge enters graph {} from another graph",
+              block.graphs.from);
     });
     return std::make_shared<const Structure>(num_nodes, offsets, src);
   }
@@ -199,12 +200,13 @@ GraphBatch GraphBatch::to(Device device) const {
 }
 
 GraphBatch batch_graphs(std::span<const GraphBatch> graphs) {
-  require(!graphs.empty(), kWhere, "expected at least one graph");
+  require(!graphs.empty(), kBatchGraphs, "expected at least one graph");
   Joiner joiner(graphs.front());
   bool is_sorted = true;
   for (const GraphBatch& part : graphs) {
     check(part, graphs.front(), &part - graphs.data());
-    if (part.offsets.defined()) checked_offsets(kWhere, part.offsets, part.num_nodes(), "nodes");
+    if (part.offsets.defined())
+      checked_offsets(kBatchGraphs, part.offsets, part.num_nodes(), "nodes");
     joiner.add(part, 0, part.num_graphs());
     is_sorted = is_sorted && !part.graph.edge_order().defined();
   }
@@ -214,11 +216,11 @@ GraphBatch batch_graphs(std::span<const GraphBatch> graphs) {
 
 GraphBatch batch_graphs(const GraphBatch& all, std::span<const std::int64_t> numbers) {
   check(all, all, 0);
-  require(!all.graph.edge_order().defined(), kWhere,
+  require(!all.graph.edge_order().defined(), kBatchGraphs,
           "to take some of the graphs, their edges must be in CSR order; see Graph::sorted()");
   Joiner joiner(all);
   for (const std::int64_t& number : numbers) {
-    require(number >= 0 && number < all.num_graphs(), kWhere,
+    require(number >= 0 && number < all.num_graphs(), kBatchGraphs,
             "numbers[{}] is {}; expected a graph number from 0 and below {}",
             &number - numbers.data(), number, all.num_graphs());
     joiner.add(all, number, 1);
