@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/ops/elementwise/broadcast.h>
 #include <nearhop/ops/elementwise/elementwise.h>
@@ -88,7 +89,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  require_float(kWhere, "x", x);
+  require_real(kWhere, "x", x);
   require(broadcast_shapes(x.shape(), shape) == shape, kWhere, "{} cannot be repeated to fill {}",
           x.shape(), shape);
   Tensor result = reshaped(x, with_rank(x.shape(), shape.rank()));
@@ -99,8 +100,8 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 }
 
 Tensor broadcast(EdgeOp op, const Tensor& a, const Tensor& b) {
-  require_float(kWhere, "a", a);
-  require_float(kWhere, "b", b);
+  require_real(kWhere, "a", a);
+  require_real(kWhere, "b", b);
   require(a.dtype() == b.dtype(), kWhere, "a and b must have one type, found {} and {}", a.dtype(),
           b.dtype());
   const Shape shape = broadcast_shapes(a.shape(), b.shape());
@@ -120,13 +121,15 @@ Tensor broadcast(EdgeOp op, const Tensor& a, const Tensor& b) {
 }
 
 Tensor reduce_axis(const Tensor& x, int axis, Reduce reduce) {
-  require_float("reduce_axis", "x", x);
+  require_real("reduce_axis", "x", x);
   require(axis >= 0 && axis < x.rank(), "reduce_axis", "shape {} has no axis {}", x.shape(), axis);
   const auto [outer, inner] = around(x.shape(), axis);
   const std::int64_t count = x.shape()[axis];
   const Shape shape = x.shape().with(axis, 1);
   if (count > 0 && (reduce == Reduce::kSum || reduce == Reduce::kMean) &&
       (inner == 1 || outer == 1)) {
+    // 16 bits would not hold a mean's share.
+    if (is_half(x.dtype())) return reduce_axis(widened(x), axis, reduce).to(x.dtype());
     const double share = reduce == Reduce::kMean ? 1 / static_cast<double>(count) : 1;
     const Tensor shares = Tensor::full({{count, 1}, x.dtype()}, share, x.device());
     return (inner == 1 ? matmul(reshaped(x, {outer, count}), shares)

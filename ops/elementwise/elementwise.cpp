@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
@@ -15,11 +16,13 @@ class RunProducts final : public PortableOp {
   explicit RunProducts(const Shape& shape) : shape_(shape) {}
 
   std::string_view name() const override { return "run_products"; }
-  std::vector<TensorSpec> infer(Inputs in) const override { return {{shape_, in[0].dtype()}}; }
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    return {{shape_, accumulator_of(in[0].dtype())}};
+  }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     NEARHOP_RUN(parallel_dots, context,
-                {.dtype = in[0].dtype(),
+                {.dtype = out[0].dtype(),
                  .count = shape_.rows(),
                  .heads = shape_.cols(),
                  .out = out[0].mutable_matrix().data,
@@ -31,10 +34,13 @@ class RunProducts final : public PortableOp {
   Shape shape_;
 };
 
-// The product of two tensors of one shape, summed over all that a `shape` would be broadcast to.
-Tensor summed_product(const Tensor& a, const Tensor& b, const Shape& shape) {
-  if (shape == a.shape()) return mul(a, b);
-  return shape.rank() == 0 ? sum(mul(a, b)) : call(RunProducts(shape), a, b);
+// The product of two tensors of one shape, summed over all that `result` would be broadcast to.
+Tensor summed_product(const Tensor& a, const Tensor& b, const TensorSpec& result) {
+  if (result == a.spec()) return mul(a, b);
+  if (result.shape == a.shape()) return mul(widened(a), widened(b));
+  if (result.shape.rank() > 0) return call(RunProducts(result.shape), a, b).to(result.dtype);
+  if (!is_half(a.dtype())) return sum(mul(a, b));
+  return sum(call(RunProducts({a.rows()}), a, b)).to(result.dtype);
 }
 
 class Arithmetic final : public PortableOp {
@@ -47,8 +53,8 @@ class Arithmetic final : public PortableOp {
   std::vector<TensorSpec> infer(Inputs in) const override {
     const Tensor& a = in[0];
     const Tensor& b = in[1];
-    require_float(name(), "a", a);
-    require_float(name(), "b", b);
+    require_real(name(), "a", a);
+    require_real(name(), "b", b);
     if (op_ == Combine::kSub) require_spec(name(), "b", b, a.spec());
     require(b.rank() == 0 || (a.rank() > 0 && b.rows() == a.rows()), name(),
             "b must be a scalar or have the rows of a {}, found shape {}", a.shape(), b.shape());
@@ -76,9 +82,8 @@ class Arithmetic final : public PortableOp {
     const Tensor& b = pass.input(1);
     if (op_ == Combine::kDiv) grad = div(std::exchange(grad, {}), b);
     if (pass.needs_grad(1)) {
-      Tensor of_b = op_ == Combine::kSub
-                        ? grad
-                        : summed_product(grad, pass.input(0), pass.input_spec(1).shape);
+      Tensor of_b =
+          op_ == Combine::kSub ? grad : summed_product(grad, pass.input(0), pass.input_spec(1));
       if (op_ == Combine::kDiv) of_b = div(std::exchange(of_b, {}), b);
       pass.add_grad(1, op_ == Combine::kMul ? std::move(of_b) : mul(std::move(of_b), -1));
     }
@@ -113,7 +118,7 @@ class Sum final : public PortableOp {
 }  // namespace
 
 Tensor add(Tensor a, Tensor b) {
-  require_float("add", "a", a);
+  require_real("add", "a", a);
   require_spec("add", "b", b, a.spec());
   return apply_epilogue(std::move(a), {.addend = std::move(b)});
 }
@@ -131,14 +136,14 @@ Tensor div(Tensor a, Tensor b) {
 }
 
 Tensor mul(Tensor a, double b) {
-  require_float("mul", "a", a);
-  Tensor factor = Tensor::full({{}, a.dtype()}, b, a.device());
+  require_real("mul", "a", a);
+  Tensor factor = Tensor::full({{}, accumulator_of(a.dtype())}, b, a.device());
   return mul(std::move(a), std::move(factor));
 }
 
 Tensor sum(const Tensor& x) {
-  require_float("sum", "x", x);
-  return call(Sum(), x.contiguous());
+  require_real("sum", "x", x);
+  return call(Sum(), widened(x).contiguous()).to(x.dtype());
 }
 
 }  // namespace nearhop

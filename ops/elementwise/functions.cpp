@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
@@ -54,11 +55,7 @@ class Map final : public PortableOp {
     return {.by_rows = {0, 1, 2}, .by_columns = {0, 1, 2}, .overwritable = {0, 1, 2}};
   }
 
-  std::vector<TensorSpec> infer(Inputs in) const override {
-    require_float(name(), in.size() > 1 ? "a" : "x", in[0]);
-    if (in.size() > 1) require_spec(name(), "b", in[1], in[0].spec());
-    return {in[0].spec()};
-  }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {in[0].spec()}; }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     const auto operand = [&](std::size_t i) { return in[i < in.size() ? i : 0].matrix(); };
@@ -102,29 +99,41 @@ class Map final : public PortableOp {
   double high_;
 };
 
+Tensor mapped(Map op, Tensor x) {
+  require_real(op.name(), "x", x);
+  const DType dtype = x.dtype();
+  return call(std::move(op), widened(std::move(x))).to(dtype);
+}
+
 }  // namespace
 
 Tensor scaled_sum(double a, Tensor x, double b, Tensor y) {
-  require_float("scaled_sum", "x", x);
+  require_real("scaled_sum", "x", x);
   require_spec("scaled_sum", "y", y, x.spec());
   return call(ScaledSum(a, b), std::move(x), std::move(y));
 }
 
 Tensor maximum(Tensor a, Tensor b) {
-  return call(Map("maximum", Function::kMaximum), std::move(a), std::move(b));
+  require_real("maximum", "a", a);
+  require_spec("maximum", "b", b, a.spec());
+  const DType dtype = a.dtype();
+  return call(Map("maximum", Function::kMaximum), widened(std::move(a)), widened(std::move(b)))
+      .to(dtype);
 }
 
 Tensor clamp(Tensor x, double low, double high) {
   require(low <= high, "clamp", "low must be at most high, found {} and {}", low, high);
-  return call(Map("clamp", Function::kClamp, low, high), std::move(x));
+  return mapped(Map("clamp", Function::kClamp, low, high), std::move(x));
 }
 
-Tensor exp(Tensor x) { return call(Map("exp", Function::kExp), std::move(x)); }
-Tensor sqrt(Tensor x) { return call(Map("sqrt", Function::kSqrt), std::move(x)); }
+Tensor exp(Tensor x) { return mapped(Map("exp", Function::kExp), std::move(x)); }
+Tensor sqrt(Tensor x) { return mapped(Map("sqrt", Function::kSqrt), std::move(x)); }
 
 Tensor mean(const Tensor& x) {
-  require_float("mean", "x", x);
-  return div(sum(x), Tensor::full({{}, x.dtype()}, static_cast<double>(x.numel()), x.device()));
+  require_real("mean", "x", x);
+  const Tensor total = sum(widened(x));
+  return div(total, Tensor::full(total.spec(), static_cast<double>(x.numel()), x.device()))
+      .to(x.dtype());
 }
 
 }  // namespace nearhop

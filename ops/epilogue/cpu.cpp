@@ -8,10 +8,32 @@
 
 #include <nearhop/ops/epilogue/dropout-inl.h>
 #include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/simd/widen-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
+
+template <class T>
+void finish_stored(const Finisher<Accumulator<T>>& finish, const Patch& patch, const T* x,
+                   std::int64_t x_ld) {
+  if constexpr (kIsHalf<T>) {
+    constexpr std::int64_t kRoom = 2048;
+    alignas(kCacheLine) std::array<float, kRoom> values;
+    for (std::int64_t j = 0; j < patch.cols; j += kRoom) {
+      const std::int64_t cols = std::min(kRoom, patch.cols - j);
+      const std::int64_t ld = round_up(cols, kLanes<Tag<T>>);
+      for (std::int64_t i = 0; i < patch.rows; i += kRoom / ld) {
+        const std::int64_t rows = std::min(kRoom / ld, patch.rows - i);
+        widen_block(x + i * x_ld + j, x_ld, rows, cols, values.data(), ld);
+        finish({patch.row + i, patch.col + j, rows, cols}, values.data(), ld);
+      }
+    }
+  } else {
+    finish(patch, x, x_ld);
+  }
+  hwy::FlushStream();
+}
 
 template <class T>
 void apply_typed(const ApplyEpilogueArgs& args) {
@@ -22,18 +44,16 @@ void apply_typed(const ApplyEpilogueArgs& args) {
                     (epilogue.gate.data == nullptr || epilogue.gate.ld == args.cols) &&
                     !dropout_hash::numbers_rows(epilogue.dropout_key);
   // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
-  const Finisher<T> finish(epilogue, args.dtype, args.out,
-                           args.x.data == args.out.data ? 0 : args.rows, args.cols);
+  const Finisher<Accumulator<T>> finish(epilogue, args.out_dtype.value_or(args.dtype), args.out,
+                                        args.x.data == args.out.data ? 0 : args.rows, args.cols);
   if (flat) {
     parallel_runs(args.rows, args.cols, true, [&](std::int64_t, std::int64_t col, std::int64_t n) {
-      finish({0, col, 1, n}, args.x.row<T>(0) + col, 0);
-      hwy::FlushStream();
+      finish_stored(finish, {0, col, 1, n}, args.x.row<T>(0) + col, 0);
     });
     return;
   }
   parallel_for(args.rows, grain_for(args.cols), [&](std::int64_t begin, std::int64_t end) {
-    finish({begin, 0, end - begin, args.cols}, args.x.row<T>(begin), args.x.ld);
-    hwy::FlushStream();
+    finish_stored(finish, {begin, 0, end - begin, args.cols}, args.x.row<T>(begin), args.x.ld);
   });
 }
 
@@ -74,7 +94,7 @@ void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column
       }
       if (args.grad_result.data != nullptr) store(d, grad, args.grad_result.row<T>(row) + j, left);
       if (column_sums != nullptr)
-        store(d, hn::Add(load(d, column_sums + j), grad), column_sums + j);
+        store(d, hn::Add(load(d, column_sums + j), as_stored<T>(d, grad)), column_sums + j);
     }
   }
 }
@@ -128,18 +148,18 @@ void grad_typed(const Context& context, const EpilogueGradArgs& args) {
     auto total = hn::Zero(d);
     for (std::int64_t b = 0; b < num_blocks; ++b)
       total = hn::Add(total, load(d, &sums[b * ld + j]));
-    store(d, total, static_cast<T*>(args.grad_bias) + j, args.cols - j);
+    store(d, total, static_cast<Accumulator<T>*>(args.grad_bias) + j, args.cols - j);
   }
 }
 
 }  // namespace
 
 void apply_kernel(const ApplyEpilogueArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() { apply_typed<T>(args); });
+  dispatch_real(args.dtype, [&]<class T>() { apply_typed<T>(args); });
 }
 
 void grad_kernel(const Context& context, const EpilogueGradArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() { grad_typed<T>(context, args); });
+  dispatch_real(args.dtype, [&]<class T>() { grad_typed<T>(context, args); });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

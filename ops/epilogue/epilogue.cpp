@@ -20,7 +20,7 @@ class ApplyEpilogue final : public EpilogueOp {
   }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    require_float(name(), "x", in[kX]);
+    require_real(name(), "x", in[kX]);
     FusedEpilogue::check(name(), in, in[kX].spec());
     return {in[kX].spec()};
   }

@@ -21,6 +21,20 @@ struct Patch {
   const std::int32_t* listed_rows = nullptr;
 };
 
+/// `v` as it would be after being stored as T.
+template <class T, class D>
+HWY_INLINE hn::Vec<D> as_stored(D d, hn::Vec<D> v) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::ShiftRight<16>(round_to_bfloat16(d, v))));
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    std::array<T, kLanes<D>> lanes;
+    store(d, v, lanes.data());
+    return load(d, lanes.data());
+  } else {
+    return v;
+  }
+}
+
 /// The rows and columns of a result, and how they are to be written.
 struct Destination {
   EpilogueArgs epilogue;

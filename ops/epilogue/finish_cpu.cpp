@@ -60,6 +60,18 @@ void finish_plainly(const Destination& to, const Patch& given, const Accumulator
   }
 }
 
+// The 16-bit halves of a cache line meet in the processor's write buffer.
+template <class D, class T>
+HWY_INLINE void stream_as(D d, hn::Vec<D> v, T* to) {
+  if constexpr (!kIsHalf<T>) {
+    stream(d, v, to);
+  } else if constexpr (kLanes<D> * sizeof(T) >= 16) {
+    hn::Stream(narrow<T>(d, v), hn::Rebind<std::uint16_t, D>(), &to->bits);
+  } else {
+    store(d, v, to);
+  }
+}
+
 constexpr Activation kAnyActivation = Activation::kElu;
 
 // Without the calls of the other activations, the constants stay in registers.
@@ -94,10 +106,11 @@ void finish(const Destination& to, const Patch& given, const Accumulator<T>* val
       if (drops) v = hn::Mul(v, mask.factors(d, position + j));
       if constexpr (kGated) {
         const auto gate = load(d, args.gate.row<T>(row) + patch.col + j, left);
-        v = hn::IfThenZeroElse(hn::Le(gate, hn::Zero(d)), hn::Mul(v, gate_scale));
+        // Rounded first, to give the bits of the two passes that this stands for.
+        v = hn::IfThenZeroElse(hn::Le(gate, hn::Zero(d)), hn::Mul(as_stored<T>(d, v), gate_scale));
       }
       if (streaming) {
-        stream(d, v, out + j);
+        stream_as(d, v, out + j);
       } else {
         store(d, v, out + j, left);
       }
@@ -119,7 +132,7 @@ template <class Acc>
 Finisher<Acc>::Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef out,
                         std::int64_t rows, std::int64_t cols)
     : to_{args, out, cols, static_cast<std::int64_t>(size_of(dtype)), false} {
-  dispatch_float(dtype, [&]<class T>() {
+  dispatch_real(dtype, [&]<class T>() {
     if constexpr (std::is_same_v<Accumulator<T>, Acc>) {
       // An output that will not stay in cache need not be read into it first.
       to_.streams = rows * cols * to_.item_size > cache_sizes().shared / 4 &&

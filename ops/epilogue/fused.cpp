@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/random.h>
@@ -28,7 +29,7 @@ class EpilogueGrad final : public PortableOp {
   std::vector<TensorSpec> infer(Inputs in) const override {
     std::vector<TensorSpec> specs;
     if (changes_grad()) specs.push_back(in[kGrad].spec());
-    if (for_bias_) specs.push_back({{in[kGrad].cols()}, in[kGrad].dtype()});
+    if (for_bias_) specs.push_back({{in[kGrad].cols()}, accumulator_of(in[kGrad].dtype())});
     return specs;
   }
 
@@ -82,7 +83,7 @@ void FusedEpilogue::check(std::string_view op, Inputs inputs, const TensorSpec& 
   require_numbers(op, inputs[kDropoutKey], result.shape.rows());
   if (inputs[kAddend].defined()) require_spec(op, "addend", inputs[kAddend], result);
   if (inputs[kBias].defined()) {
-    require_spec(op, "bias", inputs[kBias], {{result.shape.cols()}, result.dtype});
+    require_spec(op, "bias", inputs[kBias], {{result.shape.cols()}, accumulator_of(result.dtype)});
   }
 }
 
@@ -146,7 +147,9 @@ Tensor FusedEpilogue::backward(Backward& pass) const {
   return grad;
 }
 
-Tensor bias_for_kernels(const Tensor& bias) { return bias.defined() ? bias.contiguous() : bias; }
+Tensor bias_for_kernels(const Tensor& bias) {
+  return bias.defined() ? widened(bias).contiguous() : bias;
+}
 
 Tensor draw_dropout_key(double probability, Device device) {
   if (probability == 0) return {};

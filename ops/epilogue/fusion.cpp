@@ -9,6 +9,7 @@ namespace {
 constexpr int kAddend = FusedEpilogue::kAddend;
 constexpr int kBias = FusedEpilogue::kBias;
 constexpr unsigned kAddsAddend = 1;
+constexpr unsigned kActivates = 4;
 
 // A bit for each step that the epilogue takes, in the order in which they happen.
 unsigned steps_of(const FusedEpilogue& epilogue, Inputs inputs) {
@@ -36,6 +37,10 @@ std::vector<OpCall> merge_epilogue(const OpCall& producer, const OpCall& call, i
   const unsigned earlier = steps_of(op->epilogue(), producer.inputs);
   const unsigned later = steps_of(epilogue, call.inputs);
   if (static_cast<int>(std::bit_width(earlier)) > std::countr_zero(later)) return {};
+  // Of all steps, only a ReLU does not care whether a 16-bit result was rounded before it.
+  if (is_half(result.dtype()) &&
+      (later != kActivates || epilogue.activation() != Activation::kRelu))
+    return {};
   // BLAS may add an addend in another order.
   if ((later & kAddsAddend) != 0 && !result.device().is_cpu()) return {};
 

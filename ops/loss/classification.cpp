@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
@@ -89,7 +90,7 @@ class MeanScore final : public PortableOp {
 // As float64.
 Tensor mean_score(Measure measure, const Tensor& logits, Tensor labels, Tensor mask) {
   const std::string_view op = name_of(measure);
-  require_float(op, "logits", logits);
+  require_real(op, "logits", logits);
   require(logits.rank() == 2, op, "logits must be [rows, classes], found shape {}", logits.shape());
   if (labels.defined()) {
     labels = labels.dtype() == DType::kInt32 ? labels.to(DType::kInt64) : labels.contiguous();
@@ -101,13 +102,15 @@ Tensor mean_score(Measure measure, const Tensor& logits, Tensor labels, Tensor m
     mask = mask.contiguous();
   }
   Tensor count = call(CountLabels(op, logits.cols()), labels, mask);
-  return call(MeanScore(measure), std::move(labels), std::move(mask), std::move(count), logits);
+  return call(MeanScore(measure), std::move(labels), std::move(mask), std::move(count),
+              widened(logits));
 }
 
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& mask) {
-  return mean_score(Measure::kCrossEntropy, logits, labels, mask).to(logits.dtype());
+  const Tensor loss = mean_score(Measure::kCrossEntropy, logits, labels, mask);
+  return loss.to(accumulator_of(logits.dtype()));
 }
 
 double accuracy(const Tensor& logits, const Tensor& labels, const Tensor& mask) {

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
@@ -74,18 +75,19 @@ class MeanLoss final : public PortableOp {
 
 Tensor mean_loss(std::string_view op, PointwiseLoss loss, const Tensor& predictions,
                  const Tensor& targets, const Tensor& mask) {
-  require_float(op, "the predictions", predictions);
-  Tensor labelled = masked_targets(op, predictions, targets, mask, predictions.dtype());
+  require_real(op, "the predictions", predictions);
+  Tensor labelled =
+      masked_targets(op, predictions, targets, mask, accumulator_of(predictions.dtype()));
   require(!labelled.requires_grad(), op,
           "targets are constants, but these need a gradient; detach() them first");
-  return call(MeanLoss(op, loss), predictions.contiguous(), std::move(labelled));
+  return call(MeanLoss(op, loss), widened(predictions).contiguous(), std::move(labelled));
 }
 
 }  // namespace
 
 Tensor masked_targets(std::string_view op, const Tensor& predictions, const Tensor& targets,
                       const Tensor& mask, DType dtype) {
-  require_float(op, "the predictions", predictions);
+  require_real(op, "the predictions", predictions);
   require(predictions.rank() == 1 || predictions.rank() == 2, op,
           "the predictions must be [rows] or [rows, columns], found shape {}", predictions.shape());
   require(targets.defined(), op, "targets is missing (undefined, or None)");
@@ -114,16 +116,18 @@ Tensor mse_loss(const Tensor& predictions, const Tensor& targets, const Tensor& 
 Tensor bpr_loss(const Tensor& positive, const Tensor& negative, const Tensor& parameters,
                 double lambda_reg) {
   constexpr std::string_view kName = "bpr_loss";
-  require_float(kName, "positive", positive);
+  require_real(kName, "positive", positive);
   require_spec(kName, "negative", negative, positive.spec());
   require(lambda_reg >= 0 && std::isfinite(lambda_reg), kName,
           "lambda_reg must be finite and not negative, found {}", lambda_reg);
-  Tensor loss = mean_loss(kName, PointwiseLoss::kBinaryCrossEntropy, sub(positive, negative),
+  Tensor loss = mean_loss(kName, PointwiseLoss::kBinaryCrossEntropy,
+                          sub(widened(positive), widened(negative)),
                           Tensor::full(positive.spec(), 1, positive.device()), {});
   if (lambda_reg == 0 || positive.rows() == 0) return loss;
-  require_float(kName, "parameters", parameters);
+  require_real(kName, "parameters", parameters);
+  const Tensor penalised = widened(parameters);
   return scaled_sum(1, std::move(loss), lambda_reg / static_cast<double>(positive.rows()),
-                    sum(mul(parameters, parameters)).to(positive.dtype()));
+                    sum(mul(penalised, penalised)).to(accumulator_of(positive.dtype())));
 }
 
 }  // namespace nearhop

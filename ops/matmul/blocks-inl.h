@@ -2,7 +2,7 @@
 //
 // In a GNN one dimension is the node count, and the other two are small. When it is m (activations
 // times weights), b is packed once. When it is k (the weights' gradient), k is cut into a fixed
-// number of parts, which are added in order.
+// number of parts, which are added in order. T is the type of the sums, whatever the operands' is.
 #if defined(NEARHOP_OPS_MATMUL_BLOCKS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_MATMUL_BLOCKS_INL_H
 #undef NEARHOP_OPS_MATMUL_BLOCKS_INL_H
@@ -14,14 +14,10 @@
 #include <nearhop/ops/epilogue/finish-inl.h>
 #include <nearhop/ops/matmul/kernels.h>
 #include <nearhop/ops/matmul/lookahead.h>
+#include <nearhop/ops/matmul/pack-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
-
-struct Range {
-  std::int64_t begin;
-  std::int64_t size;
-};
 
 /// An axis, cut into equal blocks and a shorter last one.
 struct Axis {
@@ -44,6 +40,17 @@ struct BlockShape {
   std::int64_t row_multiple;
   std::int64_t max_depth;
   std::int64_t panel_vectors;
+  bool has_pairs = false;
+};
+
+/// Rows of op(a), in slots: (i, k) is at first[i * row_step + k * k_step].
+template <class T>
+struct RowsOfA {
+  RowsOfA from(std::int64_t row) const { return {first + row * row_step, row_step, k_step}; }
+
+  const T* first;
+  std::int64_t row_step;
+  std::int64_t k_step;
 };
 
 /// A block of the result, over one part of k.
@@ -54,15 +61,15 @@ struct Task {
   Range steps;  // of depth blocks
   std::int64_t col_block;
   std::int64_t part;
-  Accumulator<T>* spare_b;
-  Accumulator<T>* c;  // room for the running sums of `rows` by `cols`, padded to whole tiles
+  T* spare_a;
+  T* spare_b;
+  T* c;  // room for the running sums of `rows` by `cols`, padded to whole tiles
 };
 
 template <class T>
 class Blocks {
-  using Acc = Accumulator<T>;
   static constexpr std::int64_t kVector = kLanes<Tag<T>>;
-  static constexpr std::int64_t kMaxCols = 1024 / sizeof(Acc);
+  static constexpr std::int64_t kMaxCols = 1024 / sizeof(T);
   static constexpr std::int64_t kMaxParts = 64;
 
  public:
@@ -71,16 +78,17 @@ class Blocks {
   Blocks(const Context& context, const MatmulArgs& args, BlockShape shape)
       : context_(context),
         args_(args),
-        finish_(args.epilogue, args.dtype, args.out, args.m, args.n),
+        finish_(args.epilogue, out_dtype(), args.out, args.m, args.n),
+        has_pairs_(shape.has_pairs),
         panel_cols_(shape.panel_vectors * kVector),
         rows_(Axis::even(args.m, kMaxRows, shape.row_multiple)),
         cols_(Axis::even(args.n, kMaxCols, kVector)),
-        depths_(Axis::even(args.k, shape.max_depth, 1)) {
+        depths_(Axis::even(args.k, shape.max_depth, has_pairs_ ? 2 : 1)) {
     // The parts depend on the shape alone, because they decide the order of additions.
     const std::int64_t parts = std::min(args.k / 512, kMaxParts / (rows_.count() * cols_.count()));
     parts_ = Axis::even(depths_.count(), ceil_div(depths_.count(), std::max(parts, 1L)), 1);
     if (parts_.count() > 1) {
-      partial_sums_ = context.scratch<Acc>(parts_.count() * args.m * args.n);
+      partial_sums_ = context.scratch<T>(parts_.count() * args.m * args.n);
       return;
     }
     constexpr std::int64_t kMaxPackedElements = 1 << 24;
@@ -94,6 +102,9 @@ class Blocks {
 
   const MatmulArgs& args() const { return args_; }
   Range depth(std::int64_t step) const { return depths_[step]; }
+  std::int64_t slots(std::int64_t depth) const { return has_pairs_ ? (depth + 1) / 2 : depth; }
+  /// Whether the inner loops can read the operands where they lie.
+  bool reads_in_place() const { return !is_half(args_.dtype); }
   Axis panels_of(Range cols) const { return Axis::even(cols.size, panel_cols_, kVector); }
   bool has_packed_b() const { return all_of_b_.size() > 0; }
 
@@ -101,8 +112,10 @@ class Blocks {
   template <class RunStep>
   void run(const RunStep& run_step) const {
     const auto worker = [&](TaskQueue& queue) {
-      const auto spare_b = context_.scratch<Acc>(has_packed_b() ? 0 : b_block_size());
-      const auto c = context_.scratch<Acc>(rows_.block * cols_.block);
+      const auto spare_a = context_.scratch<T>(
+          reads_in_place() ? 0 : packed_a_ld(rows_.block) * packed_a_ld(depths_.block));
+      const auto spare_b = context_.scratch<T>(has_packed_b() ? 0 : b_block_size());
+      const auto c = context_.scratch<T>(rows_.block * cols_.block);
       while (const auto index = queue.next()) {
         const std::int64_t col_block = *index / rows_.count() % cols_.count();
         const std::int64_t part = *index / rows_.count() / cols_.count();
@@ -111,6 +124,7 @@ class Blocks {
                            parts_[part],
                            col_block,
                            part,
+                           spare_a.data(),
                            spare_b.data(),
                            c.data()};
         for (std::int64_t i = 0; i < task.steps.size; ++i) run_step(task, task.steps.begin + i);
@@ -123,8 +137,27 @@ class Blocks {
     if (parts_.count() > 1) add_parts();
   }
 
+  /// It holds until the task's next call.
+  RowsOfA<T> rows_of_a(const Task<T>& task, Range rows, Range depth) const {
+    const Block block = block_of_a(rows, depth);
+    const T* first = task.spare_a;
+    std::int64_t ld = packed_a_ld(block.cols.size);
+    if (reads_in_place()) {
+      first = block.first<T>();
+      ld = args_.a.ld;
+    } else {
+      const Pairing along_k = args_.trans_a ? Pairing::kDown : Pairing::kAcross;
+      pack(block, has_pairs_ ? along_k : Pairing::kNone, task.spare_a, ld);
+    }
+    return args_.trans_a ? RowsOfA<T>{first, 1, ld} : RowsOfA<T>{first, ld, 1};
+  }
+
+  Block block_of_a(Range rows, Range depth) const {
+    return {args_.dtype, args_.a, args_.trans_a ? depth : rows, args_.trans_a ? rows : depth};
+  }
+
   /// Panel after panel, each padded with zeros to whole vectors.
-  const Acc* packed_b(const Task<T>& task, std::int64_t step) const {
+  const T* packed_b(const Task<T>& task, std::int64_t step) const {
     if (has_packed_b())
       return &all_of_b_[(task.col_block * depths_.count() + step) * b_block_size()];
     pack_b(depths_[step], task.cols, task.spare_b);
@@ -136,24 +169,19 @@ class Blocks {
     Lookahead lookahead;
     if (step + 1 == task.steps.begin + task.steps.size) return lookahead;
     const Range next = depths_[step + 1];
-    const auto [rows, cols] =
-        args_.trans_a ? std::pair(next, task.rows) : std::pair(task.rows, next);
-    lookahead.add(args_.a.row<T>(rows.begin) + cols.begin, rows.size, cols.size, args_.a.ld);
-    if (!has_packed_b() && !args_.trans_b) {
-      lookahead.add(args_.b.row<T>(next.begin) + task.cols.begin, next.size, task.cols.size,
-                    args_.b.ld);
-    }
+    lookahead.add(block_of_a(task.rows, next));
+    if (!has_packed_b() && !args_.trans_b) lookahead.add({args_.dtype, args_.b, next, task.cols});
     return lookahead;
   }
 
   void look_toward_epilogue(Range rows, Range cols, Lookahead& lookahead) const {
     const MatrixRef read = args_.epilogue.worth_prefetching();
     if (read.data == nullptr) return;
-    lookahead.add(read.row<T>(rows.begin) + cols.begin, rows.size, cols.size, read.ld);
+    lookahead.add({out_dtype(), read, rows, cols});
   }
 
   /// Takes the sums over a task's part of k.
-  void write(const Patch& patch, std::int64_t part, const Acc* tile, std::int64_t ld) const {
+  void write(const Patch& patch, std::int64_t part, const T* tile, std::int64_t ld) const {
     if (parts_.count() == 1) return finish_(patch, tile, ld);
     for (std::int64_t i = 0; i < patch.rows; ++i) {
       std::copy_n(tile + i * ld, patch.cols,
@@ -162,34 +190,32 @@ class Blocks {
   }
 
  private:
-  std::int64_t b_block_size() const { return depths_.block * cols_.block; }
+  DType out_dtype() const { return args_.out_dtype.value_or(args_.dtype); }
+  std::int64_t b_block_size() const { return slots(depths_.block) * cols_.block; }
+  // An odd number of cache lines, so that a column does not fall into a few of the cache's sets.
+  static std::int64_t packed_a_ld(std::int64_t cols) {
+    constexpr std::int64_t kLine = kCacheLine / sizeof(T);
+    return (ceil_div(cols, kLine) / 2 * 2 + 1) * kLine;
+  }
 
-  void pack_b(Range depth, Range cols, Acc* packed) const {
-    const Tag<T> d;
+  void pack_b(Range depth, Range cols, T* packed) const {
     const Axis panels = panels_of(cols);
     for (std::int64_t p = 0; p < panels.count(); ++p) {
-      const Range panel = panels[p];
+      const Range panel{cols.begin + panels[p].begin, panels[p].size};
       const std::int64_t ld = round_up(panel.size, kVector);
-      const std::int64_t col = cols.begin + panel.begin;
-      Acc* const out = packed + panel.begin * depth.size;
-      for (std::int64_t k = 0; k < depth.size; ++k) {
-        if (args_.trans_b) {
-          hn::Store(hn::Zero(d), d, out + (k + 1) * ld - kVector);
-          const T* const column = args_.b.row<T>(col) + depth.begin + k;
-          for (std::int64_t j = 0; j < panel.size; ++j) out[k * ld + j] = column[j * args_.b.ld];
-          continue;
-        }
-        const T* const row = args_.b.row<T>(depth.begin + k) + col;
-        for (std::int64_t j = 0; j < panel.size; j += kVector) {
-          hn::Store(load(d, row + j, panel.size - j), d, out + k * ld + j);
-        }
+      T* const out = packed + panels[p].begin * slots(depth.size);
+      if (args_.trans_b) {
+        pack_transposed({args_.dtype, args_.b, panel, depth}, has_pairs_, out, ld);
+      } else {
+        pack({args_.dtype, args_.b, depth, panel}, has_pairs_ ? Pairing::kDown : Pairing::kNone,
+             out, ld);
       }
     }
   }
 
   void pack_all_of_b() {
     const std::int64_t blocks = cols_.count() * depths_.count();
-    all_of_b_ = context_.scratch<Acc>(blocks * b_block_size());
+    all_of_b_ = context_.scratch<T>(blocks * b_block_size());
     parallel_each(blocks, b_block_size(), [&](std::int64_t block) {
       pack_b(depths_[block % depths_.count()], cols_[block / depths_.count()],
              &all_of_b_[block * b_block_size()]);
@@ -199,9 +225,9 @@ class Blocks {
   void add_parts() const {
     const std::int64_t n = args_.n;
     parallel_for(args_.m, grain_for(n * parts_.count()), [&](std::int64_t begin, std::int64_t end) {
-      Acc* const total = &partial_sums_[begin * n];
+      T* const total = &partial_sums_[begin * n];
       for (std::int64_t part = 1; part < parts_.count(); ++part) {
-        const Acc* const term = total + part * args_.m * n;
+        const T* const term = total + part * args_.m * n;
         for (std::int64_t j = 0; j < (end - begin) * n; ++j) total[j] += term[j];
       }
       finish_({begin, 0, end - begin, n}, total, n);
@@ -212,13 +238,14 @@ class Blocks {
   Context context_;
   MatmulArgs args_;
   Finisher<T> finish_;
+  bool has_pairs_;
   std::int64_t panel_cols_;
   Axis rows_;
   Axis cols_;
   Axis depths_;
   Axis parts_{};  // runs of depth blocks
-  Buffer<Acc> all_of_b_;
-  Buffer<Acc> partial_sums_;
+  Buffer<T> all_of_b_;
+  Buffer<T> partial_sums_;
 };
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -1,5 +1,5 @@
 // Internal, compiled once per SIMD target: the dense product's inner loop, six rows by a few
-// vectors of columns, held in registers. The tall operands are read where they lie.
+// vectors of columns, held in registers. Tall operands of the sums' type are read where they lie.
 #if defined(NEARHOP_OPS_MATMUL_DENSE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_MATMUL_DENSE_INL_H
 #undef NEARHOP_OPS_MATMUL_DENSE_INL_H
@@ -8,6 +8,7 @@
 #endif
 
 #include <nearhop/ops/matmul/blocks-inl.h>
+#include <nearhop/ops/matmul/dots-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
@@ -16,28 +17,19 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kVectorRegisters / 8;
 inline constexpr std::int64_t kStepsPerBurst = 16;
 
-/// Up to six rows of op(a): element (i, k) is first[i * row_step + k * k_step].
-template <class T>
-struct TileRows {
-  const T* first;
-  std::int64_t count;
-  std::int64_t row_step;
-  std::int64_t k_step;
-};
-
-/// c = (or +=) a b. Each row of `b` has kVectors whole vectors, and the tile `c` has no gaps.
-template <int kVectors, class T>
-HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_RESTRICT b,
-                                std::int64_t b_ld, std::int64_t depth,
-                                Accumulator<T>* HWY_RESTRICT c, bool accumulates,
-                                Lookahead& lookahead) {
+/// c = (or +=) a b, for up to six rows. Each row of `b` has kVectors whole vectors, and the tile
+/// `c` has no gaps.
+template <int kVectors, class Dot, class T>
+HWY_NOINLINE void multiply_tile(const RowsOfA<T>& a, std::int64_t rows, const T* HWY_RESTRICT b,
+                                std::int64_t b_ld, std::int64_t depth, T* HWY_RESTRICT c,
+                                bool accumulates, Lookahead& lookahead) {
   const Tag<T> d;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const T* row[kTileRows];
   hn::Vec<Tag<T>> sum[kTileRows][kVectors];
   NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
     // Missing rows repeat the last one. That is cheaper than a loop for each count.
-    row[i] = a.first + std::min<std::int64_t>(i, a.count - 1) * a.row_step;
+    row[i] = a.first + std::min<std::int64_t>(i, rows - 1) * a.row_step;
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
       sum[i][v] = accumulates ? hn::Load(d, c + (i * kVectors + v) * kVector) : hn::Zero(d);
     }
@@ -48,9 +40,9 @@ HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_
     hn::Vec<Tag<T>> column[kVectors];
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = load(d, b + v * kVector);
     NEARHOP_UNROLL for (int i = 0; i < kTileRows; ++i) {
-      const auto factor = hn::Set(d, static_cast<Accumulator<T>>(row[i][at]));
+      const auto factor = hn::Set(d, row[i][at]);
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sum[i][v] = hn::MulAdd(factor, column[v], sum[i][v]);
+        sum[i][v] = Dot::add(factor, column[v], sum[i][v]);
       }
     }
     b += b_ld;
@@ -70,51 +62,49 @@ HWY_NOINLINE void multiply_tile(const TileRows<T>& a, const Accumulator<T>* HWY_
   }
 }
 
-template <class T>
+template <class Dot, class T>
 void multiply_dense_step(const Blocks<T>& blocks, const Task<T>& task, std::int64_t step) {
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const MatmulArgs& args = blocks.args();
   const Range depth = blocks.depth(step);
+  const std::int64_t slots = blocks.slots(depth.size);
   const Axis panels = blocks.panels_of(task.cols);
   const Axis bands{task.rows.size, kTileRows};
-  const std::int64_t bursts_per_band = panels.count() * ceil_div(depth.size, kStepsPerBurst);
+  const std::int64_t bursts_per_band = panels.count() * ceil_div(slots, kStepsPerBurst);
 
   // A block that only this task reads does not repay packing, unless it needs the padding.
-  const Accumulator<T>* b = nullptr;
-  if constexpr (std::is_same_v<T, Accumulator<T>>) {
-    if (!blocks.has_packed_b() && !args.trans_b && task.cols.size % kVector == 0) {
-      b = args.b.row<T>(depth.begin) + task.cols.begin;
-    }
-  }
-  const bool is_packed = b == nullptr;
-  if (is_packed) b = blocks.packed_b(task, step);
+  const bool is_packed = !blocks.reads_in_place() || blocks.has_packed_b() || args.trans_b ||
+                         task.cols.size % kVector != 0;
+  const T* const b =
+      is_packed ? blocks.packed_b(task, step) : args.b.row<T>(depth.begin) + task.cols.begin;
+  // A band of a transposed `a` is too narrow to be converted by itself.
+  const auto all_bands = args.trans_a ? blocks.rows_of_a(task, task.rows, depth) : RowsOfA<T>{};
 
   Lookahead lookahead = blocks.toward_next_step(task, step);
   lookahead.spread_over(bands.count() * bursts_per_band);
   for (std::int64_t band = 0; band < bands.count(); ++band) {
     const std::int64_t row = task.rows.begin + bands[band].begin;
     const std::int64_t count = bands[band].size;
-    const TileRows<T> a = args.trans_a
-                              ? TileRows<T>{args.a.row<T>(depth.begin) + row, count, 1, args.a.ld}
-                              : TileRows<T>{args.a.row<T>(row) + depth.begin, count, args.a.ld, 1};
+    const RowsOfA<T> a = args.trans_a ? all_bands.from(bands[band].begin)
+                                      : blocks.rows_of_a(task, {row, count}, depth);
     if (const Range next{row + count, std::min<std::int64_t>(kTileRows, args.m - row - count)};
         !args.trans_a && next.size > 0) {
       lookahead = {};
-      lookahead.add(args.a.row<T>(next.begin) + depth.begin, next.size, depth.size, args.a.ld);
+      lookahead.add(blocks.block_of_a(next, depth));
       blocks.look_toward_epilogue(next, task.cols, lookahead);
       lookahead.spread_over(bursts_per_band);
     }
     // Sums that are finished in one step can all pass through the same cache lines.
-    Accumulator<T>* const sums =
+    T* const sums =
         task.c + (task.steps.size == 1 ? 0 : bands[band].begin) * round_up(task.cols.size, kVector);
     for (std::int64_t p = 0; p < panels.count(); ++p) {
       const Range panel = panels[p];
       const std::int64_t ld = round_up(panel.size, kVector);
-      Accumulator<T>* const c = sums + panel.begin * kTileRows;
+      T* const c = sums + panel.begin * kTileRows;
       with_constant<kTileVectors>(ld / kVector, [&]<int kVectors>() {
-        multiply_tile<kVectors>(a, b + panel.begin * (is_packed ? depth.size : 1),
-                                is_packed ? ld : args.b.ld, depth.size, c, step > task.steps.begin,
-                                lookahead);
+        multiply_tile<kVectors, Dot>(a, count, b + panel.begin * (is_packed ? slots : 1),
+                                     is_packed ? ld : args.b.ld, slots, c, step > task.steps.begin,
+                                     lookahead);
       });
       if (step + 1 == task.steps.begin + task.steps.size) {
         blocks.write({row, task.cols.begin + panel.begin, count, panel.size}, task.part, c, ld);
@@ -123,11 +113,15 @@ void multiply_dense_step(const Blocks<T>& blocks, const Task<T>& task, std::int6
   }
 }
 
-template <class T>
+template <class T, class Dot = SingleProduct>
 void multiply_dense(const Context& context, const MatmulArgs& args) {
-  const Blocks<T> blocks(context, args, {kTileRows, args.trans_a ? 128 : 384, kTileVectors});
-  blocks.run(
-      [&](const Task<T>& task, std::int64_t step) { multiply_dense_step(blocks, task, step); });
+  const std::int64_t max_slots = args.trans_a ? 128 : 384;
+  const Blocks<T> blocks(
+      context, args,
+      {kTileRows, max_slots * (Dot::kHasPairs ? 2 : 1), kTileVectors, Dot::kHasPairs});
+  blocks.run([&](const Task<T>& task, std::int64_t step) {
+    multiply_dense_step<Dot>(blocks, task, step);
+  });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -4,6 +4,7 @@
 
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/shape.h>
+#include <nearhop/ops/matmul/block.h>
 
 #include <algorithm>
 #include <array>
@@ -13,14 +14,17 @@ namespace nearhop::cpu {
 
 class Lookahead {
  public:
-  /// Adds a rectangle to those to be fetched. There is room for two.
-  template <class T>
-  void add(const T* first, std::int64_t rows, std::int64_t cols, std::int64_t ld) {
+  /// Adds a block to those to be fetched. There is room for two.
+  void add(const Block& block) {
+    std::int64_t rows = block.rows.size;
+    std::int64_t cols = block.cols.size;
     if (rows <= 0 || cols <= 0) return;
-    constexpr std::int64_t kItem = sizeof(T);
+    const auto item = static_cast<std::int64_t>(size_of(block.dtype));
+    const std::int64_t ld = block.whole.ld;
     if (cols == ld) cols *= std::exchange(rows, 1);
-    regions_[count_++] = {reinterpret_cast<const char*>(first), rows, cols * kItem, ld * kItem};
-    lines_ += rows * ceil_div(cols * kItem, kCacheLine);
+    const char* const first = block.whole.row<char>(block.rows.begin * item);
+    regions_[count_++] = {first + block.cols.begin * item, rows, cols * item, ld * item};
+    lines_ += rows * ceil_div(cols * item, kCacheLine);
   }
 
   /// Paces the fetching to end after this many calls of burst().

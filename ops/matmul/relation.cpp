@@ -17,8 +17,8 @@ enum class Product : std::uint8_t { kPlain, kTransposedWeight, kOuter };
 
 class SegmentMatmul final : public PortableOp {
  public:
-  SegmentMatmul(const Tensor& offsets, Product product)
-      : offsets_(offsets.to(Device{})), product_(product) {}
+  SegmentMatmul(const Tensor& offsets, Product product, DType result)
+      : offsets_(offsets.to(Device{})), product_(product), result_(result) {}
 
   std::string_view name() const override { return "segment_matmul"; }
 
@@ -27,12 +27,13 @@ class SegmentMatmul final : public PortableOp {
         product_ == Product::kOuter
             ? Shape{offsets_.numel() - 1, in[0].cols(), in[1].cols()}
             : Shape{in[0].rows(), in[1].shape()[product_ == Product::kPlain ? 2 : 1]};
-    return {{shape, in[0].dtype()}};
+    return {{shape, result_}};
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     const Rows a = rows_of(in[0]);
-    const Rows b = rows_of(in[1]);
+    const Tensor rounded = in[1].detach().to(in[0].dtype());
+    const Rows b = rows_of(rounded);
     const MutableRows c = mutable_rows_of(out[0]);
     const DType dtype = in[0].dtype();
     const bool is_outer = product_ == Product::kOuter;
@@ -55,7 +56,8 @@ class SegmentMatmul final : public PortableOp {
                    .b = part(b, !is_outer),
                    .trans_b = product_ == Product::kTransposedWeight,
                    .epilogue = {},
-                   .out = part(c, is_outer)});
+                   .out = part(c, is_outer),
+                   .out_dtype = result_});
     };
     if (!context.device().is_cpu()) {
       for (std::int64_t segment = 0; segment < weights[0]; ++segment) multiply(segment);
@@ -76,26 +78,29 @@ class SegmentMatmul final : public PortableOp {
   void backward(Backward& pass) const override {
     const Tensor grad = pass.take_grad();
     if (pass.needs_grad(1)) {
-      pass.add_grad(1, call(SegmentMatmul(offsets_, Product::kOuter), pass.input(0), grad));
+      const SegmentMatmul op(offsets_, Product::kOuter, pass.input_spec(1).dtype);
+      pass.add_grad(1, call(op, pass.input(0), grad));
     }
     if (pass.needs_grad(0)) {
-      pass.add_grad(0,
-                    call(SegmentMatmul(offsets_, Product::kTransposedWeight), grad, pass.input(1)));
+      const SegmentMatmul op(offsets_, Product::kTransposedWeight, result_);
+      pass.add_grad(0, call(op, grad, pass.input(1)));
     }
   }
 
  private:
   Tensor offsets_;  // on the CPU, which starts a product for each segment
   Product product_;
+  DType result_;
 };
 
 void require_operands(std::string_view op, const Tensor& x, const Tensor& weight) {
-  require_float(op, "x", x);
-  require_float(op, "weight", weight);
+  require_real(op, "x", x);
+  require_real(op, "weight", weight);
   require(x.rank() == 2 && weight.rank() == 3, op,
           "expected x of [rows, in] and weight of [relations, in, out], found {} and {}", x.shape(),
           weight.shape());
-  require_spec(op, "weight", weight, {weight.shape().with(1, x.cols()), x.dtype()});
+  const DType dtype = is_half(weight.dtype()) ? x.dtype() : accumulator_of(x.dtype());
+  require_spec(op, "weight", weight, {weight.shape().with(1, x.cols()), dtype});
 }
 
 }  // namespace
@@ -107,7 +112,7 @@ Tensor segment_matmul(const Tensor& x, const Tensor& weight, const Tensor& offse
   require(begins.numel() == weight.rows() + 1, kOp,
           "offsets must have one more entry than the {} relations, found {}", weight.rows(),
           begins.numel());
-  return call(SegmentMatmul(begins, Product::kPlain), x, weight);
+  return call(SegmentMatmul(begins, Product::kPlain, x.dtype()), x, weight);
 }
 
 Tensor relation_matmul(const Tensor& x, const Tensor& weight, const Tensor& relation) {
@@ -121,7 +126,7 @@ Tensor relation_matmul(const Tensor& x, const Tensor& weight, const Tensor& rela
   check_node_counts(kOp, weight.rows());
   check_nodes(kOp, "relation", index, weight.rows(), "relation");
   const Graph groups = groups_by_index(index, weight.rows());
-  const SegmentMatmul op(groups.structure().offsets(), Product::kPlain);
+  const SegmentMatmul op(groups.structure().offsets(), Product::kPlain, x.dtype());
   if (!groups.edge_order().defined()) return call(op, x, weight);
   return gather(call(op, gather(x, groups.edge_order()), weight), groups.edge_positions());
 }

@@ -23,22 +23,21 @@ inline constexpr int kMinSparseVectors = 8;
 /// Wider panels leave no narrow one over at widths such as 100 and 200, but must fit in L1.
 inline constexpr int kSparseVectors = HWY_TARGET == HWY_AVX2 ? 13 : kMinSparseVectors;
 
-/// Bit k of masks[i] says whether op(a)[rows.begin + i, depth.begin + k] is not zero.
+/// Bit k of masks[i] says whether element (i, k) of `a` is not zero.
 template <class T>
-HWY_NOINLINE void find_nonzeros(const MatmulArgs& args, Range rows, Range depth,
-                                std::uint64_t* masks) {
+HWY_NOINLINE void find_nonzeros(const RowsOfA<T> a, bool is_transposed, std::int64_t rows,
+                                std::int64_t depth, std::uint64_t* masks) {
   const Tag<T> d;
   const hn::RebindToUnsigned<Tag<T>> du;
   using Lane = hn::TFromD<decltype(du)>;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
-  const MatrixRef a = args.a;
-  std::fill_n(masks, rows.size, 0);
-  if (!args.trans_a) {
-    for (std::int64_t i = 0; i < rows.size; ++i) {
-      const T* const row = a.row<T>(rows.begin + i) + depth.begin;
-      for (std::int64_t k = 0; k < depth.size; k += kVector) {
+  std::fill_n(masks, rows, 0);
+  if (!is_transposed) {
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const T* const row = a.from(i).first;
+      for (std::int64_t k = 0; k < depth; k += kVector) {
         std::uint64_t bits = 0;
-        hn::StoreMaskBits(d, hn::Not(hn::Eq(load(d, row + k, depth.size - k), hn::Zero(d))),
+        hn::StoreMaskBits(d, hn::Not(hn::Eq(load(d, row + k, depth - k), hn::Zero(d))),
                           reinterpret_cast<std::uint8_t*>(&bits));
         masks[i] |= bits << k;
       }
@@ -46,17 +45,17 @@ HWY_NOINLINE void find_nonzeros(const MatmulArgs& args, Range rows, Range depth,
     return;
   }
   // Each lane follows one row of op(a), and holds 32 bits of its mask at a time.
-  for (std::int64_t first = 0; first < depth.size; first += 32) {
-    for (std::int64_t i = 0; i < rows.size; i += kVector) {
+  for (std::int64_t first = 0; first < depth; first += 32) {
+    for (std::int64_t i = 0; i < rows; i += kVector) {
       auto bits = hn::Zero(du);
-      for (std::int64_t k = std::min(first + 32, depth.size) - 1; k >= first; --k) {
-        const auto values = load(d, a.row<T>(depth.begin + k) + rows.begin + i, rows.size - i);
+      for (std::int64_t k = std::min(first + 32, depth) - 1; k >= first; --k) {
+        const auto values = load(d, a.first + k * a.k_step + i, rows - i);
         const auto is_zero = hn::RebindMask(du, hn::Eq(values, hn::Zero(d)));
         bits = hn::Or(hn::ShiftLeft<1>(bits), hn::IfThenZeroElse(is_zero, hn::Set(du, 1)));
       }
       HWY_ALIGN Lane lanes[kVector];
       hn::Store(bits, du, lanes);
-      for (std::int64_t j = 0; j < std::min(kVector, rows.size - i); ++j) {
+      for (std::int64_t j = 0; j < std::min(kVector, rows - i); ++j) {
         masks[i + j] |= std::uint64_t{lanes[j]} << first;
       }
     }
@@ -76,24 +75,21 @@ bool is_finite(const Acc* panel, std::int64_t depth) {
 /// Takes every row of a task through one panel of one step.
 template <int kVectors, class T>
 HWY_NOINLINE void multiply_sparse_panel(const Blocks<T>& blocks, const Task<T>& task,
-                                        std::int64_t step, Range panel, const Accumulator<T>* b,
-                                        const std::uint64_t* masks, Lookahead& lookahead) {
+                                        std::int64_t step, Range panel, const RowsOfA<T> a,
+                                        const T* b, const std::uint64_t* masks,
+                                        Lookahead& lookahead) {
   const Tag<T> d;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   constexpr std::int64_t kWidth = kVectors * kVector;
   constexpr std::int64_t kRowsPerWrite = 4;
-  const MatmulArgs& args = blocks.args();
   const Range rows = task.rows;
   const Range depth = blocks.depth(step);
-  const std::int64_t row_step = args.trans_a ? 1 : args.a.ld;
-  const std::int64_t k_step = args.trans_a ? args.a.ld : 1;
-  const T* a = args.a.row<T>(0) + rows.begin * row_step + depth.begin * k_step;
   const std::uint64_t always =
       is_finite<kVectors>(b, depth.size) ? 0 : ~std::uint64_t{0} >> (kMaskBits - depth.size);
   const bool is_first = step == task.steps.begin;
   const bool is_last = step + 1 == task.steps.begin + task.steps.size;
 
-  Accumulator<T>* c = task.c + panel.begin * rows.size;
+  T* c = task.c + panel.begin * rows.size;
   for (std::int64_t i = 0; i < rows.size; ++i, c += kWidth) {
     lookahead.burst();
     hn::Vec<Tag<T>> sum[kVectors];
@@ -102,7 +98,7 @@ HWY_NOINLINE void multiply_sparse_panel(const Blocks<T>& blocks, const Task<T>& 
     }
     for (std::uint64_t mask = masks[i] | always; mask != 0; mask &= mask - 1) {
       const std::int64_t k = std::countr_zero(mask);
-      const auto factor = hn::Set(d, static_cast<Accumulator<T>>(a[i * row_step + k * k_step]));
+      const auto factor = hn::Set(d, a.first[i * a.row_step + k * a.k_step]);
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
         sum[v] = hn::MulAdd(factor, hn::Load(d, b + k * kWidth + v * kVector), sum[v]);
       }
@@ -121,8 +117,9 @@ void multiply_sparse_step(const Blocks<T>& blocks, const Task<T>& task, std::int
   const Range depth = blocks.depth(step);
   const Axis panels = blocks.panels_of(task.cols);
   std::array<std::uint64_t, Blocks<T>::kMaxRows> masks;
-  find_nonzeros<T>(blocks.args(), task.rows, depth, masks.data());
-  const Accumulator<T>* const b = blocks.packed_b(task, step);
+  const RowsOfA<T> a = blocks.rows_of_a(task, task.rows, depth);
+  find_nonzeros(a, blocks.args().trans_a, task.rows.size, depth.size, masks.data());
+  const T* const b = blocks.packed_b(task, step);
   Lookahead lookahead = blocks.toward_next_step(task, step);
   if (!blocks.args().trans_a && step + 2 == task.steps.begin + task.steps.size &&
       blocks.has_packed_b()) {
@@ -132,7 +129,7 @@ void multiply_sparse_step(const Blocks<T>& blocks, const Task<T>& task, std::int
   for (std::int64_t p = 0; p < panels.count(); ++p) {
     const Range panel = panels[p];
     with_constant<kSparseVectors>(ceil_div(panel.size, kLanes<Tag<T>>), [&]<int kVectors>() {
-      multiply_sparse_panel<kVectors>(blocks, task, step, panel, b + panel.begin * depth.size,
+      multiply_sparse_panel<kVectors>(blocks, task, step, panel, a, b + panel.begin * depth.size,
                                       masks.data(), lookahead);
     });
   }

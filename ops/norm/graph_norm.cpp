@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/elementwise/elementwise.h>
@@ -12,6 +13,11 @@ namespace nearhop {
 Tensor graph_layer_norm(const Tensor& x, const Tensor& offsets, NormOptions options) {
   constexpr std::string_view kName = "graph_layer_norm";
   check_norm(kName, x, options);
+  if (is_half(x.dtype())) {
+    Epilogue epilogue = std::exchange(options.epilogue, {});
+    return apply_epilogue(graph_layer_norm(widened(x), offsets, std::move(options)).to(x.dtype()),
+                          std::move(epilogue));
+  }
   const Tensor given = offsets.defined() ? offsets : Tensor::of<std::int64_t>({0, x.rows()});
   const Tensor begins = checked_offsets(kName, given, x.rows(), "rows of x").to(x.device());
   const Graph graphs = groups_by_offsets(begins, x.rows());

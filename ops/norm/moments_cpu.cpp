@@ -12,12 +12,14 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
 // From a centre for each column, or from one for all.
-template <class T, Per kPer>
+template <class Stored, Per kPer>
 struct Deviations {
+  using T = Accumulator<Stored>;
+
   HWY_INLINE Terms<T> operator()(std::int64_t row, std::int64_t j, std::int64_t count) const {
     const Tag<T> d;
     const auto from = kPer == Per::kColumn ? load(d, centre + j, count) : hn::Set(d, *centre);
-    const auto deviation = hn::Sub(load(d, x.row<T>(row) + j, count), from);
+    const auto deviation = hn::Sub(load(d, x.row<Stored>(row) + j, count), from);
     return {deviation, deviation};
   }
 
@@ -25,9 +27,9 @@ struct Deviations {
   const T* centre;
 };
 
-template <class T>
+template <class Stored, class T = Accumulator<Stored>>
 void column_moments(const Context& context, const MomentsArgs& args) {
-  using FromMean = Deviations<T, Per::kColumn>;
+  using FromMean = Deviations<Stored, Per::kColumn>;
   T* const mean = static_cast<T*>(args.mean);
   std::fill_n(mean, args.cols, T{0});
   const RowSample sample(args);
@@ -42,11 +44,11 @@ void column_moments(const Context& context, const MomentsArgs& args) {
   }
 }
 
-template <class T>
+template <class Stored, class T = Accumulator<Stored>>
 void row_moments(const MomentsArgs& args, std::int64_t begin, std::int64_t end) {
   for (std::int64_t row = begin; row < end; ++row) {
     T mean = 0;
-    const Deviations<T, Per::kRow> from_mean{args.x, &mean};
+    const Deviations<Stored, Per::kRow> from_mean{args.x, &mean};
     mean =
         static_cast<T>(row_sums<T>(row, args.cols, from_mean).values) / static_cast<T>(args.cols);
     const Sums sums = row_sums<T>(row, args.cols, from_mean);
@@ -59,7 +61,7 @@ void row_moments(const MomentsArgs& args, std::int64_t begin, std::int64_t end) 
 }  // namespace
 
 void moments_kernel(const Context& context, const MomentsArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() {
+  dispatch_real(args.dtype, [&]<class T>() {
     if (args.per == Per::kColumn) return column_moments<T>(context, args);
     parallel_for(args.rows, grain_for(args.cols),
                  [&](std::int64_t begin, std::int64_t end) { row_moments<T>(args, begin, end); });

@@ -1,4 +1,5 @@
 // Each norm finds moments in one op, and applies them in another.
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
@@ -23,7 +24,8 @@ class Moments final : public PortableOp {
   }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    const TensorSpec spec{{per_ == Per::kRow ? in[0].rows() : in[0].cols()}, in[0].dtype()};
+    const TensorSpec spec{{per_ == Per::kRow ? in[0].rows() : in[0].cols()},
+                          accumulator_of(in[0].dtype())};
     return {spec, spec};
   }
 
@@ -59,6 +61,8 @@ class TrackMoments final : public PortableOp {
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
+    Tensor mean = widened(out[0]);
+    Tensor variance = widened(out[1]);
     NEARHOP_RUN(track_moments, context,
                 {.dtype = in[0].dtype(),
                  .cols = in[0].numel(),
@@ -66,9 +70,11 @@ class TrackMoments final : public PortableOp {
                  .unbias = static_cast<double>(rows_) / static_cast<double>(rows_ - 1),
                  .mean = in[0].matrix().data,
                  .variance = in[1].matrix().data,
-                 .running_mean = out[0].mutable_matrix().data,
-                 .running_variance = out[1].mutable_matrix().data,
+                 .running_mean = mean.mutable_matrix().data,
+                 .running_variance = variance.mutable_matrix().data,
                  .num_batches = out.size() > 2 ? out[2].mutable_data<std::int64_t>() : nullptr});
+    if (is_half(out[0].dtype())) out[0].copy_from(mean);
+    if (is_half(out[1].dtype())) out[1].copy_from(variance);
   }
 
  private:
@@ -129,7 +135,7 @@ class StandardizeGrad final : public PortableOp {
   OpTraits traits() const override { return {.overwritable = {kGrad}}; }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    const TensorSpec per_column{{in[kX].cols()}, in[kX].dtype()};
+    const TensorSpec per_column{{in[kX].cols()}, accumulator_of(in[kX].dtype())};
     return {in[kX].spec(), per_column, per_column};
   }
 
@@ -204,10 +210,17 @@ class Standardize final : public PortableOp {
   Method method_;
 };
 
+void require_per_column(std::string_view op, std::string_view name, const Tensor& values,
+                        const Tensor& x) {
+  const DType wide = accumulator_of(x.dtype());
+  const bool widens = values.defined() && is_half(values.dtype()) && wide == DType::kFloat32;
+  require_spec(op, name, values, {{x.cols()}, widens ? values.dtype() : wide});
+}
+
 void check_running(std::string_view op, const Tensor& x, const RunningStatistics& running) {
   for (const auto& [name, tensor] : {std::pair("the running mean", &running.mean),
                                      std::pair("the running variance", &running.variance)}) {
-    require_spec(op, name, *tensor, {{x.cols()}, x.dtype()});
+    require_per_column(op, name, *tensor, x);
     require_same_device(op, name, tensor->device(), "x", x.device());
     require(tensor->is_contiguous() && !tensor->requires_grad(), op,
             "{} must be contiguous and need no gradient", name);
@@ -234,15 +247,15 @@ Tensor standardize(Method method, Tensor x, const Tensor& mean, const Tensor& va
 }  // namespace
 
 void check_norm(std::string_view op, const Tensor& x, NormOptions& options) {
-  require_float(op, "x", x);
+  require_real(op, "x", x);
   require(x.rank() == 2, op, "x must be [rows, columns], found shape {}", x.shape());
   require(options.eps >= 0 && std::isfinite(options.eps), op,
           "eps must be finite and not negative, found {}", options.eps);
   for (const auto& [name, tensor] :
        {std::pair("weight", &options.weight), std::pair("bias", &options.bias)}) {
     if (!tensor->defined()) continue;
-    require_spec(op, name, *tensor, {{x.cols()}, x.dtype()});
-    *tensor = tensor->contiguous();
+    require_per_column(op, name, *tensor, x);
+    *tensor = widened(*tensor).contiguous();
   }
 }
 
@@ -271,7 +284,8 @@ Tensor batch_norm_eval(Tensor x, NormOptions options, const RunningStatistics& r
   const Method method{"batch_norm", Per::kColumn, false, options.eps};
   check_norm(method.name, x, options);
   check_running(method.name, x, running);
-  return standardize(method, std::move(x), running.mean, running.variance, std::move(options));
+  return standardize(method, std::move(x), widened(running.mean), widened(running.variance),
+                     std::move(options));
 }
 
 Tensor layer_norm(Tensor x, NormOptions options) {

@@ -30,15 +30,17 @@ Buffer<T> padded_copy(const Context& context, std::int64_t count, const void* va
 }
 
 // Reads x with mean 0 and variance 1.
-template <class T, Per kPer>
+template <class Stored, Per kPer>
 struct Standardized {
+  using T = Accumulator<Stored>;
+
   static HWY_INLINE hn::Vec<Tag<T>> at(const T* values, std::int64_t row, std::int64_t j) {
     return kPer == Per::kColumn ? load(Tag<T>(), values + j) : hn::Set(Tag<T>(), values[row]);
   }
 
   HWY_INLINE hn::Vec<Tag<T>> operator()(std::int64_t row, std::int64_t j,
                                         std::int64_t count) const {
-    const auto value = load(Tag<T>(), x.row<T>(row) + j, count);
+    const auto value = load(Tag<T>(), x.row<Stored>(row) + j, count);
     return hn::Mul(hn::Sub(value, at(mean, row, j)), at(scale, row, j));
   }
 
@@ -63,7 +65,8 @@ struct Standardized {
 // Calls body(standardized), with its vectors in a form that needs no tests.
 template <class Body>
 void with_standardized(const Context& context, const Standardization& of, const Body& body) {
-  dispatch_float(of.dtype, [&]<class T>() {
+  dispatch_real(of.dtype, [&]<class Stored>() {
+    using T = Accumulator<Stored>;
     const std::int64_t count = of.per == Per::kColumn ? of.cols : of.rows;
     const auto mean = padded_copy<T>(context, count, of.mean, 0);
     const auto scale = tabulate<T>(context, count, [&](std::int64_t i) {
@@ -72,45 +75,47 @@ void with_standardized(const Context& context, const Standardization& of, const 
     const auto weight = padded_copy<T>(context, of.cols, of.weight, 1);
     const auto bias = padded_copy<T>(context, of.cols, of.bias, 0);
     const auto run = [&]<Per kPer>() {
-      body(Standardized<T, kPer>{of.x, mean.data(), scale.data(), weight.data(), bias.data(),
-                                 of.rectifies});
+      body(Standardized<Stored, kPer>{of.x, mean.data(), scale.data(), weight.data(), bias.data(),
+                                      of.rectifies});
     };
     if (of.per == Per::kRow) return run.template operator()<Per::kRow>();
     run.template operator()<Per::kColumn>();
   });
 }
 
-template <class T, Per kPer>
-HWY_NOINLINE void standardize_rows(const Standardized<T, kPer> x, MutableMatrixRef out,
+template <class Stored, Per kPer, class T = Accumulator<Stored>>
+HWY_NOINLINE void standardize_rows(const Standardized<Stored, kPer> x, MutableMatrixRef out,
                                    std::int64_t begin, std::int64_t end, std::int64_t cols) {
   for (std::int64_t row = begin; row < end; ++row) {
     each_vector<T>(cols, [&](std::int64_t j, std::int64_t count) HWY_ATTR NEARHOP_ALWAYS_INLINE {
       const auto result = x.affine(x(row, j, count), j);
-      store(Tag<T>(), x.gated(result, result), out.row<T>(row) + j, count);
+      store(Tag<T>(), x.gated(result, result), out.row<Stored>(row) + j, count);
     });
   }
 }
 
 // The gradient, or that of the standardized x, and the standardized x.
-template <class T, Per kPer, bool kIsWeighted>
+template <class Stored, Per kPer, bool kIsWeighted>
 struct GradTerms {
+  using T = Accumulator<Stored>;
+
   HWY_INLINE Terms<T> operator()(std::int64_t row, std::int64_t j, std::int64_t count) const {
     const auto standardized = x(row, j, count);
     const auto value =
-        x.gated(load(Tag<T>(), grad.row<T>(row) + j, count), x.affine(standardized, j));
+        x.gated(load(Tag<T>(), grad.row<Stored>(row) + j, count), x.affine(standardized, j));
     return {kIsWeighted ? hn::Mul(value, load(Tag<T>(), x.weight + j)) : value, standardized};
   }
 
   MatrixRef grad;
-  Standardized<T, kPer> x;
+  Standardized<Stored, kPer> x;
 };
 
 // Takes out of the gradient the parts that would only move the mean and the variance. For columns,
 // their sizes are given.
-template <class T, Per kPer>
-HWY_NOINLINE void grad_rows(const GradTerms<T, kPer, true> terms, const T* shift, const T* stretch,
-                            MutableMatrixRef grad_x, std::int64_t begin, std::int64_t end,
-                            std::int64_t cols) {
+template <class Stored, Per kPer, class T = Accumulator<Stored>>
+HWY_NOINLINE void grad_rows(const GradTerms<Stored, kPer, true> terms, const T* shift,
+                            const T* stretch, MutableMatrixRef grad_x, std::int64_t begin,
+                            std::int64_t end, std::int64_t cols) {
   const Tag<T> d;
   for (std::int64_t row = begin; row < end; ++row) {
     const Sums sums = kPer == Per::kRow ? row_sums<T>(row, cols, terms) : Sums{};
@@ -121,7 +126,8 @@ HWY_NOINLINE void grad_rows(const GradTerms<T, kPer, true> terms, const T* shift
       const auto rest =
           hn::NegMulAdd(term.factor, kPer == Per::kRow ? row_stretch : load(d, stretch + j),
                         hn::Sub(term.value, kPer == Per::kRow ? row_shift : load(d, shift + j)));
-      store(d, hn::Mul(rest, terms.x.at(terms.x.scale, row, j)), grad_x.row<T>(row) + j, count);
+      store(d, hn::Mul(rest, terms.x.at(terms.x.scale, row, j)), grad_x.row<Stored>(row) + j,
+            count);
     });
   }
 }
@@ -130,34 +136,39 @@ HWY_NOINLINE void grad_rows(const GradTerms<T, kPer, true> terms, const T* shift
 
 void standardize_kernel(const Context& context, const StandardizeArgs& args) {
   const std::int64_t cols = args.of.cols;
-  with_standardized(context, args.of, [&]<class T, Per kPer>(const Standardized<T, kPer>& x) {
-    parallel_for(args.of.rows, grain_for(cols), [&](std::int64_t begin, std::int64_t end) {
-      standardize_rows(x, args.out, begin, end, cols);
-    });
-  });
+  with_standardized(
+      context, args.of, [&]<class Stored, Per kPer>(const Standardized<Stored, kPer>& x) {
+        parallel_for(args.of.rows, grain_for(cols), [&](std::int64_t begin, std::int64_t end) {
+          standardize_rows(x, args.out, begin, end, cols);
+        });
+      });
 }
 
 void standardize_grad_kernel(const Context& context, const StandardizeGradArgs& args) {
   const std::int64_t rows = args.of.rows;
   const std::int64_t cols = args.of.cols;
-  with_standardized(context, args.of, [&]<class T, Per kPer>(const Standardized<T, kPer>& x) {
-    const auto sums = column_sums<T>(context, rows, cols, GradTerms<T, kPer, false>{args.grad, x});
-    for (std::int64_t j = 0; j < cols; ++j) {
-      static_cast<T*>(args.grad_bias)[j] = static_cast<T>(sums[j].values);
-      static_cast<T*>(args.grad_weight)[j] = static_cast<T>(sums[j].products);
-    }
-    const auto means_of = [&](double Sums::* sum) {
-      return tabulate<T>(context, cols, [&](std::int64_t j) {
-        return args.has_own_moments ? sums[j].*sum * x.weight[j] / static_cast<double>(rows) : 0;
+  with_standardized(
+      context, args.of, [&]<class Stored, Per kPer>(const Standardized<Stored, kPer>& x) {
+        using T = Accumulator<Stored>;
+        const auto sums =
+            column_sums<T>(context, rows, cols, GradTerms<Stored, kPer, false>{args.grad, x});
+        for (std::int64_t j = 0; j < cols; ++j) {
+          static_cast<T*>(args.grad_bias)[j] = static_cast<T>(sums[j].values);
+          static_cast<T*>(args.grad_weight)[j] = static_cast<T>(sums[j].products);
+        }
+        const auto means_of = [&](double Sums::* sum) {
+          return tabulate<T>(context, cols, [&](std::int64_t j) {
+            return args.has_own_moments ? sums[j].*sum * x.weight[j] / static_cast<double>(rows)
+                                        : 0;
+          });
+        };
+        const auto shift = means_of(&Sums::values);
+        const auto stretch = means_of(&Sums::products);
+        parallel_for(rows, grain_for(cols), [&](std::int64_t begin, std::int64_t end) {
+          grad_rows<Stored, kPer>({args.grad, x}, shift.data(), stretch.data(), args.grad_x, begin,
+                                  end, cols);
+        });
       });
-    };
-    const auto shift = means_of(&Sums::values);
-    const auto stretch = means_of(&Sums::products);
-    parallel_for(rows, grain_for(cols), [&](std::int64_t begin, std::int64_t end) {
-      grad_rows<T, kPer>({args.grad, x}, shift.data(), stretch.data(), args.grad_x, begin, end,
-                         cols);
-    });
-  });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -1,5 +1,6 @@
 // The CPU usually works on the pairs as they come. On a GPU the gradients would need atomics, so
 // there the pairs are sorted into a graph.
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/graph/validation.h>
@@ -78,8 +79,8 @@ class PairDot final : public Op {
 }  // namespace
 
 Tensor pair_dot(const Tensor& x_src, const Tensor& x_dst, const Tensor& src, const Tensor& dst) {
-  require_float(kName, "x_src", x_src);
-  require_float(kName, "x_dst", x_dst);
+  require_real(kName, "x_src", x_src);
+  require_real(kName, "x_dst", x_dst);
   require(x_src.rank() == 2, kName, "x_src must be [rows, width], found shape {}", x_src.shape());
   require_spec(kName, "x_dst", x_dst, {{x_dst.rows(), x_src.cols()}, x_src.dtype()});
   const Tensor from = index_vector(kName, "src", src).to(DType::kInt64);
@@ -91,7 +92,12 @@ Tensor pair_dot(const Tensor& x_src, const Tensor& x_dst, const Tensor& src, con
   const bool sorts =
       !x_src.device().is_cpu() ||
       (cpu::outgrows_cache(x_dst.dtype(), x_dst.numel()) && to.numel() > 4 * x_dst.rows());
-  if (!sorts) return call(PairDot(), x_src, x_dst, from, to);
+  if (!sorts) {
+    // The gradients are added up in memory, pair by pair, which 16 bits would not survive.
+    const Tensor wide = widened(x_src);
+    return call(PairDot(), wide, &x_src == &x_dst ? wide : widened(x_dst), from, to)
+        .to(x_src.dtype());
+  }
   return sddmm(Graph::from_edges(from, to, NodeCounts(x_src.rows(), x_dst.rows())), x_src, x_dst);
 }
 
