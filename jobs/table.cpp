@@ -29,7 +29,9 @@ void append_numbers(std::string& line, const Tensor& values, std::int64_t row) {
 
 void append_cells(std::string& line, const Field& field, std::int64_t row) {
   const Tensor& values = field.values;
-  if (!field.labels.empty()) {
+  if (!field.texts.empty()) {
+    line += text_cell(field.texts.at(row));
+  } else if (!field.labels.empty()) {
     line += text_cell(field.labels.at(*values.matrix().row<std::int64_t>(row)));
   } else if (values.dtype() == DType::kInt64) {
     append_numbers<std::int64_t>(line, values, row);
@@ -81,15 +83,20 @@ void write_table(const Table& table, const std::filesystem::path& path) {
     require(field.values.rows() == table.front().values.rows(), "write_table",
             "{} must have {} rows, found {}", field.name, table.front().values.rows(),
             field.values.rows());
+    require(field.texts.empty() || std::ssize(field.texts) == field.values.rows(), "write_table",
+            "{} must have a text for each of its {} rows, found {}", field.name,
+            field.values.rows(), field.texts.size());
     arrays.emplace_back(field.name, field.values);
   }
   if (path.extension() == ".csv") return write_csv(table, path);
   std::vector<ZipEntry> entries = npz_entries(arrays);
   for (const Field& field : table) {
-    if (field.labels.empty()) continue;
-    std::vector<std::string_view> texts;
-    for (const std::int64_t value : field.values.to_vector<std::int64_t>())
-      texts.emplace_back(field.labels.at(value));
+    if (field.labels.empty() && field.texts.empty()) continue;
+    std::vector<std::string_view> texts(field.texts.begin(), field.texts.end());
+    if (texts.empty()) {
+      for (const std::int64_t value : field.values.to_vector<std::int64_t>())
+        texts.emplace_back(field.labels.at(value));
+    }
     entries.push_back(text_entry(path, field.name + "_text", std::move(texts)));
   }
   write_zip(path, entries);

@@ -17,6 +17,8 @@ struct Field {
   std::vector<std::string> labels{};
   /// For a matrix, what follows the name in each column's heading. By default, its number.
   std::vector<std::string> headings{};
+  /// In place of labels, the text of each row: for values that are too many to have a label each.
+  std::vector<std::string> texts{};
 };
 
 using Table = std::vector<Field>;
