@@ -8,6 +8,7 @@ option(NEARHOP_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(NEARHOP_INSTALL "Install the C++ package and the command" ${PROJECT_IS_TOP_LEVEL})
 set(NEARHOP_GPU OFF CACHE STRING "The GPU back end: OFF, CUDA, HIP, or AUTO for CUDA if nvcc works")
 option(NEARHOP_UNITY "Compile the sources of each folder together: see cmake/unity.cmake" ON)
+option(NEARHOP_MPI "Let jobs run on several machines, under mpirun or srun" OFF)
 option(NEARHOP_WERROR "Treat compiler warnings as errors" OFF)
 option(NEARHOP_SANITIZE "Build with AddressSanitizer and UBSan, for one SIMD target" OFF)
 

@@ -13,6 +13,7 @@ nearhop_unite(sources
   pages/embed_page.cpp
   pages/page.cpp
   pages/train_page.cpp
+  partition.cpp
   predict.cpp
   progress.cpp
   split.cpp

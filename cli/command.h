@@ -32,6 +32,7 @@ Command add_embed(CLI::App& parent);
 Command add_generate(CLI::App& parent);
 Command add_info(CLI::App& parent);
 Command add_convert(CLI::App& parent);
+Command add_partition(CLI::App& parent);
 
 inline constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 

@@ -3,6 +3,7 @@
 
 #include <nearhop/engine/error.h>
 #include <nearhop/engine/parallel.h>
+#include <nearhop/jobs/ranks/job.h>
 
 #include <array>
 #include <iostream>
@@ -16,6 +17,7 @@ namespace {
 enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadRequest = 2 };
 
 ExitStatus complain(ExitStatus status, std::string_view message) {
+  if (world().size() > 1) abort_job(status, message);
   std::cerr << "nearhop: error: " << message << '\n';
   return status;
 }
@@ -31,6 +33,11 @@ ExitStatus usage_error(const CLI::App& app, std::string message) {
 }
 
 ExitStatus parse_and_run(int argc, const char* const* argv) {
+  join_job();
+  // The first rank speaks for all.
+  const bool speaks = world().is_first();
+  if (!speaks) std::cerr.setstate(std::ios::badbit);
+
   CLI::App app("Trains graph neural networks, fast.", "nearhop");
   app.set_version_flag("--version", "nearhop " NEARHOP_VERSION);
   app.require_subcommand(1);
@@ -40,7 +47,7 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   int threads = 0;
   bool json = false;
   const std::array commands{add_train(app), add_predict(app), add_embed(app),    add_evaluate(app),
-                            add_split(app), add_convert(app), add_generate(app), add_info(app)};
+                            add_split(app), add_convert(app), add_partition(app), add_generate(app), add_info(app)};
   for (const Command& command : commands) {
     command.app
         ->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")
@@ -51,16 +58,25 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    leave_job();
+    if (speaks) app.exit(request);
     return kDone;
   } catch (const CLI::ParseError& error) {
     return usage_error(app, error.what());
   }
 
-  set_num_threads(threads);
-  const Report report = std::ranges::find_if(commands, [](const Command& command) {
-                          return command.app->parsed();
-                        })->run();
+  const Command& chosen = *std::ranges::find_if(
+      commands, [](const Command& command) { return command.app->parsed(); });
+  if (world().size() > 1 && !chosen.runs_on_ranks) {
+    return complain(kBadRequest, "'" + chosen.app->get_name() +
+                                     "' runs as one process, but was started as " +
+                                     std::to_string(world().size()) + " ranks");
+  }
+  // Several ranks have been given their shares already.
+  if (threads > 0 || world().size() == 1) set_num_threads(threads);
+  const Report report = chosen.run();
+  leave_job();
+  if (!speaks) return kDone;
   // A path need not be valid UTF-8.
   std::cout << (json ? report.json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
                      : report.text);

@@ -48,6 +48,11 @@ endif()
 add_library(nearhop_xxhash INTERFACE)
 target_include_directories(nearhop_xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
 
+if(NEARHOP_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "Leave out MPI's retired C++ interface")
+  find_package(MPI 3.0 REQUIRED COMPONENTS CXX)
+endif()
+
 find_package(ZLIB REQUIRED)
 # Debian's CMake package for libzip fails unless its command-line tools are installed too.
 find_package(PkgConfig QUIET)

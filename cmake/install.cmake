@@ -46,6 +46,11 @@ foreach(package target IN ZIP_LISTS packages targets)
   endif()
 endforeach()
 
+if(NEARHOP_MPI)
+  string(APPEND find_dependencies "find_dependency(MPI 3.0 COMPONENTS CXX)\n")
+  list(APPEND dependencies MPI::MPI_CXX)
+endif()
+
 if(NEARHOP_GPU STREQUAL "CUDA")
   cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
   string(APPEND find_dependencies

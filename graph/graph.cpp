@@ -107,6 +107,7 @@ bool Graph::is_symmetric() const {
 }
 
 EdgeList Graph::edges() const {
+  check_whole("edges", structure());
   return {private_copy(structure().src(), edge_order(), unpermute),
           unpermute(expand_offsets(structure().offsets()), edge_order())};
 }

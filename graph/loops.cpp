@@ -3,6 +3,7 @@
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/gpu/kernels.h>
 #include <nearhop/graph/loops.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/weights.h>
 
@@ -125,6 +126,10 @@ const Graph& pattern_with_loops(const Structure& structure) {
 }  // namespace
 
 Graph with_one_loop_each(const Graph& graph, double new_loop_weight) {
+  if (graph.is_part()) {
+    return with_one_loop_each(local_rows("with_one_loop_each", graph), new_loop_weight)
+        .as_part_like(graph);
+  }
   const Graph& pattern = pattern_with_loops(graph.structure());
   if (!graph.is_weighted()) return pattern;
   return Graph(pattern.shared_structure(),
@@ -133,6 +138,11 @@ Graph with_one_loop_each(const Graph& graph, double new_loop_weight) {
 }
 
 LoopedGraph replace_self_loops(const Graph& graph) {
+  if (graph.is_part()) {
+    LoopedGraph looped = replace_self_loops(local_rows("replace_self_loops", graph));
+    looped.graph = looped.graph.as_part_like(graph);
+    return looped;
+  }
   return graph.order_memo().get("replace_self_loops", [&]() -> LoopedGraph {
     const Graph& pattern = pattern_with_loops(graph.structure());
     const auto [order, origins] = NEARHOP_RUN(number_looped_edges, Context::current(graph.device()),

@@ -4,6 +4,7 @@
 #include <nearhop/graph/gpu/kernels.h>
 #include <nearhop/graph/loops.h>
 #include <nearhop/graph/normalize.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/graph/weights.h>
 
@@ -58,7 +59,8 @@ Tensor scaled_weights(const Context& /*context*/, const Graph& graph, const Tens
 
 namespace {
 
-Tensor degrees_of(const Graph& graph) {
+Tensor degrees_of(const Graph& part_or_whole) {
+  const Graph graph = local_rows("normalize", part_or_whole);
   if (!graph.is_weighted()) return graph.in_degrees().to(DType::kFloat64);
   return NEARHOP_RUN(weighted_degrees, Context::current(graph.device()), graph);
 }
@@ -66,7 +68,7 @@ Tensor degrees_of(const Graph& graph) {
 Graph rescale(const Graph& graph, const Tensor& per_node, WeightScaling scaling, DType dtype) {
   const Context context = Context::current(graph.device());
   return Graph(graph.shared_structure(),
-               NEARHOP_RUN(scaled_weights, context, graph, per_node, scaling, dtype));
+               NEARHOP_RUN(scaled_weights, context, graph.local(), per_node, scaling, dtype));
 }
 
 }  // namespace
@@ -79,7 +81,7 @@ void invert_roots_of_degrees(std::string_view where, Tensor& degrees) {
 }
 
 Graph gcn_normalize(const Graph& graph, const GcnOptions& options) {
-  check_square("gcn_normalize", graph.structure());
+  if (!graph.is_part()) check_square("gcn_normalize", graph.structure());
   const int variant = static_cast<int>(options.dtype) * 4 + (options.add_self_loops ? 2 : 0) +
                       (options.improved ? 1 : 0);
   return graph.memo().get("gcn_normalize", variant, [&] {
@@ -87,6 +89,7 @@ Graph gcn_normalize(const Graph& graph, const GcnOptions& options) {
         options.add_self_loops ? with_one_loop_each(graph, options.improved ? 2 : 1) : graph;
     Tensor scale = degrees_of(looped);
     invert_roots_of_degrees("gcn_normalize", scale);
+    if (graph.is_part()) scale = halo_of(graph).extended(scale);
     return rescale(looped, scale, WeightScaling::kTimesBothEnds, options.dtype);
   });
 }

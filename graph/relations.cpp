@@ -9,6 +9,7 @@ namespace nearhop {
 Relations::Relations(const Graph& graph, const Tensor& edge_type, std::int64_t num_relations)
     : graph_(graph) {
   constexpr std::string_view kWhere = "Relations";
+  check_whole(kWhere, graph.structure());
   require(num_relations > 0 && num_relations <= kMaxNodes, kWhere,
           "num_relations must be 1 to {}, found {}", kMaxNodes, num_relations);
   const Tensor given = index_vector(kWhere, "edge_type", edge_type);

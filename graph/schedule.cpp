@@ -35,7 +35,22 @@ double miss_cost(const Locality& locality, CacheSizes cache) {
          locality.miss_share(static_cast<double>(cache.shared) / kRowBytes) * kMemoryOverShared;
 }
 
+const Tensor& suggestion_for(const Structure& structure, const Tensor& order = {}) {
+  return structure.memo().get("suggested_schedule", [&] { return order; });
+}
+
+Buffer<NodeId> rows_among(const Tensor& order, std::int64_t num_rows) {
+  Buffer<NodeId> rows(num_rows);
+  std::copy_if(order.data<NodeId>(), order.data<NodeId>() + order.numel(), rows.begin(),
+               [&](NodeId node) { return node < num_rows; });
+  return rows;
+}
+
 }  // namespace
+
+void suggest_schedule(const Structure& structure, const Tensor& order) {
+  suggestion_for(structure, order);
+}
 
 const Locality& natural_locality(const Structure& structure) {
   return structure.memo().get("natural_locality", [&] { return Locality(CsrView(structure)); });
@@ -52,8 +67,11 @@ const RowSchedule& row_schedule(const Structure& structure) {
     // the rows of the output.
     const double unavoidable = natural.miss_share(static_cast<double>(csr.num_src)) * 4;
     const double to_beat = 0.9 * miss_cost(natural, cache);
-    if (csr.num_src != csr.num_dst || 1.25 * unavoidable >= to_beat) return {{}, natural};
-    Buffer<NodeId> order = community_order(csr);
+    const Tensor& suggested = suggestion_for(structure);
+    const bool has_order = suggested.defined() || csr.num_src == csr.num_dst;
+    if (!has_order || 1.25 * unavoidable >= to_beat) return {{}, natural};
+    Buffer<NodeId> order =
+        suggested.defined() ? rows_among(suggested, csr.num_dst) : community_order(csr);
     const Locality locality(csr, order);
     if (miss_cost(locality, cache) >= to_beat) return {{}, natural};
     return {std::move(order), locality};
@@ -62,7 +80,7 @@ const RowSchedule& row_schedule(const Structure& structure) {
 
 bool earns_schedule(const Structure& structure, std::int64_t row_bytes) {
   if (structure.num_src() * row_bytes <= 2 * caches_of(structure.device()).core) return false;
-  if (executor::is_replaying()) return true;
+  if (executor::is_replaying() || suggestion_for(structure).defined()) return true;
   const auto& uses = structure.memo().get(
       "large_uses", [] { return std::make_unique<std::atomic<std::int64_t>>(0); });
   return uses->fetch_add(1, std::memory_order_relaxed) >=

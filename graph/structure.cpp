@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/graph/parts/halo.h>
+#include <nearhop/graph/schedule.h>
 #include <nearhop/graph/structure.h>
 
 namespace nearhop {
@@ -18,6 +19,7 @@ Structure::Structure(std::shared_ptr<const Structure> local, std::shared_ptr<con
   require(local_->num_src() == sources && local_->num_dst() == destinations, "as_part",
           "expected {} sources and {} destinations, found {} and {}", sources, destinations,
           local_->num_src(), local_->num_dst());
+  suggest_schedule(*local_, halo_->layout().order);
 }
 
 std::shared_ptr<const Structure> Structure::to(Device device) const {

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/graph/gpu/kernels.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/rewrite.h>
 #include <nearhop/graph/transforms.h>
@@ -131,14 +132,18 @@ struct Edges {
     return all;
   }
 
-  Graph build(std::int64_t num_nodes) const {
-    return Graph::from_edges(src, dst, num_nodes, weight);
-  }
+  Graph build(NodeCounts num_nodes) const { return Graph::from_edges(src, dst, num_nodes, weight); }
 
   Tensor src;
   Tensor dst;
   Tensor weight;
 };
+
+// A part's own nodes come first among its sources, so there too a loop has equal ends.
+Graph square_rows(std::string_view where, const Graph& graph) {
+  if (!graph.is_part()) check_square(where, graph.structure());
+  return local_rows(where, graph);
+}
 
 }  // namespace
 
@@ -151,6 +156,7 @@ Graph mirror(const Graph& graph) {
 }
 
 Graph merge_duplicates(const Graph& graph, Merge merge) {
+  check_whole("merge_duplicates", graph.structure());
   return NEARHOP_RUN(merge_duplicates, Context::current(graph.device()), graph, merge);
 }
 
@@ -160,9 +166,9 @@ Graph to_undirected(const Graph& graph) {
 }
 
 Graph add_self_loops(const Graph& graph, double weight) {
-  check_square("add_self_loops", graph.structure());
+  const Graph rows = square_rows("add_self_loops", graph);
   const std::int64_t num_nodes = graph.num_dst();
-  Edges edges = Edges::of(graph);
+  Edges edges = Edges::of(rows);
   if (!graph.is_weighted() && weight != 1) {
     edges.weight = Tensor::full({{graph.num_edges()}}, 1, graph.device());
   }
@@ -171,12 +177,15 @@ Graph add_self_loops(const Graph& graph, double weight) {
   if (edges.weight.defined()) {
     loops.weight = Tensor::full({{num_nodes}, edges.weight.dtype()}, weight, graph.device());
   }
-  return edges.followed_by(loops).build(num_nodes);
+  return edges.followed_by(loops).build({rows.num_src(), num_nodes}).as_part_like(graph);
 }
 
 Graph remove_self_loops(const Graph& graph) {
-  check_square("remove_self_loops", graph.structure());
-  return Edges::of(graph).without_loops().build(graph.num_dst());
+  const Graph rows = square_rows("remove_self_loops", graph);
+  return Edges::of(rows)
+      .without_loops()
+      .build({rows.num_src(), rows.num_dst()})
+      .as_part_like(graph);
 }
 
 Graph subgraph(const Graph& graph, const Tensor& nodes) {

@@ -16,5 +16,17 @@ nearhop_add_library(jobs
     embed/fastrp.cpp embed/input_graph.cpp embed/journal.cpp embed/manifest.cpp embed/method.cpp
     embed/needs.cpp embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp
     embed/sparse.cpp embed/steps.cpp embed/tall.cpp embed/workspace.cpp
+    ranks/job.cpp ranks/part.cpp ranks/ranks.cpp ranks/shards.cpp
   PUBLIC nearhop::datasets nearhop::models
   PRIVATE nlohmann_json::nlohmann_json)
+
+# MPI's flags reach one file, so that a build with it shares all other objects with one without.
+if(NEARHOP_MPI)
+  target_sources(nearhop_jobs PRIVATE ranks/mpi.cpp)
+  list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_includes)
+  set_source_files_properties(ranks/mpi.cpp PROPERTIES
+    COMPILE_OPTIONS "${mpi_includes}" COMPILE_DEFINITIONS "${MPI_CXX_COMPILE_DEFINITIONS}")
+  target_link_libraries(nearhop_jobs INTERFACE $<BUILD_INTERFACE:$<LINK_ONLY:MPI::MPI_CXX>>)
+else()
+  target_sources(nearhop_jobs PRIVATE ranks/no_mpi.cpp)
+endif()

@@ -14,11 +14,12 @@ Tensor with_loop_rows(const LoopedGraph& looped, const Tensor& edge_attr,
                       std::optional<double> fill_value) {
   const Tensor kept = gather(edge_attr, looped.kept);
   const std::int64_t num_loops = looped.replaced.numel();
-  const Tensor fill = fill_value ? Tensor::full({{num_loops, kept.cols()}, kept.dtype()},
-                                                *fill_value, kept.device())
-                                 : scatter(kept, looped.graph.edges().dst.narrow(0, 0, kept.rows()),
-                                           looped.graph.num_dst(), Reduce::kMean)
-                                       .narrow(0, 0, num_loops);
+  const Tensor fill =
+      fill_value
+          ? Tensor::full({{num_loops, kept.cols()}, kept.dtype()}, *fill_value, kept.device())
+          : scatter(kept, looped.graph.local().edges().dst.narrow(0, 0, kept.rows()),
+                    looped.graph.num_dst(), Reduce::kMean)
+                .narrow(0, 0, num_loops);
   return concat({kept, fill}, 0);
 }
 

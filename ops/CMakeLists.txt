@@ -8,6 +8,7 @@ nearhop_add_library(ops
     gine/cpu.cpp gine/gine.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/finish_cpu.cpp epilogue/fused.cpp
     epilogue/fusion.cpp
+    halo/halo.cpp halo/spmm_of_part.cpp
     index/cpu.cpp index/gather.cpp index/groups.cpp index/segment.cpp
     loss/classification.cpp loss/cpu.cpp
     loss/pointwise.cpp loss/pointwise_cpu.cpp

@@ -9,7 +9,7 @@
 #include <nearhop/graph/parts/exchange.h>
 
 #include <atomic>
-#include <functional>
+#include <string_view>
 
 namespace nearhop {
 
@@ -26,10 +26,14 @@ class Halo {
     Tensor sent{};
     /// Where each rank's begin in that, and then the end.
     std::vector<std::int64_t> first_sent{};
-    /// The largest num_own, and the largest count of own, ghost and sent rows, of any rank. Choices
-    /// that all ranks must make alike are made from these.
+    /// int32: the local numbers of the own nodes and the ghosts, community by community.
+    Tensor order{};
+    /// For choices that all ranks must make alike: the most own nodes of any rank, and the most rows
+    /// in its buffers, which hold its own nodes and ghosts twice and what it sends once.
     std::int64_t most_own = 0;
     std::int64_t most_rows = 0;
+    /// Whether a Plan may exchange constants once, and not at each run.
+    bool may_hoist = false;
   };
 
   /// Trusts its arguments. `exchange` must outlive it.
@@ -55,9 +59,17 @@ class Halo {
 
   /// What this rank has sent so far. Over all ranks, as much has been received.
   std::int64_t bytes_sent() const { return bytes_sent_; }
-  const Memo& memo() const { return memo_; }
+
+  // For operators. Both are remembered.
+  /// layout().sent, as int64.
+  const Tensor& sent_on(Device device) const;
+  /// Has an edge from each sent row to its own node.
+  const Graph& returns_on(Device device) const;
 
  private:
+  std::unique_ptr<Transfer> move_rows(const Tensor& from, const std::vector<std::int64_t>& first_from,
+      const Tensor& to, const std::vector<std::int64_t>& first_to) const;
+
   const Exchange* exchange_;
   Layout layout_;
   mutable std::atomic<std::int64_t> bytes_sent_{0};
@@ -66,5 +78,8 @@ class Halo {
 
 /// Throws unless `part` is one.
 const Halo& halo_of(const Graph& part);
+
+/// graph.local(), for what needs each own node's whole row. Refuses the transpose of a part.
+Graph local_rows(std::string_view where, const Graph& graph);
 
 }  // namespace nearhop

@@ -19,6 +19,10 @@ struct Partition {
   /// Of the two vectors: equal for partitions that give equal results.
   std::uint64_t checksum() const;
 
+  /// These throw InvalidArgument.
+  static void check_count(std::int64_t num_parts);
+  void check_fits(const RowBlocks& graph) const;
+
   int num_parts = 1;
   /// int32: each node's part.
   Tensor part_of{};
@@ -26,7 +30,7 @@ struct Partition {
   Tensor order{};
 };
 
-/// A part gets at most 3% more than its share of the nodes and of the edges, where hubs allow that.
+/// A part gets at most 2% more than its share of the nodes and of the edges, where hubs allow that.
 /// The result depends on the graph alone. It reads the edges once, and holds about
 /// partition_bytes() however many there are.
 Partition partition_graph(const RowBlocks& graph, int num_parts);
@@ -46,7 +50,8 @@ std::vector<PartSize> measure_parts(const RowBlocks& graph, const Partition& par
 /// Atomically. The layout is in docs/formats.md.
 void save_partition(const Partition& partition, const RowBlocks& graph,
                     const std::filesystem::path& path);
-/// Throws FileError if the file is damaged, or was made for a graph with other edges.
-Partition load_partition(const std::filesystem::path& path, const RowBlocks& graph);
+/// Reads that, or text with each node's part on a line, as gpmetis writes. Throws FileError if the
+/// file is damaged, or was made for another graph or number of parts.
+Partition load_partition(const std::filesystem::path& path, const RowBlocks& graph, int num_parts);
 
 }  // namespace nearhop

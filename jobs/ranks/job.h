@@ -9,11 +9,12 @@ namespace nearhop {
 
 /// What a launcher has told this process through its environment.
 struct Launch {
-  int rank = 0;
   int size = 1;
+  /// A rank that is silent for longer ends the job. From NEARHOP_RANK_TIMEOUT; 0 is for ever.
+  int patience_seconds = 300;
 };
 
-/// One rank if there is no launcher, or if NEARHOP_ALONE is set. Does not touch MPI.
+/// One rank if there is no launcher, or if NEARHOP_ALONE is 1. Does not touch MPI.
 Launch launch();
 
 /// Whether this build can join a job of several ranks.

@@ -21,6 +21,9 @@ struct GraphPart {
 
 struct PartOptions {
   bool numbers_edges = false;
+  /// Lets a Plan exchange constants once, and not at each run. Only for a caller who knows that all
+  /// ranks hoist alike: a tensor that is borrowed or edited on one rank must be so on all.
+  bool may_hoist = false;
 };
 
 /// The same partition on every rank. The first rank, which alone needs `graph`, reads it from

@@ -5,6 +5,7 @@
 // always lists one whole run, and a run that fails leaves the one before it as it was.
 #pragma once
 
+#include <nearhop/datasets/input.h>
 #include <nearhop/jobs/ranks/ranks.h>
 
 #include <filesystem>
@@ -16,18 +17,21 @@ namespace nearhop {
 /// refuse before it does its work.
 void require_shards_writable(const Ranks& ranks, const std::filesystem::path& output);
 
+/// Gives a JSON object, once all the shards are there. They come in the order of their ranks.
+using DescribeShards = std::function<std::string(const std::vector<InputFile>& shards)>;
+
 /// Collective. Has `write` make this rank's shard, which keeps the ending of `output`, unless it
 /// has no rows. When all have done so, publishes the manifest, and removes the older shards and any
 /// file at `output` itself. Returns the manifest's path.
 ///
 /// The manifest is the JSON object that `describe` gives, or else one with a format and a version,
 /// and the key "shards": a list of {"path", "rank", "rows", "bytes", "hash"}. A path is relative to
-/// the manifest's folder, and a hash is XXH3-64 in hexadecimal. Only the first rank calls
+/// the manifest's folder, and a hash is that of describe_file(). Only the first rank calls
 /// `describe`.
 std::filesystem::path write_shards(const Ranks& ranks, const std::filesystem::path& output,
                                    std::int64_t rows,
                                    const std::function<void(const std::filesystem::path&)>& write,
-                                   const std::function<std::string()>& describe = {});
+                                   const DescribeShards& describe = {});
 
 /// For a single process that has just written `output` itself: removes the shards of an earlier
 /// run, and the manifest if it lists them.

@@ -1,8 +1,10 @@
 #include <nearhop/engine/dispatch.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/attention/attention.h>
 #include <nearhop/ops/attention/kernels.h>
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/epilogue/fused.h>
+#include <nearhop/ops/halo/halo.h>
 
 #include <array>
 #include <cmath>
@@ -138,6 +140,12 @@ void require_values(std::string_view op, std::string_view name, const Tensor& v,
 
 Tensor attend(std::string_view op, const Graph& graph, Score score,
               const AttentionOperands<Tensor>& in, AttentionOptions options) {
+  if (graph.is_part()) {
+    const Graph rows = local_rows(op, graph);
+    const Tensor k = with_ghosts(graph, in.k);
+    const Tensor v = score == Score::kGatv2 ? k : with_ghosts(graph, in.v);
+    return attend(op, rows, score, {in.q, k, v, in.edge, in.att}, std::move(options));
+  }
   require(options.dropout >= 0 && options.dropout <= 1, op, "dropout must be from 0 to 1, found {}",
           options.dropout);
   require(options.negative_slope >= 0, op, "negative_slope must not be negative, found {}",

@@ -1,8 +1,10 @@
 #include <nearhop/engine/dispatch.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/epilogue/fused.h>
 #include <nearhop/ops/gine/gine.h>
 #include <nearhop/ops/gine/kernels.h>
+#include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/spmm/spmm.h>
 
 namespace nearhop {
@@ -91,8 +93,8 @@ class Gine final : public PortableOp {
 }  // namespace
 
 Tensor gine_aggregate(const Graph& graph, const Tensor& x, const Tensor& edge, Epilogue epilogue) {
-  Gine op(graph.unweighted(), epilogue);
-  return call_with_epilogue(std::move(op), std::move(epilogue), x, edge);
+  Gine op(local_rows("gine_aggregate", graph).unweighted(), epilogue);
+  return call_with_epilogue(std::move(op), std::move(epilogue), with_ghosts(graph, x), edge);
 }
 
 }  // namespace nearhop

@@ -1,8 +1,7 @@
 // Moves rows between the ranks that hold the parts of a graph (graph/parts/halo.h).
 //
 // spmm(), sddmm(), attention and the layers take a part as they take a whole graph, and call these
-// themselves. Every rank must make the same calls, in the same order and with the same widths. A
-// Plan repeats them at each run, and never hoists them.
+// themselves. Every rank must make the same calls, in the same order and with the same widths.
 #pragma once
 
 #include <nearhop/ops/spmm/spmm.h>

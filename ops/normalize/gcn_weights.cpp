@@ -45,7 +45,7 @@ WeightedEdges with_loops(const Graph& graph, const Tensor& weight, double new_lo
 }  // namespace
 
 WeightedEdges gcn_weights(const Graph& graph, const Tensor& weight, const GcnOptions& options) {
-  check_square(kOp, graph.structure());
+  if (!graph.is_part()) check_square(kOp, graph.structure());
   require_float(kOp, "weight", weight);
   require_spec(kOp, "weight", weight, {{graph.num_edges()}, weight.dtype()});
   require_same_device(kOp, "weight", weight.device(), "the graph", graph.device());

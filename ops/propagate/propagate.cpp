@@ -3,7 +3,9 @@
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/random.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/edges/check.h>
+#include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/segment.h>
 #include <nearhop/ops/propagate/probe.h>
@@ -163,6 +165,10 @@ class Propagation {
 Tensor propagate(const Graph& graph, MessageFunction message, const Tensor& x_src,
                  const PropagateOptions& options) {
   require(message != nullptr, kOp, "message is empty");
+  if (graph.is_part()) {
+    return propagate(local_rows(kOp, graph), std::move(message), with_ghosts(graph, x_src),
+                     options);
+  }
   executor::Recorder::forbid("calls propagate(), which checks its messages as it goes");
   const auto check = [&](std::string_view name, const Tensor& x, std::int64_t rows,
                          std::string_view of_what) {

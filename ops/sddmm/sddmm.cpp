@@ -1,8 +1,10 @@
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/graph/builder.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/elementwise/elementwise.h>
+#include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/sddmm/kernels.h>
 #include <nearhop/ops/spmm/spmm.h>
 
@@ -101,7 +103,8 @@ EdgeOp parse_edge_op(std::string_view name) {
 
 Tensor sddmm(const Graph& graph, const Tensor& x_src, const Tensor& x_dst, EdgeOp op,
              std::optional<DType> dtype) {
-  return call(Sddmm(graph.unweighted(), op, dtype), x_src, x_dst);
+  return call(Sddmm(local_rows("sddmm", graph).unweighted(), op, dtype), with_ghosts(graph, x_src),
+              x_dst);
 }
 
 }  // namespace nearhop

@@ -1,5 +1,6 @@
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/softmax/kernels.h>
 #include <nearhop/ops/softmax/softmax.h>
@@ -62,7 +63,7 @@ class EdgeSoftmax final : public PortableOp {
 }  // namespace
 
 Tensor edge_softmax(const Graph& graph, const Tensor& scores) {
-  return call(EdgeSoftmax(graph), scores);
+  return call(EdgeSoftmax(local_rows("edge_softmax", graph)), scores);
 }
 
 }  // namespace nearhop

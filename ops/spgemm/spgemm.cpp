@@ -1,11 +1,13 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
+#include <nearhop/graph/validation.h>
 #include <nearhop/ops/spgemm/kernels.h>
 #include <nearhop/ops/spgemm/product.h>
 
 namespace nearhop {
 
 void check_factors(std::string_view where, const Graph& a, const Graph& b) {
+  for (const Graph* const factor : {&a, &b}) check_whole(where, factor->structure());
   require_same_device(where, "b", b.device(), "a", a.device());
   require(a.num_src() == b.num_dst(), where,
           "b must have a destination for each of a's {} sources, found {}", a.num_src(),

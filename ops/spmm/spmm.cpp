@@ -2,7 +2,9 @@
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/epilogue/fused.h>
+#include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/spmm/aggregation.h>
+#include <nearhop/ops/spmm/into.h>
 #include <nearhop/ops/spmm/kernels.h>
 
 #include <array>
@@ -137,7 +139,15 @@ Message parse_message(std::string_view name) {
   return parse_enum<Message>("message", kNames, name);
 }
 
+void spmm_into(const Graph& graph, const Tensor& x, SpmmOptions options, Tensor out) {
+  options.dtype = out.dtype();
+  const std::array<Tensor, Spmm::kWeight + 1> inputs{
+      options.epilogue.addend, options.epilogue.bias, {}, x};
+  apply_in_place(std::make_shared<const Spmm>(graph, options, false), inputs, {&out, 1});
+}
+
 Tensor spmm(const Graph& graph, const Tensor& x, SpmmOptions options) {
+  if (graph.is_part()) return spmm_of_part(graph, x, std::move(options));
   Graph settled = settle_message(graph, x, options);
   Spmm op(std::move(settled), options,
           (x.requires_grad() || options.weight.requires_grad()) && is_grad_enabled());

@@ -1,0 +1,15 @@
+#include <nearhop/engine/check.h>
+#include <nearhop/jobs/ranks/network.h>
+
+namespace nearhop {
+
+bool has_mpi() { return false; }
+
+std::unique_ptr<Network> Network::join(const Launch& expected) {
+  throw InvalidArgument(fmt::format(
+      "started as one of {} ranks, but built without MPI, so each would overwrite the others' "
+      "output; build with -DNEARHOP_MPI=ON, or set NEARHOP_ALONE=1 if their work is separate",
+      expected.size));
+}
+
+}  // namespace nearhop
