@@ -7,6 +7,9 @@
 
 namespace nearhop {
 
+/// A graph's weights are never rounded to 16 bits.
+constexpr DType weight_type(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+
 /// In CSR order, as doubles, and 1 where the graph has none.
 class WeightReader {
  public:

@@ -12,7 +12,8 @@ struct WeightedEdges {
 };
 
 /// As gcn_normalize(graph.with_weight(weight)), but differentiable, and computed at every call in
-/// the type of `weight`. With loops added, the other edges keep their order and the loops follow.
+/// the type of `weight`, or in float32 if that has 16 bits. With loops added, the other edges keep
+/// their order and the loops follow.
 /// A node of degree zero gives zeros, and passes no gradient to its degree.
 WeightedEdges gcn_weights(const Graph& graph, const Tensor& weight, const GcnOptions& options = {});
 
