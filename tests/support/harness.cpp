@@ -14,7 +14,7 @@ constexpr std::uint64_t kProbeSeed = 1000;
 // The most that rounding can cost the longest run of additions in a kernel: 2048 terms.
 constexpr double kFloatTolerance = 2048 * 0x1p-24;
 
-// Fills memory with a pattern that is NaN as float32 and float64, and no valid index as an integer.
+// Fills memory with a pattern that is NaN in every floating type, and no valid index as an integer.
 class NanAllocator final : public Allocator {
  public:
   void* allocate(std::int64_t bytes) override {
@@ -33,14 +33,6 @@ class NanAllocator final : public Allocator {
  private:
   Allocator& real_ = default_allocator(device());
 };
-
-// The same values, in rows that are misaligned and have NaN between them.
-Tensor padded(const Tensor& x) {
-  if (x.rank() == 0) return x;
-  Tensor rows = empty({{x.rows(), x.cols() + 3}, x.dtype()}).narrow(1, 1, x.cols()).view(x.shape());
-  rows.copy_from(x);
-  return rows;
-}
 
 // The result, and then the gradient of each input of its dot product with a random probe.
 std::vector<Tensor> evaluate(const OpCase& op, DType dtype, bool pads) {
@@ -99,6 +91,13 @@ void check_finite_differences(const OpCase& op, const std::vector<Values>& input
 
 Tensor random_input(const Shape& shape, std::uint64_t seed, DType dtype) {
   return random_normal({shape}, RandomKey(seed)).to(dtype).to(device());
+}
+
+Tensor padded(const Tensor& x) {
+  if (x.rank() == 0) return x;
+  Tensor rows = empty({{x.rows(), x.cols() + 3}, x.dtype()}).narrow(1, 1, x.cols()).view(x.shape());
+  rows.copy_from(x);
+  return rows;
 }
 
 void for_each_target(const std::function<void()>& body) {

@@ -30,4 +30,7 @@ void for_each_target(const std::function<void()>& body);
 /// On the device: seeded normal values that float32 holds exactly.
 Tensor random_input(const Shape& shape, std::uint64_t seed, DType dtype = DType::kFloat32);
 
+/// The same values, in rows that are misaligned and have NaN between them.
+Tensor padded(const Tensor& x);
+
 }  // namespace nearhop::test
