@@ -1,5 +1,6 @@
 nearhop_unite(sources
   arrays.cpp
+  blas.cpp
   call.cpp
   command.cpp
   ctrl_c.cpp

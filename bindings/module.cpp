@@ -7,6 +7,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "blas.h"
 #include "call.h"
 #include "command.h"
 #include "ctrl_c.h"
@@ -74,6 +75,7 @@ PYBIND11_MODULE(_core, module) {
   nh::python::bind_sampling(module);
   nh::python::bind_spgemm(module);
   nh::python::bind_walks(module);
+  nh::python::bind_blas(module);
   nh::python::bind_evaluate(module);
   module.def("manual_seed", &nh::manual_seed);
   module.def("devices", &nh::python::device_names);

@@ -1,6 +1,8 @@
 nearhop_add_library(ops
   SOURCES
     attention/attention.cpp attention/cpu.cpp attention/scores_cpu.cpp
+    blas/arrange.cpp blas/copy_cpu.cpp blas/cpu.cpp blas/operands.cpp blas/product.cpp
+    blas/rules.cpp blas/sddmm.cpp blas/spgemm.cpp blas/spmm.cpp blas/spmm_coo.cpp blas/staging.cpp
     concat/concat.cpp
     edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp
     elementwise/broadcast.cpp elementwise/cpu.cpp elementwise/elementwise.cpp
@@ -35,6 +37,7 @@ nearhop_add_library(ops
     update/cpu.cpp update/update.cpp
   GPU_SOURCES
     attention/gpu.cu attention/grad_gpu.cu attention/pairs_gpu.cu
+    blas/gpu.cu
     elementwise/gpu.cu elementwise/map_gpu.cu
     epilogue/gpu.cu
     gine/gpu.cu

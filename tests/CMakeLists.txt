@@ -21,7 +21,8 @@ nearhop_unite(sources
   ops/functions_test.cpp ops/gine_test.cpp ops/metrics_test.cpp ops/norm_test.cpp
   ops/pairs_test.cpp ops/pointwise_loss_test.cpp
   models/formulas_test.cpp models/model_file_test.cpp models/models_test.cpp
-  ops/attention_test.cpp ops/elementwise_test.cpp ops/gcn_weights_test.cpp ops/index_test.cpp
+  ops/attention_test.cpp ops/blas_test.cpp
+  ops/elementwise_test.cpp ops/gcn_weights_test.cpp ops/index_test.cpp
   ops/loss_test.cpp ops/matmul_test.cpp ops/message_spmm_test.cpp ops/multihop_test.cpp
   ops/propagate_test.cpp ops/sddmm_test.cpp ops/softmax_test.cpp ops/spgemm_cases_test.cpp
   ops/spgemm_gpu_test.cpp

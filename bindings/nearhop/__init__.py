@@ -1,5 +1,6 @@
 """Fast message passing on graphs, over NumPy arrays and torch tensors."""
 
+from . import blas
 from ._attention import attention, gat_attention, gatv2_attention
 from ._core import (
     devices,
@@ -39,6 +40,7 @@ __all__ = [
     "NamedGraph",
     "__version__",
     "attention",
+    "blas",
     "devices",
     "edge_softmax",
     "embed",
