@@ -1,4 +1,7 @@
-// nearhop_tests [--device=NAME] runs the same cases on the CPU or on a GPU.
+// nearhop_tests [--device=NAME] runs the same cases on the CPU or on a GPU. Those named OnRanks
+// also run under mpirun.
+#include <nearhop/jobs/ranks/job.h>
+
 #include <iostream>
 #include <string_view>
 
@@ -40,7 +43,10 @@ int main(int argc, char** argv) try {
     require_available(test::chosen);
     test::leave_out(test::chosen.is_cpu() ? test::kGpuOnly : test::kCpuOnly);
   }
-  return RUN_ALL_TESTS();
+  join_job();
+  const int status = RUN_ALL_TESTS();
+  leave_job();
+  return status;
 } catch (const nearhop::InvalidArgument& error) {
   std::cerr << "Skipped: " << error.what() << '\n';
   return nearhop::test::kSkipped;

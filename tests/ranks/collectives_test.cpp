@@ -1,0 +1,82 @@
+#include <cmath>
+#include <numeric>
+
+#include "ranks/on_ranks.h"
+#include "support/harness.h"
+
+namespace nearhop::test {
+namespace {
+
+TEST(OnRanks, ASumHasTheBitsOfAddingInTheOrderOfTheRanks) {
+  on_ranks([](const Ranks& ranks) {
+    // Fewer values than ranks leave some with no piece to add.
+    for (const std::int64_t rows : {0, 1, 1001}) {
+      Tensor expected = random_input({rows, 1}, 0);
+      for (int rank = 1; rank < ranks.size(); ++rank) {
+        expected = add(expected, random_input({rows, 1}, rank));
+      }
+      EXPECT_TRUE(same_bits(ranks.all_reduce(random_input({rows, 1}, ranks.rank())), expected));
+    }
+  });
+}
+
+TEST(OnRanks, ExtremesKeepEveryBitAndNan) {
+  on_ranks([](const Ranks& ranks) {
+    constexpr std::int64_t kLarge = std::int64_t{1} << 60;
+    EXPECT_EQ(ranks.all_reduce(kLarge + ranks.rank(), AllReduce::kMax), kLarge + ranks.size() - 1);
+    EXPECT_EQ(ranks.all_reduce(-1.0 * ranks.rank(), AllReduce::kMin), 1 - ranks.size());
+    EXPECT_TRUE(
+        std::isnan(ranks.all_reduce(ranks.rank() == ranks.size() / 2 ? kNan : 1, AllReduce::kMax)));
+  });
+}
+
+TEST(OnRanks, ShapesAndTypesTravelWithTheValues) {
+  on_ranks([](const Ranks& ranks) {
+    const auto of = [](int from, int to) {
+      return from == 1 && to == 0 ? Tensor() : full({{from, 2, to + 1}, DType::kInt32}, from - to);
+    };
+    const auto expect_from = [&](const Tensor& found, int from, int to) {
+      ASSERT_EQ(found.defined(), of(from, to).defined());
+      if (found.defined()) {
+        EXPECT_TRUE(same_bits(found, of(from, to).to(Device{})));
+      }
+    };
+    const int last = ranks.size() - 1;
+    expect_from(ranks.broadcast(of(ranks.rank(), 0), last), last, 0);
+    EXPECT_EQ(ranks.broadcast(std::string(ranks.rank(), 'a'), last), std::string(last, 'a'));
+
+    std::vector<Tensor> outgoing(ranks.size());
+    for (int to = 0; to <= last; ++to) outgoing[to] = of(ranks.rank(), to);
+    const auto received = ranks.all_to_all(outgoing);
+    const auto gathered = ranks.gather(outgoing[last], last);
+    const auto texts = ranks.all_gather(std::string(ranks.rank(), '\0'));
+    EXPECT_EQ(std::ssize(gathered), ranks.rank() == last ? ranks.size() : 0);
+    for (int from = 0; from <= last; ++from) {
+      expect_from(received[from], from, ranks.rank());
+      if (!gathered.empty()) expect_from(gathered[from], from, last);
+      EXPECT_EQ(texts[from], std::string(from, '\0'));
+    }
+  });
+}
+
+TEST(OnRanks, ALongMessageArrivesWholeOnTheCpu) {
+  if (world().size() == 1) GTEST_SKIP() << "only MPI's messages are cut into pieces";
+  const Ranks& ranks = world();
+  std::vector<std::int32_t> numbers((5 << 20) + 3);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  if (ranks.rank() == 0) ranks.send(1, Tensor::of(numbers));
+  const Tensor told = ranks.broadcast(ranks.rank() == 1 ? ranks.receive(0) : Tensor(), 1);
+  EXPECT_TRUE(told.to_vector<std::int32_t>() == numbers);
+}
+
+TEST(OnRanks, EachRankOfAMachineTakesAnotherGpu) {
+  on_ranks([](const Ranks& ranks) {
+    const std::string name = to_string(device());
+    EXPECT_EQ(ranks.device(name), device());
+    const auto count = std::ranges::count(devices(), device().type, &Device::type);
+    EXPECT_EQ(ranks.device(name.substr(0, name.find(':'))).index, ranks.local_rank() % count);
+  });
+}
+
+}  // namespace
+}  // namespace nearhop::test
