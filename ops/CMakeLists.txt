@@ -46,6 +46,7 @@ nearhop_add_library(ops
     matmul/blas.cu matmul/gpu.cu matmul/tiled_gemm.cu
     norm/gpu.cu
     propagate/gpu.cu
+    quantize/gpu.cu
     rows/gpu.cu
     sddmm/gpu.cu
     softmax/gpu.cu

@@ -26,6 +26,18 @@ __device__ __forceinline__ T* shared_memory() {
   return reinterpret_cast<T*>(vendor::shared_memory());
 }
 
+/// A body for for_each_cell() may say in kLeastBlocks how many blocks must fit on a processor, and
+/// then has all the registers that this leaves. Otherwise NVIDIA's compiler saves some by waiting
+/// for a batch's first loads before it starts the last.
+template <class Body>
+constexpr int least_blocks() {
+  if constexpr (requires { Body::kLeastBlocks; }) {
+    return Body::kLeastBlocks;
+  } else {
+    return 0;
+  }
+}
+
 namespace detail {
 
 template <int kThreads, class Body>
@@ -41,7 +53,8 @@ struct Cells {
 };
 
 template <class Body>
-__global__ void __launch_bounds__(kBlockThreads) run_cells(Cells cells, const Body body) {
+__global__ void __launch_bounds__(kBlockThreads, least_blocks<Body>())
+    run_cells(Cells cells, const Body body) {
   const unsigned cell = blockIdx.x * kBlockThreads + threadIdx.x;
   if (cell >= cells.count) return;
   body(cells.first_row + cell / cells.cols, cells.first_col + cell % cells.cols);

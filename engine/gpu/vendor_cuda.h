@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 #include <nearhop/engine/device.h>
+#include <nearhop/engine/half.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -61,5 +62,34 @@ __device__ __forceinline__ LaneMask ballot(LaneMask lanes, bool vote) {
 }
 
 __device__ __forceinline__ void sync_lanes(LaneMask lanes) { __syncwarp(lanes); }
+
+// The instructions of cuda_fp16.h and cuda_bf16.h, which would lengthen every file's compilation.
+__device__ __forceinline__ float widen_float16(std::uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ __forceinline__ std::uint16_t to_float16(float value) {
+  std::uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+__device__ __forceinline__ std::uint16_t to_bfloat16(float value) {
+#if __CUDA_ARCH__ >= 800
+  std::uint16_t bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  return BFloat16(value).bits;
+#endif
+}
+
+/// `word`, whose low byte is 0, with byte `which` of `bytes` there.
+__device__ __forceinline__ std::uint32_t with_low_byte(std::uint32_t word, std::uint32_t bytes,
+                                                       int which) {
+  return __byte_perm(bytes, word, 0x7650 + which);
+}
 
 }  // namespace nearhop::gpu::vendor

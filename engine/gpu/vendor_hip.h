@@ -3,6 +3,7 @@
 
 #include <hip/hip_runtime.h>
 #include <nearhop/engine/device.h>
+#include <nearhop/engine/half.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -50,6 +51,21 @@ __device__ __forceinline__ void sync_lanes(LaneMask) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+__device__ __forceinline__ float widen_float16(std::uint16_t bits) {
+  return __builtin_bit_cast(_Float16, bits);
+}
+
+__device__ __forceinline__ std::uint16_t to_float16(float value) {
+  return __builtin_bit_cast(std::uint16_t, static_cast<_Float16>(value));
+}
+
+__device__ __forceinline__ std::uint16_t to_bfloat16(float value) { return BFloat16(value).bits; }
+
+__device__ __forceinline__ std::uint32_t with_low_byte(std::uint32_t word, std::uint32_t bytes,
+                                                       int which) {
+  return word | (bytes >> (8U * which) & 0xFFU);
 }
 
 }  // namespace nearhop::gpu::vendor

@@ -61,17 +61,24 @@ class Share {
     }
   }
 
-  /// Calls use(edge, load(edge)) for each edge, in order. load() should only read.
+  /// Calls use(edge, load(edge), counts) for each place of each batch, where `counts` is false for
+  /// the repeats. A long use() under a condition would draw its load down there, behind the others.
   template <class Load, class Use>
-  __device__ __forceinline__ void each(const Load& load, const Use& use) const {
+  __device__ __forceinline__ void each_place(const Load& load, const Use& use) const {
     each_batch([&](const Batch& batch) {
       decltype(load(batch.edges[0])) loaded[kBatchEdges];
 #pragma unroll
       for (int i = 0; i < kBatchEdges; ++i) loaded[i] = load(batch.edges[i]);
 #pragma unroll
-      for (int i = 0; i < kBatchEdges; ++i) {
-        if (i < batch.count) use(batch.edges[i], loaded[i]);
-      }
+      for (int i = 0; i < kBatchEdges; ++i) use(batch.edges[i], loaded[i], i < batch.count);
+    });
+  }
+
+  /// Calls use(edge, load(edge)) for each edge, in order. load() should only read.
+  template <class Load, class Use>
+  __device__ __forceinline__ void each(const Load& load, const Use& use) const {
+    each_place(load, [&](const Edge& edge, const auto& loaded, bool counts) {
+      if (counts) use(edge, loaded);
     });
   }
 
@@ -112,6 +119,8 @@ struct Sharing {
 
 template <class Visit>
 struct VisitRuns {
+  static constexpr int kLeastBlocks = least_blocks<Visit>();
+
   __device__ __forceinline__ void operator()(std::int64_t run, std::int64_t lane) const {
     visit(sharing.share(sharing.runs[run], lane));
   }
@@ -140,6 +149,7 @@ struct Results {
 template <class Gather, class Finish>
 struct ReduceRuns {
   using State = typename Finish::State;  // NOLINT(*typename)
+  static constexpr int kLeastBlocks = least_blocks<Gather>();
 
   __device__ __forceinline__ void operator()(std::int64_t index, std::int64_t lane) const {
     const Run run = sharing.runs[index];

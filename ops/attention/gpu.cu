@@ -22,6 +22,9 @@ struct HeadSlots {
 
 template <class T, int N, Form kForm>
 struct Attend {
+  static constexpr int kLeastBlocks =
+      std::is_same_v<T, float> ? 2 + int{kForm == Form::kGat || N == 1} : 0;
+
   __device__ __forceinline__ SoftmaxSum<T, N> operator()(const Share& share) const {
     const HeadLanes<T, N> lanes(in.score() == Score::kGat ? 0 : group_bits);
     const int head = slots.head(share.slot);
@@ -30,20 +33,20 @@ struct Attend {
     const int col = head * in.value_width + pack * N;
     SoftmaxSum<T, N> state;
     share.each_batch([&](const Batch& batch) {
-      Pack<T, N> values[kBatchEdges]{};
+      RawSum<T, N> values[kBatchEdges];
 #pragma unroll
-      for (int i = 0; i < kBatchEdges; ++i) {
-        if (has_values) values[i] = in.value(batch.edges[i], col);
-      }
+      for (int i = 0; i < kBatchEdges; ++i) values[i] = in.value(batch.edges[i], col, has_values);
       const PerEdge<T> scores =
           kForm == Form::kAny && given_scores.exists()
               ? PerEdge<T>::of([&](int i) { return given_scores[batch.edges[i].number][head]; })
               : in.scores(lanes, batch, share.dst, head);
-      if (in.mask.drops()) {
-#pragma unroll
-        for (int i = 0; i < kBatchEdges; ++i) values[i] = values[i] * in.kept(batch.edges[i], head);
-      }
-      state.add(scores, batch.count, [&](int i) { return values[i]; });
+      const PerEdge<T> kept =
+          in.mask.drops() ? PerEdge<T>::of([&](int i) { return in.kept(batch.edges[i], head); })
+                          : PerEdge<T>{};
+      state.add(scores, batch.count, [&](int i) {
+        const Pack<T, N> value = values[i].widened();
+        return in.mask.drops() ? value * kept[i] : value;
+      });
       if (!kept_scores.exists() || pack >= lanes.group.size()) return;
       lanes.hand_out(
           batch, [&](const Edge& edge, T score) { kept_scores[edge.number][head] = score; },
@@ -77,24 +80,25 @@ struct WriteAttended {
   Normalizer<T>* normalizers;  // optional
 };
 
-// In place. A slot is a head.
+// In place, if the weights have the type of the scores. A slot is a head.
 template <class T>
 struct ScoresToWeights {
   __device__ __forceinline__ void operator()(const Share& share) const {
     const Normalizer<T> normalizer = normalizers[share.dst * heads + share.slot];
     const T inverse = normalizer.inverse_total();
-    const auto place = [&](const Edge& edge) { return weights[edge.number] + share.slot; };
-    share.each([&](const Edge& edge) { return *place(edge); },
+    share.each([&](const Edge& edge) { return scores[edge.number][share.slot]; },
                [&](const Edge& edge, T score) {
-                 *place(edge) = normalizer.unscaled(score) * inverse *
-                                mask.factor(edge.position, heads, share.slot);
+                 store(weights[edge.number] + share.slot,
+                       normalizer.unscaled(score) * inverse *
+                           mask.factor(edge.position, heads, share.slot));
                });
   }
 
   const Normalizer<T>* normalizers;
   std::int64_t heads;
   DropoutMask<T> mask;
-  RowPointer<T> weights;
+  RowPointer<const T> scores;
+  StoredRows<T> weights;
 };
 
 // What a pass reads and writes besides the operands and the result. All are optional.
@@ -117,11 +121,13 @@ void run_pass(const Context& context, const Graph& graph, const AttentionArgs& a
         .has_groups = lanes > 1})
       .reduce(
           Attend<T, N, kForm>{in, bits_for(lanes), slots, extras.given_scores, extras.kept_scores},
-          WriteAttended<T, N>{{args.epilogue, args.out.matrix, args.out.cols},
-                              slots,
-                              in.heads,
-                              in.value_width,
-                              extras.normalizers});
+          WriteAttended<T, N>{
+              {args.epilogue, args.out}, slots, in.heads, in.value_width, extras.normalizers});
+}
+
+bool takes_two_passes(const AttentionInputs& in, int pack) {
+  return in.settings.score != Score::kGat &&
+         in.operands.v.cols / in.settings.heads > 2 * kMaxGroupLanes * pack;
 }
 
 template <class T, int N>
@@ -133,28 +139,30 @@ void attend(const Context& context, const AttentionArgs& args) {
   const auto normalizers =
       context.scratch<Normalizer<T>>(args.weights.exists() ? graph.num_dst() * in.heads : 0);
 
-  if (in.score() != Score::kGat && in.value_width > 2 * kMaxGroupLanes * N) {
-    const auto memory =
-        context.scratch<T>(args.weights.exists() ? 0 : graph.num_edges() * in.heads);
-    const MutableMatrixRef scores =
-        args.weights.exists() ? args.weights.matrix : MutableMatrixRef{memory.data(), in.heads};
+  const bool scores_first = takes_two_passes(args.in, N);
+  const bool needs_room = args.weights.exists() ? is_half(args.weights.dtype) : scores_first;
+  const auto memory = context.scratch<T>(needs_room ? graph.num_edges() * in.heads : 0);
+  const MutableMatrixRef scores =
+      needs_room ? MutableMatrixRef{memory.data(), in.heads} : args.weights.matrix;
+
+  if (!scores_first) {
+    dispatch_form<T, N>(args.in, [&](const auto& lean) {
+      run_pass(context, graph, args, lean,
+               {.kept_scores = scores, .normalizers = normalizers.data()});
+    });
+  } else if constexpr (N <= kFloatsPerPack) {
     Attending<T, N> without_values = in;
     without_values.value_width = 0;
     run_pass(context, graph, args, without_values, {.kept_scores = scores});
     run_pass(context, graph, args, in,
              {.given_scores = {scores.data, scores.ld}, .normalizers = normalizers.data()});
-  } else {
-    dispatch_form<T, N>(args.in, [&](const auto& lean) {
-      run_pass(context, graph, args, lean,
-               {.kept_scores = args.weights.matrix, .normalizers = normalizers.data()});
-    });
   }
 
   if (!args.weights.exists()) return;
   const DropoutMask<T> mask =
       args.in.settings.weights_before_dropout ? DropoutMask<T>(0, nullptr) : in.mask;
   Walk(context, graph, {.slots = in.heads})
-      .each(ScoresToWeights<T>{normalizers.data(), in.heads, mask, args.weights.matrix});
+      .each(ScoresToWeights<T>{normalizers.data(), in.heads, mask, scores, args.weights});
 }
 
 }  // namespace
@@ -162,8 +170,12 @@ void attend(const Context& context, const AttentionArgs& args) {
 void attention(const Context& context, const AttentionArgs& args) {
   if (args.in.settings.heads == 0) return;
   const auto run = [&]<class T, int N>() { attend<T, N>(context, args); };
-  dispatch_attention(args.in, run, args.out.matrix, args.epilogue.addend,
-                     MatrixRef{args.epilogue.bias});
+  const Typed<const void> addend = addend_of(args.epilogue, args.out);
+  const Typed<const void> bias = bias_of(args.epilogue, args.out);
+  if (takes_two_passes(args.in, kHalvesPerPack)) {
+    return dispatch_attention(args.in, run, args.out, addend, bias);
+  }
+  dispatch_attention<kHalvesPerPack>(args.in, run, args.out, addend, bias);
 }
 
 }  // namespace nearhop::gpu

@@ -9,19 +9,23 @@ namespace {
 // A lane group takes a head.
 template <class T, int N, Form kForm>
 struct GradOfWeights {
+  static constexpr int kLeastBlocks =
+      kForm == Form::kAny ? 0 : 3 - int{kForm == Form::kGat && N == kHalvesPerPack};
+
   __device__ __forceinline__ SoftmaxSum<T, 1> operator()(const Share& share) const {
     const HeadLanes<T, N> lanes(group_bits);
     const int head = share.slot >> group_bits;
-    const T* const at_dst = grad[share.dst];
+    const StoredPointer<const T> at_dst = grad[share.dst];
     SoftmaxSum<T, 1> state;
     share.each_batch([&](const Batch& batch) {
       const PerEdge<T> scores = in.scores(lanes, batch, share.dst, head);
       PerEdge<T> grads = lanes.dots(
-          batch, head, in.value_width, [&](int col) { return load<N>(at_dst + col); },
+          batch, head, in.value_width, [&](int col) { return load_raw_wide<N>(at_dst + col); },
           [&](const Edge& edge, int col) { return in.value(edge, col); });
       if (in.mask.drops() || grad_weights.exists()) {
         grads = PerEdge<T>::of([&](int i) {
-          const T given = load_if_any<1>(grad_weights, batch.edges[i].number, head)[0];
+          const T given =
+              load_raw_if_any<1>(grad_weights, batch.edges[i].number, head).widened()[0];
           const T kept = in.kept(batch.edges[i], head);
           return is_given_before_dropout ? grads[i] * kept + given : (grads[i] + given) * kept;
         });
@@ -38,8 +42,8 @@ struct GradOfWeights {
 
   Attending<T, N, kForm> in;
   int group_bits;
-  RowPointer<const T> grad;
-  RowPointer<const T> grad_weights;
+  StoredRows<const T> grad;
+  StoredRows<const T> grad_weights;
   bool is_given_before_dropout;
   RowPointer<T> first;
   RowPointer<T> second;
@@ -63,7 +67,7 @@ struct GradOfScores {
       if (in.score() == Score::kGat) grad *= in.slope_at(both[0]);
       first[edge.position][head] = weight * in.kept(edge, head);
       second[edge.position][head] = grad;
-      if (gat_edge.exists()) gat_edge[edge.number][head] = grad;
+      if (gat_edge.exists()) store(gat_edge[edge.number] + head, grad);
     });
   }
 
@@ -71,7 +75,7 @@ struct GradOfScores {
   KeepStates<SoftmaxSum<T, 1>> rows;
   RowPointer<T> first;
   RowPointer<T> second;
-  RowPointer<T> gat_edge;  // optional
+  StoredRows<T> gat_edge;  // optional
 };
 
 template <class T, int N, Form kForm>
@@ -80,21 +84,21 @@ void find_typed(const Context& context, const AttentionGradArgs& args, const Edg
   // Reading each edge's number is wasted unless something is in the caller's order.
   const bool needs_numbers = in.has_edge() || args.grad_weights.exists();
   const Graph graph = needs_numbers ? *args.in.graph : args.in.graph->sorted();
-  const int bits = dot_group_bits<T, N>(std::max(in.key_width, in.value_width));
+  const int bits = dot_group_bits(std::max(in.key_width, in.value_width), N, args.in.dtype);
   const auto states = context.scratch<SoftmaxSum<T, 1>>(graph.num_dst() * in.heads);
   const KeepStates<SoftmaxSum<T, 1>> rows{states.data(), in.heads, bits};
   Walk(context, graph,
        {.slots = std::int64_t{in.heads} << bits,
         .row_bytes = gathered_bytes(args.in),
         .has_groups = bits > 0})
-      .reduce(GradOfWeights<T, N, kForm>{in, bits, args.grad.matrix, args.grad_weights.matrix,
+      .reduce(GradOfWeights<T, N, kForm>{in, bits, args.grad, args.grad_weights,
                                          args.in.settings.weights_before_dropout,
                                          pairs.weights.matrix, pairs.grads.matrix},
               rows);
   Walk(context, graph, {.slots = in.heads})
-      .each(
-          GradOfScores<T>{Attending<T, 1>(args.in), rows, pairs.weights.matrix, pairs.grads.matrix,
-                          in.score() == Score::kGat ? args.grads.edge.matrix : MutableMatrixRef{}});
+      .each(GradOfScores<T>{Attending<T, 1>(args.in), rows, pairs.weights.matrix,
+                            pairs.grads.matrix,
+                            in.score() == Score::kGat ? args.grads.edge : MutableRows{}});
 }
 
 }  // namespace
@@ -103,7 +107,7 @@ void find_pairs(const Context& context, const AttentionGradArgs& args, const Edg
   const auto run = [&]<class T, int N>() {
     dispatch_form<T, N>(args.in, [&](const auto& in) { find_typed(context, args, pairs, in); });
   };
-  dispatch_attention(args.in, run, args.grad.matrix);
+  dispatch_attention<kHalvesPerPack>(args.in, run, args.grad);
 }
 
 }  // namespace nearhop::gpu

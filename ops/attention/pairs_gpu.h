@@ -5,7 +5,8 @@
 
 namespace nearhop::gpu {
 
-/// Rows are in CSR order. The two halves of one array, so that an edge's numbers share a line.
+/// Rows are in CSR order, and of the accumulator's type. The two halves of one array, so that an
+/// edge's numbers share a line.
 struct EdgePairs {
   /// After dropout.
   MutableRows weights;

@@ -1,7 +1,7 @@
 // Internal, for .cu files: a lane group for each head, which takes dot products over its columns.
 #pragma once
 
-#include <nearhop/engine/gpu/pack.h>
+#include <nearhop/engine/gpu/stored.h>
 #include <nearhop/graph/gpu/walk.h>
 
 namespace nearhop::gpu {
@@ -9,12 +9,21 @@ namespace nearhop::gpu {
 template <class T>
 using PerEdge = Pack<T, kBatchEdges>;
 
+/// The i-th is the one value of read(i). All are asked for before any is widened.
+template <class T, class Read>
+__device__ __forceinline__ PerEdge<T> widened_batch(const Read& read) {
+  decltype(read(0)) raw[kBatchEdges];
+#pragma unroll
+  for (int i = 0; i < kBatchEdges; ++i) raw[i] = read(i);
+  return PerEdge<T>::of([&](int i) { return raw[i].widened()[0]; });
+}
+
 /// The logarithm of the size of the group for dot products over `width` columns. More lanes than
 /// read a cache line together would only add shuffles.
-template <class T, int N>
-int dot_group_bits(std::int64_t width) {
+inline int dot_group_bits(std::int64_t width, int pack, DType dtype) {
   constexpr std::int64_t kLineBytes = 128;
-  return bits_for(lanes_for(std::min<std::int64_t>(width / N, kLineBytes / sizeof(Pack<T, N>))));
+  const auto pack_bytes = static_cast<std::int64_t>(pack * size_of(dtype));
+  return bits_for(lanes_for(std::min(width / pack, kLineBytes / pack_bytes)));
 }
 
 template <class T, int N>
@@ -22,23 +31,35 @@ class HeadLanes {
  public:
   __device__ __forceinline__ explicit HeadLanes(int group_bits) : group(1 << group_bits) {}
 
-  /// Gives all lanes, for each edge of the batch, the dot product over the head's `width` columns
-  /// of at_dst(col) and at_edge(edge, col). The edges share each round of shuffles.
-  template <class AtDst, class AtEdge>
-  __device__ __forceinline__ PerEdge<T> dots(const Batch& batch, int head, int width,
-                                             const AtDst& at_dst, const AtEdge& at_edge) const {
-    PerEdge<T> totals{};
+  /// Gives all lanes, for each edge of the batch, a total over the head's `width` columns: for each
+  /// pack, add(total, at_dst(col), at_edge(edge, col)), with those two widened(). The edges share
+  /// each round of shuffles.
+  template <class AtDst, class AtEdge, class Add>
+  __device__ __forceinline__ PerEdge<T> totals(const Batch& batch, int head, int width,
+                                               const AtDst& at_dst, const AtEdge& at_edge,
+                                               const Add& add) const {
+    PerEdge<T> sums{};
 #pragma unroll 1
     for (int col = head * width + group.rank() * N; col < (head + 1) * width;
          col += group.size() * N) {
-      const Pack<T, N> shared = at_dst(col);
-      Pack<T, N> own[kBatchEdges];
+      const auto raw_shared = at_dst(col);
+      decltype(at_edge(batch.edges[0], col)) own[kBatchEdges];
 #pragma unroll
       for (int i = 0; i < kBatchEdges; ++i) own[i] = at_edge(batch.edges[i], col);
+      const auto shared = raw_shared.widened();
 #pragma unroll
-      for (int i = 0; i < kBatchEdges; ++i) totals[i] = add_dot(totals[i], shared, own[i]);
+      for (int i = 0; i < kBatchEdges; ++i) sums[i] = add(sums[i], shared, own[i].widened());
     }
-    return group.sum(totals);
+    return group.sum(sums);
+  }
+
+  /// The totals that are dot products.
+  template <class AtDst, class AtEdge>
+  __device__ __forceinline__ PerEdge<T> dots(const Batch& batch, int head, int width,
+                                             const AtDst& at_dst, const AtEdge& at_edge) const {
+    return totals(
+        batch, head, width, at_dst, at_edge,
+        [](T total, const Pack<T, N>& a, const Pack<T, N>& b) { return add_dot(total, a, b); });
   }
 
   /// Calls use(edge, i-th value of each of `values`) once for each edge, from as many lanes at once

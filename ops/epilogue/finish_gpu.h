@@ -1,9 +1,10 @@
 // Internal, for .cu files: the epilogue, on results that are still in registers.
 #pragma once
 
-#include <nearhop/engine/gpu/pack.h>
+#include <nearhop/engine/gpu/stored.h>
 #include <nearhop/ops/epilogue/dropout_hash.h>
 #include <nearhop/ops/epilogue/kernels.h>
+#include <nearhop/ops/rows/kernels.h>
 
 namespace nearhop::gpu {
 
@@ -53,14 +54,23 @@ __device__ __forceinline__ Pack<T, N> activate(Activation activation, const Pack
   }
 }
 
-/// Applies an epilogue to packs of a result, and writes them out.
+/// Absent unless it is read.
+inline Typed<const void> addend_of(const EpilogueArgs& epilogue, const MutableRows& out) {
+  return {epilogue.beta != 0 ? epilogue.addend : MatrixRef{}, out.dtype};
+}
+
+inline Typed<const void> bias_of(const EpilogueArgs& epilogue, const MutableRows& out) {
+  return {{epilogue.bias}, accumulator_of(out.dtype)};
+}
+
+/// Applies an epilogue to packs of a result, and rounds them to the type of `out`.
 template <class T, int N>
 class Finisher {
  public:
-  Finisher(const EpilogueArgs& args, MutableMatrixRef out, std::int64_t cols)
+  Finisher(const EpilogueArgs& args, const MutableRows& out)
       : out_(out),
-        cols_(cols),
-        addend_(args.beta != 0 ? args.addend : MatrixRef{}),
+        cols_(out.cols),
+        addend_(addend_of(args, out)),
         bias_(static_cast<const T*>(args.bias)),
         alpha_(static_cast<T>(args.alpha)),
         beta_(static_cast<T>(args.beta)),
@@ -70,19 +80,19 @@ class Finisher {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t col,
                                              Pack<T, N> values) const {
     values = values * alpha_;
-    if (addend_.data != nullptr) values = values + load<N>(addend_.row<T>(row) + col) * beta_;
+    if (addend_.exists()) values = values + load<N>(addend_.at(row, col)) * beta_;
     if (bias_ != nullptr) values = values + load<N>(bias_ + col);
     values = activate(activation_, values);
     if (mask_.drops()) {
       values = values * Pack<T, N>::of([&](int i) { return mask_.factor(row, cols_, col + i); });
     }
-    store(out_.row<T>(row) + col, values);
+    store(out_.at(row, col), values);
   }
 
  private:
-  MutableMatrixRef out_;
+  StoredMatrix<T> out_;
   std::int64_t cols_;
-  MatrixRef addend_;
+  StoredMatrix<const T> addend_;
   const T* bias_;
   T alpha_;
   T beta_;
@@ -90,11 +100,12 @@ class Finisher {
   Activation activation_;
 };
 
-/// dispatch_packs(), for a kernel that also has an epilogue's tensors to read.
-template <class Body, class... Matrices>
-void dispatch_packs(DType dtype, std::int64_t run, const EpilogueArgs& epilogue, const Body& body,
-                    Matrices... matrices) {
-  dispatch_packs(dtype, run, body, epilogue.addend, MatrixRef{epilogue.bias}, matrices...);
+/// dispatch_stored(), for a kernel that ends in a Finisher.
+template <int kWidest = kFloatsPerPack, class Body, class... Matrices>
+void dispatch_finished(DType dtype, std::int64_t run, const EpilogueArgs& epilogue,
+                       const MutableRows& out, const Body& body, const Matrices&... matrices) {
+  dispatch_stored<kWidest>(dtype, run, body, out, addend_of(epilogue, out), bias_of(epilogue, out),
+                           matrices...);
 }
 
 }  // namespace nearhop::gpu

@@ -7,9 +7,9 @@ namespace {
 template <class T, int N>
 struct ApplyEpilogue {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t pack) const {
-    finish(row, pack * N, load<N>(x.row<T>(row) + pack * N));
+    finish(row, pack * N, load<N>(x.at(row, pack * N)));
   }
-  MatrixRef x;
+  StoredMatrix<const T> x;
   Finisher<T, N> finish;
 };
 
@@ -48,21 +48,21 @@ struct EpilogueGrad {
     Values total{};
     for (std::int64_t first = band * band_rows; first < end; first += kRowsAtOnce) {
       // The result may overwrite the gradient, so the compiler cannot bring these loads forward.
-      Values grad[kRowsAtOnce];
-      Values out[kRowsAtOnce]{};
+      Raw<T, N> grad[kRowsAtOnce];
+      Raw<T, N> out[kRowsAtOnce];
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce; ++i) {
         const std::int64_t row = std::min(first + i, end - 1);
-        grad[i] = load<N>(args.grad.row<T>(row) + col);
-        if (args.out.data != nullptr) out[i] = load<N>(args.out.row<T>(row) + col);
+        grad[i] = load_raw<N>(grads.at(row, col));
+        out[i] = load_raw<N>(outs.at(row, col), outs.exists());
       }
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce; ++i) {
         const std::int64_t row = first + i;
         if (row >= end) continue;
-        const Values result = carried_back(grad[i], out[i], row, col);
-        if (args.grad_result.data != nullptr) store(args.grad_result.row<T>(row) + col, result);
-        total = total + result;
+        const Values result = carried_back(grad[i].widened(), out[i].widened(), row, col);
+        if (results.exists()) store(results.at(row, col), result);
+        total = total + as_stored(grads.format(), result);
       }
     }
     if (sums != nullptr) store(sums + band * args.cols + col, total);
@@ -73,6 +73,9 @@ struct EpilogueGrad {
   T unscale;
   std::int64_t band_rows;
   T* sums;  // optional: a row for each band
+  StoredMatrix<const T> grads = Typed<const void>{args.grad, args.dtype};
+  StoredMatrix<const T> outs = Typed<const void>{args.out, args.dtype};
+  StoredMatrix<T> results = Typed<void>{args.grad_result, args.dtype};
 };
 
 template <class T, int N>
@@ -89,23 +92,26 @@ void grad_packed(const Context& context, const EpilogueGradArgs& args) {
                                    band_rows,
                                    is_last ? static_cast<T*>(args.grad_bias) : sums.data()});
   if (!is_last)
-    sum_columns(context, args.dtype, bands, args.cols, {sums.data(), args.cols}, args.grad_bias);
+    sum_columns(context, dtype_of<T>(), bands, args.cols, {sums.data(), args.cols}, args.grad_bias);
 }
 
 }  // namespace
 
 void apply_epilogue(const Context& context, const ApplyEpilogueArgs& args) {
+  const Rows x{args.x, args.cols, args.dtype};
+  const MutableRows out{args.out, args.cols, args.out_dtype.value_or(args.dtype)};
   const auto run = [&]<class T, int N>() {
-    for_each_cell(context, args.rows, args.cols / N,
-                  ApplyEpilogue<T, N>{args.x, {args.epilogue, args.out, args.cols}});
+    for_each_cell(context, args.rows, args.cols / N, ApplyEpilogue<T, N>{x, {args.epilogue, out}});
   };
-  dispatch_packs(args.dtype, args.cols, args.epilogue, run, args.x, args.out);
+  dispatch_finished<kHalvesPerPack>(args.dtype, args.cols, args.epilogue, out, run, x);
 }
 
 void epilogue_grad(const Context& context, const EpilogueGradArgs& args) {
   const auto run = [&]<class T, int N>() { grad_packed<T, N>(context, args); };
-  dispatch_packs(args.dtype, args.cols, run, args.grad, args.out, args.grad_result,
-                 MatrixRef{args.grad_bias});
+  dispatch_stored(args.dtype, args.cols, run, Typed<const void>{args.grad, args.dtype},
+                  Typed<const void>{args.out, args.dtype},
+                  Typed<void>{args.grad_result, args.dtype},
+                  Typed<void>{{args.grad_bias}, accumulator_of(args.dtype)});
 }
 
 void sum_columns(const Context& context, DType dtype, std::int64_t rows, std::int64_t cols,

@@ -1,5 +1,6 @@
 #include <nearhop/graph/gpu/walk.h>
 #include <nearhop/ops/gine/kernels.h>
+#include <nearhop/ops/rows/arithmetic.h>
 #include <nearhop/ops/spmm/reducers_gpu.h>
 
 namespace nearhop::gpu {
@@ -7,20 +8,20 @@ namespace {
 
 template <class T, int N>
 struct Messages {
-  explicit Messages(const GineMessages& of) : x(of.x.matrix), edge(of.edge.matrix) {}
+  explicit Messages(const GineMessages& of) : x(of.x), edge(of.edge) {}
 
   // Calls use(edge, x[src] + its features).
   template <class Use>
   __device__ __forceinline__ void each_sum(const Share& share, const Use& use) const {
     const int col = share.slot * N;
     const auto read = [&](const Edge& at) {
-      return load<N>(x[at.src] + col) + load<N>(edge[at.number] + col);
+      return RawSum<T, N>{load_raw<N>(x[at.src] + col), load_raw<N>(edge[at.number] + col), true};
     };
-    share.each(read, use);
+    share.each(read, [&](const Edge& at, const RawSum<T, N>& sum) { use(at, sum.widened()); });
   }
 
-  RowPointer<const T> x;
-  RowPointer<const T> edge;
+  StoredRows<const T> x;
+  StoredRows<const T> edge;
 };
 
 template <class T, int N>
@@ -46,15 +47,15 @@ struct GateGrad {
     });
   }
   Messages<T, N> messages;
-  RowPointer<const T> grad;
-  RowPointer<T> grad_edge;
+  StoredRows<const T> grad;
+  StoredRows<T> grad_edge;
 };
 
-template <class T, int N>
+template <int N>
 Walk walk_of(const Context& context, const GineMessages& messages) {
   const std::int64_t cols = messages.x.cols;
-  return {
-      context, *messages.graph, {.slots = cols / N, .row_bytes = cols * std::int64_t{sizeof(T)}}};
+  const std::int64_t row_bytes = cols * static_cast<std::int64_t>(size_of(messages.dtype));
+  return {context, *messages.graph, {.slots = cols / N, .row_bytes = row_bytes}};
 }
 
 }  // namespace
@@ -63,23 +64,19 @@ void gine(const Context& context, const GineArgs& args) {
   const GineMessages& of = args.messages;
   if (args.out.cols == 0) return;
   const auto run = [&]<class T, int N>() {
-    walk_of<T, N>(context, of)
-        .reduce(SumRectified<T, N>{Messages<T, N>(of)},
-                WriteSum<T, N>{{args.epilogue, args.out.matrix, args.out.cols}});
+    walk_of<N>(context, of)
+        .reduce(SumRectified<T, N>{Messages<T, N>(of)}, WriteSum<T, N>{{args.epilogue, args.out}});
   };
-  dispatch_packs(of.dtype, args.out.cols, args.epilogue, run, of.x.matrix, of.edge.matrix,
-                 args.out.matrix);
+  dispatch_finished(of.dtype, args.out.cols, args.epilogue, args.out, run, of.x, of.edge);
 }
 
 void gine_grad(const Context& context, const GineGradArgs& args) {
   const GineMessages& of = args.messages;
   if (args.grad.cols == 0) return;
   const auto run = [&]<class T, int N>() {
-    walk_of<T, N>(context, of)
-        .each(GateGrad<T, N>{Messages<T, N>(of), args.grad.matrix, args.grad_edge.matrix});
+    walk_of<N>(context, of).each(GateGrad<T, N>{Messages<T, N>(of), args.grad, args.grad_edge});
   };
-  dispatch_packs(of.dtype, args.grad.cols, run, of.x.matrix, of.edge.matrix, args.grad.matrix,
-                 args.grad_edge.matrix);
+  dispatch_stored(of.dtype, args.grad.cols, run, of.x, of.edge, args.grad, args.grad_edge);
 }
 
 }  // namespace nearhop::gpu

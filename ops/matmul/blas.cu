@@ -1,5 +1,5 @@
 // cuBLAS is opened at the first product, so that a program runs on the CPU where it is missing.
-// Its default mode computes float32 in float32.
+// Its default mode computes float32 in float32, and takes 16-bit inputs to the tensor cores.
 #include <nearhop/engine/error.h>
 #include <nearhop/engine/gpu/runtime.h>
 #include <nearhop/engine/gpu/vendor.h>
@@ -47,8 +47,8 @@ class Cublas {
   NEARHOP_IMPORT(destroy, cublasDestroy_v2);
   NEARHOP_IMPORT(set_stream, cublasSetStream_v2);
   NEARHOP_IMPORT(set_workspace, cublasSetWorkspace_v2);
-  NEARHOP_IMPORT(sgemm, cublasSgemm_v2_64);
-  NEARHOP_IMPORT(dgemm, cublasDgemm_v2_64);
+  NEARHOP_IMPORT(set_math_mode, cublasSetMathMode);
+  NEARHOP_IMPORT(gemm, cublasGemmEx_64);
   NEARHOP_IMPORT(describe, cublasGetStatusString);
 #undef NEARHOP_IMPORT
 };
@@ -68,18 +68,34 @@ cublasHandle_t handle_for(Device device) {
   if (handle == nullptr) {
     cublasHandle_t created = nullptr;
     check_blas(Cublas::instance().create(&created), device);
-    handle.reset(created, Cublas::instance().destroy);
+    std::shared_ptr<cublasContext> owner(created, Cublas::instance().destroy);
+    // Otherwise the parts of a long sum may be added in the 16 bits of the result.
+    const auto mode = CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+    check_blas(Cublas::instance().set_math_mode(created, mode), device);
+    handle = std::move(owner);
   }
   return handle.get();
 }
 
-template <class T, class Function>
-cublasStatus_t call(Function* blas_gemm, cublasHandle_t handle, const Gemm& p) {
+cudaDataType cuda_type(DType dtype) {
+  if (dtype == DType::kFloat16) return CUDA_R_16F;
+  if (dtype == DType::kBFloat16) return CUDA_R_16BF;
+  if (dtype == DType::kFloat32) return CUDA_R_32F;
+  if (dtype == DType::kFloat64) return CUDA_R_64F;
+  throw_unsupported(dtype, "a real floating type");
+}
+
+// T is the type of the sums.
+template <class T>
+cublasStatus_t multiply(cublasHandle_t handle, const Gemm& p) {
   const auto op = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto alpha = static_cast<T>(p.alpha);
   const auto beta = static_cast<T>(p.beta);
-  return blas_gemm(handle, op(p.trans_a), op(p.trans_b), p.m, p.n, p.k, &alpha, p.a.row<T>(0),
-                   p.a.ld, p.b.row<T>(0), p.b.ld, &beta, p.c.row<T>(0), p.c.ld);
+  const cudaDataType type = cuda_type(p.dtype);
+  return Cublas::instance().gemm(
+      handle, op(p.trans_a), op(p.trans_b), p.m, p.n, p.k, &alpha, p.a.data, type, p.a.ld, p.b.data,
+      type, p.b.ld, &beta, p.c.data, cuda_type(p.c_dtype.value_or(p.dtype)), p.c.ld,
+      std::is_same_v<T, float> ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace
@@ -102,9 +118,8 @@ void gemm(const Context& context, const Gemm& product) {
   std::byte* const workspace = memory.data() + (round_up(address, kAlignment) - address);
   check_blas(cublas.set_workspace(handle, workspace, bytes), device);
 
-  check_blas(product.dtype == DType::kFloat32 ? call<float>(cublas.sgemm, handle, product)
-                                              : call<double>(cublas.dgemm, handle, product),
-             device);
+  dispatch_float(accumulator_of(product.dtype),
+                 [&]<class T>() { check_blas(multiply<T>(handle, product), device); });
 }
 
 }  // namespace nearhop::gpu

@@ -35,31 +35,46 @@ struct TransposeTiles {
 
 void matmul(const Context& context, const MatmulArgs& args) {
   if (args.m == 0 || args.n == 0) return;
+  const DType out_dtype = args.out_dtype.value_or(args.dtype);
   EpilogueArgs rest = args.epilogue;
   const double alpha = std::exchange(rest.alpha, 1);
-  // The addend always goes through the product, so that the bits do not depend on where it lies.
   const double beta = std::exchange(rest.beta, 0);
+  // A row-major matrix is its own transpose in column-major order, and (a b)' is b' a'.
+  const auto multiply = [&](double factor_of_c, MutableMatrixRef c, DType c_dtype) {
+    gemm(context, {args.dtype, args.trans_b, args.trans_a, args.n, args.m, args.k, alpha, args.b,
+                   args.a, factor_of_c, c, c_dtype});
+  };
+  if (is_half(out_dtype) && !rest.changes_nothing()) {
+    // The epilogue must see the sums before they are rounded.
+    const auto sums = context.scratch<float>(args.m * args.n);
+    multiply(0, {sums.data(), args.n}, DType::kFloat32);
+    rest.beta = beta;
+    return apply_epilogue(
+        context,
+        {DType::kFloat32, args.m, args.n, {sums.data(), args.n}, rest, args.out, out_dtype});
+  }
+  // The addend always goes through the product, so that the bits do not depend on where it lies.
   if (beta != 0 && rest.addend.data != args.out.data) {
-    parallel_combine(context, {args.dtype,
+    parallel_combine(context, {out_dtype,
                                Combine::kCopy,
                                args.m,
-                               {args.out, args.n, args.dtype},
-                               {rest.addend, args.n, args.dtype}});
+                               {args.out, args.n, out_dtype},
+                               {rest.addend, args.n, out_dtype}});
   }
-  // A row-major matrix is its own transpose in column-major order, and (a b)' is b' a'.
-  gemm(context, {args.dtype, args.trans_b, args.trans_a, args.n, args.m, args.k, alpha, args.b,
-                 args.a, beta, args.out});
+  multiply(beta, args.out, out_dtype);
   if (rest.changes_nothing()) return;
   apply_epilogue(context,
-                 {args.dtype, args.m, args.n, {args.out.data, args.out.ld}, rest, args.out});
+                 {out_dtype, args.m, args.n, {args.out.data, args.out.ld}, rest, args.out});
 }
 
 void transpose(const Context& context, const TransposeArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() {
+  const auto run = [&]<class T>() {
     using Kernel = TransposeTiles<T>;
     for_each_block(context, ceil_div(args.rows, Kernel::kTile) * ceil_div(args.cols, Kernel::kTile),
                    Kernel::kTile * Kernel::kStride * sizeof(T), Kernel{args});
-  });
+  };
+  if (is_half(args.dtype)) return run.template operator()<std::uint16_t>();
+  dispatch_float(args.dtype, run);
 }
 
 }  // namespace nearhop::gpu

@@ -2,9 +2,9 @@
 // keeps a small square of it in registers. The next slice is read while this one is multiplied.
 //
 // A weight's gradient has few tiles and a long k. That is split, by the shape alone, and the parts
-// are added in order.
+// are added in order. That pass also rounds a result of 16 bits.
 #include <nearhop/engine/gpu/launch.h>
-#include <nearhop/engine/gpu/pack.h>
+#include <nearhop/engine/gpu/stored.h>
 #include <nearhop/ops/matmul/gemm.h>
 
 namespace nearhop::gpu {
@@ -18,19 +18,18 @@ static_assert(kLanesPerSide * kLanesPerSide == kBlockThreads);
 // An operand as `extent` lines of k elements.
 template <class T>
 struct Operand {
-  const T* data;
-  std::int64_t ld;
+  StoredMatrix<const T> matrix;
   std::int64_t extent;
   bool k_is_adjacent;
 };
 
 template <class T>
-struct Output {
-  __device__ __forceinline__ void put(std::int64_t i, std::int64_t j, T value) const {
-    T& out = c.row<T>(j)[i];
-    out = beta == 0 ? alpha * value : std::fma(beta, out, alpha * value);
+struct Factors {
+  // With beta = 0, old() is not called.
+  template <class Old>
+  __device__ __forceinline__ T blend(T sum, const Old& old) const {
+    return beta == 0 ? alpha * sum : std::fma(beta, old(), alpha * sum);
   }
-  MutableMatrixRef c;
   T alpha;
   T beta;
 };
@@ -42,6 +41,8 @@ struct MultiplyTiles {
   static constexpr int kTile = kOwn * kLanesPerSide;
   static constexpr int kStride = kTile + kRun;
   static constexpr int kSharedBytes = 2 * kSlice * kStride * sizeof(T);
+
+  using Slice = Pack<Raw<T, 1>, kOwn>;  // a lane's part of one
 
   struct Place {
     int line;
@@ -55,21 +56,22 @@ struct MultiplyTiles {
                            : Place{element % kTile, element / kTile};
   }
 
-  static __device__ __forceinline__ Pack<T, kOwn> read(const Operand<T>& x, std::int64_t first_line,
-                                                       std::int64_t first_k, std::int64_t end_k) {
-    return Pack<T, kOwn>::of([&](int i) {
+  static __device__ __forceinline__ Slice read(const Operand<T>& x, Format<T> format,
+                                               std::int64_t first_line, std::int64_t first_k,
+                                               std::int64_t end_k) {
+    const StoredMatrix<const T> matrix = x.matrix.in_format(format);
+    return Slice::of([&](int i) {
       const std::int64_t line = first_line + place_of(x, i).line;
       const std::int64_t k = first_k + place_of(x, i).k;
-      if (line >= x.extent || k >= end_k) return T{0};
-      return x.data[x.k_is_adjacent ? line * x.ld + k : k * x.ld + line];
+      return load_raw<1>(matrix.at(x.k_is_adjacent ? line : k, x.k_is_adjacent ? k : line),
+                         line < x.extent && k < end_k);
     });
   }
 
-  static __device__ __forceinline__ void stage(const Operand<T>& x, const Pack<T, kOwn>& values,
-                                               T* slice) {
+  static __device__ __forceinline__ void stage(const Operand<T>& x, const Slice& values, T* slice) {
 #pragma unroll
     for (int i = 0; i < kOwn; ++i)
-      slice[place_of(x, i).k * kStride + place_of(x, i).line] = values[i];
+      slice[place_of(x, i).k * kStride + place_of(x, i).line] = values[i].widened()[0];
   }
 
   static __device__ __forceinline__ int line_of(int lane, int own) {
@@ -96,29 +98,32 @@ struct MultiplyTiles {
     T* const slice_b = slice_a + kSlice * kStride;
 
     Pack<T, kOwn> totals[kOwn]{};
-    Pack<T, kOwn> next_a = read(a, first_i, part * part_depth, end_k);
-    Pack<T, kOwn> next_b = read(b, first_j, part * part_depth, end_k);
-    for (std::int64_t first_k = part * part_depth; first_k < end_k; first_k += kSlice) {
-      stage(a, next_a, slice_a);
-      stage(b, next_b, slice_b);
-      __syncthreads();
-      next_a = read(a, first_i, first_k + kSlice, end_k);
-      next_b = read(b, first_j, first_k + kSlice, end_k);
+    a.matrix.format().template specialize<1>([&](Format<T> format) {
+      Slice next_a = read(a, format, first_i, part * part_depth, end_k);
+      Slice next_b = read(b, format, first_j, part * part_depth, end_k);
+      for (std::int64_t first_k = part * part_depth; first_k < end_k; first_k += kSlice) {
+        stage(a, next_a, slice_a);
+        stage(b, next_b, slice_b);
+        __syncthreads();
+        next_a = read(a, format, first_i, first_k + kSlice, end_k);
+        next_b = read(b, format, first_j, first_k + kSlice, end_k);
 #pragma unroll 4
-      for (int k = 0; k < kSlice; ++k) {
-        const Pack<T, kOwn> from_a = own_part(slice_a + k * kStride, lane_i);
-        const Pack<T, kOwn> from_b = own_part(slice_b + k * kStride, lane_j);
+        for (int k = 0; k < kSlice; ++k) {
+          const Pack<T, kOwn> from_a = own_part(slice_a + k * kStride, lane_i);
+          const Pack<T, kOwn> from_b = own_part(slice_b + k * kStride, lane_j);
 #pragma unroll
-        for (int j = 0; j < kOwn; ++j) totals[j] = add_scaled(totals[j], from_a, from_b[j]);
+          for (int j = 0; j < kOwn; ++j) totals[j] = add_scaled(totals[j], from_a, from_b[j]);
+        }
+        __syncthreads();
       }
-      __syncthreads();
-    }
+    });
 #pragma unroll
     for (int own = 0; own < kOwn * kOwn; ++own) {
       const std::int64_t i = first_i + line_of(lane_i, own % kOwn);
       const std::int64_t j = first_j + line_of(lane_j, own / kOwn);
-      if (i < a.extent && j < b.extent)
-        out.put(i, part * b.extent + j, totals[own / kOwn][own % kOwn]);
+      if (i >= a.extent || j >= b.extent) continue;
+      T& cell = out.row<T>(part * b.extent + j)[i];
+      cell = factors.blend(totals[own / kOwn][own % kOwn], [&] { return cell; });
     }
   }
 
@@ -126,7 +131,26 @@ struct MultiplyTiles {
   Operand<T> b;
   std::int64_t depth;
   std::int64_t part_depth;
-  Output<T> out;  // the parts lie side by side
+  MutableMatrixRef out;  // the parts lie side by side
+  Factors<T> factors;
+};
+
+template <class T>
+struct AddParts {
+  __device__ __forceinline__ void operator()(std::int64_t j, std::int64_t i) const {
+    T total = 0;
+#pragma unroll 8
+    for (std::int64_t part = 0; part < parts; ++part) total += terms[(part * n + j) * m + i];
+    store(c.at(j, i), factors.blend(total, [&] { return load<1>(old_c.at(j, i))[0]; }));
+  }
+
+  const T* terms;
+  std::int64_t parts;
+  std::int64_t m;
+  std::int64_t n;
+  StoredMatrix<const T> old_c;
+  StoredMatrix<T> c;
+  Factors<T> factors;
 };
 
 template <class T, int kRuns>
@@ -139,34 +163,30 @@ void multiply(const Context& context, const Gemm& p) {
       std::max(round_up(ceil_div(p.k, ceil_div(kEnoughBlocks, tiles)), kSlice), kShortestPart);
   const std::int64_t parts = std::max<std::int64_t>(ceil_div(p.k, part_depth), 1);
 
-  const Output<T> out{p.c, static_cast<T>(p.alpha), static_cast<T>(p.beta)};
-  const auto partial = context.scratch<T>(parts > 1 ? parts * p.m * p.n : 0);
+  const Typed<void> c{p.c, p.c_dtype.value_or(p.dtype)};
+  const Factors<T> factors{static_cast<T>(p.alpha), static_cast<T>(p.beta)};
+  const bool is_direct = parts == 1 && c.dtype == dtype_of<T>();
+  const auto partial = context.scratch<T>(is_direct ? 0 : parts * p.m * p.n);
   for_each_block(context, tiles * parts, Kernel::kSharedBytes,
-                 Kernel{{p.a.row<T>(0), p.a.ld, p.m, p.trans_a},
-                        {p.b.row<T>(0), p.b.ld, p.n, !p.trans_b},
+                 Kernel{{Typed<const void>{p.a, p.dtype}, p.m, p.trans_a},
+                        {Typed<const void>{p.b, p.dtype}, p.n, !p.trans_b},
                         p.k,
                         part_depth,
-                        parts > 1 ? Output<T>{{partial.data(), p.m}, 1, 0} : out});
-  if (parts == 1) return;
-  const T* const terms = partial.data();
-  const std::int64_t m = p.m;
-  const std::int64_t n = p.n;
-  for_each_cell(context, n, m, [=] __device__(std::int64_t j, std::int64_t i) {
-    T total = 0;
-#pragma unroll 8
-    for (std::int64_t part = 0; part < parts; ++part) total += terms[(part * n + j) * m + i];
-    out.put(i, j, total);
-  });
+                        is_direct ? p.c : MutableMatrixRef{partial.data(), p.m},
+                        is_direct ? factors : Factors<T>{1, 0}});
+  if (is_direct) return;
+  for_each_cell(context, p.n, p.m, AddParts<T>{partial.data(), parts, p.m, p.n, c, c, factors});
 }
 
 }  // namespace
 
 void tiled_gemm(const Context& context, const Gemm& product) {
-  if (product.dtype == DType::kFloat32 &&
+  const DType computed = accumulator_of(product.dtype);
+  if (computed == DType::kFloat32 &&
       std::min(product.m, product.n) > MultiplyTiles<float, 1>::kTile) {
     return multiply<float, 2>(context, product);
   }
-  dispatch_float(product.dtype, [&]<class T>() { multiply<T, 1>(context, product); });
+  dispatch_float(computed, [&]<class T>() { multiply<T, 1>(context, product); });
 }
 
 }  // namespace nearhop::gpu

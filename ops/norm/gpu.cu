@@ -1,6 +1,6 @@
 // Down a column, a lane sums a band of rows. Along a row, a lane group sums all of it.
 #include <nearhop/engine/gpu/lanes.h>
-#include <nearhop/engine/gpu/pack.h>
+#include <nearhop/engine/gpu/stored.h>
 #include <nearhop/ops/epilogue/kernels.h>
 #include <nearhop/ops/norm/kernels.h>
 
@@ -8,6 +8,8 @@ namespace nearhop::gpu {
 namespace {
 
 constexpr std::int64_t kBandRows = 32;
+
+using Input = Typed<const void>;
 
 // Terms come in pairs, and both are summed at once.
 template <class T>
@@ -55,11 +57,11 @@ __device__ __forceinline__ Pair<T> row_sums(const LaneGroup& group, std::int64_t
 template <class T>
 struct Deviations {
   __device__ __forceinline__ Pair<T> operator()(std::int64_t row, std::int64_t col) const {
-    const T deviation = x.row<T>(row)[col] - (centres != nullptr ? centres[col] : centre);
+    const T deviation = load<1>(x.at(row, col))[0] - (centres != nullptr ? centres[col] : centre);
     return {{deviation, deviation * deviation}};
   }
 
-  MatrixRef x;
+  StoredMatrix<const T> x;
   const T* centres = nullptr;
   T centre = 0;
 };
@@ -69,13 +71,15 @@ void column_moments(const Context& context, const MomentsArgs& args) {
   T* const mean = static_cast<T*>(args.mean);
   T* const variance = static_cast<T*>(args.variance);
   const RowSample sample(args);
-  const auto sampled = column_sums<T>(context, sample.rows, args.cols, Deviations<T>{sample.x});
+  const auto sampled =
+      column_sums<T>(context, sample.rows, args.cols, Deviations<T>{Input{sample.x, args.dtype}});
   const Pair<T>* const guess = sampled.data();
   const auto sample_rows = static_cast<T>(sample.rows);
   for_each(context, args.cols,
            [=] __device__(std::int64_t col) { mean[col] = guess[col][0] / sample_rows; });
   const std::int64_t rows = args.rows;
-  const auto totals = column_sums<T>(context, rows, args.cols, Deviations<T>{args.x, mean});
+  const auto totals =
+      column_sums<T>(context, rows, args.cols, Deviations<T>{Input{args.x, args.dtype}, mean});
   const Pair<T>* const sums = totals.data();
   for_each(context, args.cols, [=] __device__(std::int64_t col) {
     correct_moments<T>(mean[col], variance[col], rows, sums[col][0], sums[col][1]);
@@ -86,9 +90,8 @@ template <class T>
 struct RowMoments {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t rank) const {
     const LaneGroup group(lanes);
-    T mean =
-        row_sums<T>(group, row, args.cols, Deviations<T>{args.x})[0] / static_cast<T>(args.cols);
-    const Pair<T> sums = row_sums<T>(group, row, args.cols, Deviations<T>{args.x, nullptr, mean});
+    T mean = row_sums<T>(group, row, args.cols, Deviations<T>{x})[0] / static_cast<T>(args.cols);
+    const Pair<T> sums = row_sums<T>(group, row, args.cols, Deviations<T>{x, nullptr, mean});
     if (rank != 0) return;
     correct_moments<T>(mean, static_cast<T*>(args.variance)[row], args.cols, sums[0], sums[1]);
     static_cast<T*>(args.mean)[row] = mean;
@@ -96,6 +99,7 @@ struct RowMoments {
 
   MomentsArgs args;
   int lanes;
+  StoredMatrix<const T> x = Input{args.x, args.dtype};
 };
 
 template <class T>
@@ -117,7 +121,7 @@ struct Standardized {
     return of.weight != nullptr ? static_cast<const T*>(of.weight)[col] : 1;
   }
   __device__ __forceinline__ T operator()(std::int64_t row, std::int64_t col) const {
-    return (of.x.row<T>(row)[col] - at(of.mean, row, col)) * scale(row, col);
+    return (load<1>(x.at(row, col))[0] - at(of.mean, row, col)) * scale(row, col);
   }
   // The result before any ReLU.
   __device__ __forceinline__ T affine(T standardized, std::int64_t col) const {
@@ -130,17 +134,18 @@ struct Standardized {
   }
 
   Standardization of;
+  StoredMatrix<const T> x = Input{of.x, of.dtype};
 };
 
 template <class T>
 struct Standardize {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t col) const {
     const T result = x.affine(x(row, col), col);
-    out.row<T>(row)[col] = x.gated(result, result);
+    store(out.at(row, col), x.gated(result, result));
   }
 
   Standardized<T> x;
-  MutableMatrixRef out;
+  StoredMatrix<T> out;
 };
 
 // The gradient, or that of the standardized x, and its product with the standardized x.
@@ -148,12 +153,12 @@ template <class T>
 struct GradTerms {
   __device__ __forceinline__ Pair<T> operator()(std::int64_t row, std::int64_t col) const {
     const T standardized = x(row, col);
-    const T value = x.gated(grad.row<T>(row)[col], x.affine(standardized, col)) *
+    const T value = x.gated(load<1>(grad.at(row, col))[0], x.affine(standardized, col)) *
                     (is_weighted ? x.weight(col) : 1);
     return {{value, value * standardized}};
   }
 
-  MatrixRef grad;
+  StoredMatrix<const T> grad;
   Standardized<T> x;
   bool is_weighted;
 };
@@ -170,22 +175,23 @@ struct GradOfX {
     }
     for (std::int64_t col = rank; col < cols; col += lanes) {
       if (sums != nullptr) means = sums[col] * (x.weight(col) / static_cast<T>(x.of.rows));
-      grad_x.row<T>(row)[col] =
-          std::fma(-x(row, col), means[1], terms(row, col)[0] - means[0]) * x.scale(row, col);
+      store(grad_x.at(row, col),
+            std::fma(-x(row, col), means[1], terms(row, col)[0] - means[0]) * x.scale(row, col));
     }
   }
 
   GradTerms<T> terms;
   const Pair<T>* sums;  // of each column, if the moments are those of the columns of x
-  MutableMatrixRef grad_x;
+  StoredMatrix<T> grad_x;
   int lanes;
 };
 
 template <class T>
 void grad_typed(const Context& context, const StandardizeGradArgs& args) {
   const Standardization& of = args.of;
-  const auto totals =
-      column_sums<T>(context, of.rows, of.cols, GradTerms<T>{args.grad, {of}, false});
+  const Input grad{args.grad, of.dtype};
+  const Typed<void> grad_x{args.grad_x, of.dtype};
+  const auto totals = column_sums<T>(context, of.rows, of.cols, GradTerms<T>{grad, {of}, false});
   const Pair<T>* const sums = totals.data();
   T* const grad_bias = static_cast<T*>(args.grad_bias);
   T* const grad_weight = static_cast<T*>(args.grad_weight);
@@ -195,15 +201,14 @@ void grad_typed(const Context& context, const StandardizeGradArgs& args) {
   });
   const bool reads_sums = of.per == Per::kColumn && args.has_own_moments;
   const int lanes = lanes_for(of.cols);
-  for_each_cell(
-      context, of.rows, lanes,
-      GradOfX<T>{{args.grad, {of}, true}, reads_sums ? sums : nullptr, args.grad_x, lanes});
+  for_each_cell(context, of.rows, lanes,
+                GradOfX<T>{{grad, {of}, true}, reads_sums ? sums : nullptr, grad_x, lanes});
 }
 
 }  // namespace
 
 void moments(const Context& context, const MomentsArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() {
+  dispatch_float(accumulator_of(args.dtype), [&]<class T>() {
     if (args.per == Per::kColumn) return column_moments<T>(context, args);
     const int lanes = lanes_for(args.cols / 4);
     for_each_cell(context, args.rows, lanes, RowMoments<T>{args, lanes});
@@ -216,13 +221,14 @@ void track_moments(const Context& context, const TrackMomentsArgs& args) {
 }
 
 void standardize(const Context& context, const StandardizeArgs& args) {
-  dispatch_float(args.of.dtype, [&]<class T>() {
-    for_each_cell(context, args.of.rows, args.of.cols, Standardize<T>{{args.of}, args.out});
+  dispatch_float(accumulator_of(args.of.dtype), [&]<class T>() {
+    for_each_cell(context, args.of.rows, args.of.cols,
+                  Standardize<T>{{args.of}, Typed<void>{args.out, args.of.dtype}});
   });
 }
 
 void standardize_grad(const Context& context, const StandardizeGradArgs& args) {
-  dispatch_float(args.of.dtype, [&]<class T>() { grad_typed<T>(context, args); });
+  dispatch_float(accumulator_of(args.of.dtype), [&]<class T>() { grad_typed<T>(context, args); });
 }
 
 }  // namespace nearhop::gpu

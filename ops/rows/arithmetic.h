@@ -1,8 +1,7 @@
 // Internal, for .cu files: the arithmetic of Combine, on packs.
 #pragma once
 
-#include <nearhop/engine/gpu/pack.h>
-#include <nearhop/engine/gpu/row_pointer.h>
+#include <nearhop/engine/gpu/stored.h>
 #include <nearhop/ops/rows/kernels.h>
 
 namespace nearhop::gpu {
@@ -25,11 +24,27 @@ __device__ __forceinline__ Pack<T, N> combined(Combine op, const Pack<T, N>& a,
   }
 }
 
-/// Zeros, if the matrix is absent.
-template <int N, class T, class Row>
-__device__ __forceinline__ Pack<T, N> load_if_any(RowPointer<const T> matrix, Row row, int col) {
-  return matrix.exists() ? load<N>(matrix[row] + col) : Pack<T, N>{};
-}
+/// The same columns of two matrices, of which the second may be absent.
+template <class T, int N>
+struct RawSum {
+  __device__ __forceinline__ Pack<T, N> widened() const {
+    return has_second ? first.widened() + second.widened() : first.widened();
+  }
+  Raw<T, N> first;
+  Raw<T, N> second;
+  bool has_second;
+};
+
+/// A pack of an operand, or one value of it that stands for the whole pack.
+template <class T, int N>
+struct RawBroadcast {
+  __device__ __forceinline__ Pack<T, N> widened() const {
+    return is_full ? full.widened() : Pack<T, N>::all(one.widened()[0]);
+  }
+  Raw<T, N> full;
+  Raw<T, 1> one;
+  bool is_full;
+};
 
 /// How an operand covers `cols` columns: with a value for each, or one for each equal run of them.
 class Broadcast {
@@ -41,9 +56,10 @@ class Broadcast {
 
   constexpr bool is_full() const { return is_full_; }
 
-  /// For dispatch_packs(): a pack must not straddle two runs, and only full rows are read by packs.
+  /// For dispatch_stored(): a pack must not straddle two runs, and only full rows are read by
+  /// packs.
   std::int64_t run() const { return is_full_ ? cols_ : run_; }
-  MatrixRef packed(const Rows& narrow) const { return is_full_ ? narrow.matrix : MatrixRef{}; }
+  Rows packed(const Rows& narrow) const { return is_full_ ? narrow : Rows{}; }
 
   /// The operand's column for `col`.
   __device__ __forceinline__ std::int64_t column_for(std::int64_t col) const {
@@ -52,8 +68,11 @@ class Broadcast {
   }
 
   template <int N, class T>
-  __device__ __forceinline__ Pack<T, N> load_pack(const T* from) const {
-    return is_full_ ? load<N>(from) : Pack<T, N>::all(*from);
+  __device__ __forceinline__ RawBroadcast<T, N> read(StoredPointer<const T> from,
+                                                     bool is_wanted = true) const {
+    const bool by_packs = N > 1 && is_full_;
+    return {load_raw<N>(from, is_wanted && by_packs), load_raw<1>(from, is_wanted && !by_packs),
+            by_packs};
   }
 
  private:

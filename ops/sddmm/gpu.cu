@@ -7,21 +7,27 @@ namespace {
 
 template <class T, int N>
 struct EdgeDots {
+  static constexpr int kLeastBlocks = N > 1 ? 4 : 0;
+
   __device__ __forceinline__ void operator()(const Share& share) const {
     const HeadLanes<T, N> lanes(group_bits);
     const int head = share.slot >> group_bits;
-    const T* const at_dst = x_dst[share.dst];
-    share.each_batch([&](const Batch& batch) {
-      const PerEdge<T> dots = lanes.dots(
-          batch, head, width, [&](int col) { return load<N>(at_dst + col); },
-          [&](const Edge& edge, int col) { return load<N>(x_src.from_column(col)[edge.src]); });
-      lanes.hand_out(batch, [&](const Edge& edge, T dot) { out[edge.number][head] = dot; }, dots);
+    x_src.format().template specialize<N>([&](Format<T> format) {
+      const StoredPointer<const T> own = x_dst.in_format(format)[share.dst];
+      const auto at_dst = [&](int col) { return load_raw<N>(own + col); };
+      const auto at_edge = [&](const Edge& edge, int col) {
+        return load_raw<N>(x_src.in_format(format).from_column(col)[edge.src]);
+      };
+      const auto write = [&](const Edge& edge, T dot) { store(out[edge.number] + head, dot); };
+      share.each_batch([&](const Batch& batch) {
+        lanes.hand_out(batch, write, lanes.dots(batch, head, width, at_dst, at_edge));
+      });
     });
   }
 
-  RowPointer<const T> x_src;
-  RowPointer<const T> x_dst;
-  RowPointer<T> out;
+  StoredRows<const T> x_src;
+  StoredRows<const T> x_dst;
+  StoredRows<T> out;
   int width;
   int group_bits;
 };
@@ -30,18 +36,17 @@ template <class T, int N>
 struct CombineEnds {
   __device__ __forceinline__ void operator()(const Share& share) const {
     const int col = share.slot * N;
-    const Pack<T, N> at_dst = load_if_any<N>(x_dst, share.dst, col);
-    const auto read = [&](const Edge& edge) {
-      return x_src.exists() ? load<N>(x_src[edge.src] + col) : at_dst;
-    };
-    share.each(read, [&](const Edge& edge, const Pack<T, N>& first) {
+    const Pack<T, N> at_dst = load_raw_if_any<N>(x_dst, share.dst, col).widened();
+    const auto read = [&](const Edge& edge) { return load_raw_if_any<N>(x_src, edge.src, col); };
+    share.each(read, [&](const Edge& edge, const Raw<T, N>& at_src) {
+      const Pack<T, N> first = x_src.exists() ? at_src.widened() : at_dst;
       store(out[edge.number] + col, combined(op, first, at_dst));
     });
   }
 
-  RowPointer<const T> x_src;
-  RowPointer<const T> x_dst;
-  RowPointer<T> out;
+  StoredRows<const T> x_src;
+  StoredRows<const T> x_dst;
+  StoredRows<T> out;
   Combine op;
 };
 
@@ -49,24 +54,24 @@ struct CombineEnds {
 
 void sddmm(const Context& context, const SddmmArgs& args) {
   if (args.out.cols == 0) return;
-  const MatrixRef x_src = args.x_src.matrix;
-  const MatrixRef x_dst = args.x_dst.matrix;
-  const std::int64_t row_bytes = args.x_src.cols * static_cast<std::int64_t>(size_of(args.dtype));
+  const Rows& x_src = args.x_src;
+  const Rows& x_dst = args.x_dst;
+  const std::int64_t row_bytes = x_src.cols * static_cast<std::int64_t>(size_of(args.dtype));
   if (args.op == EdgeOp::kDot) {
-    const auto width = static_cast<int>(args.x_src.cols / args.out.cols);
+    const auto width = static_cast<int>(x_src.cols / args.out.cols);
     const auto run = [&]<class T, int N>() {
-      const int bits = dot_group_bits<T, N>(width);
+      const int bits = dot_group_bits(width, N, args.dtype);
       Walk(context, *args.graph,
            {.slots = args.out.cols << bits, .row_bytes = row_bytes, .has_groups = bits > 0})
-          .each(EdgeDots<T, N>{x_src, x_dst, args.out.matrix, width, bits});
+          .each(EdgeDots<T, N>{x_src, x_dst, args.out, width, bits});
     };
-    return dispatch_packs(args.dtype, width, run, x_src, x_dst);
+    return dispatch_stored<kHalvesPerPack>(args.dtype, width, run, x_src, x_dst);
   }
   const auto run = [&]<class T, int N>() {
     Walk(context, *args.graph, {.slots = args.out.cols / N, .row_bytes = row_bytes})
-        .each(CombineEnds<T, N>{x_src, x_dst, args.out.matrix, combine_for(args.op)});
+        .each(CombineEnds<T, N>{x_src, x_dst, args.out, combine_for(args.op)});
   };
-  dispatch_packs(args.dtype, args.out.cols, run, x_src, x_dst, args.out.matrix);
+  dispatch_stored(args.dtype, args.out.cols, run, x_src, x_dst, args.out);
 }
 
 }  // namespace nearhop::gpu

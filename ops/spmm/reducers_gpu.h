@@ -15,22 +15,32 @@ struct WriteSum {
 
   __device__ __forceinline__ void operator()(std::int64_t dst, std::int64_t pack,
                                              State total) const {
-    if (mean_offsets != nullptr) {
-      const std::int64_t degree = mean_offsets[dst + 1] - mean_offsets[dst];
-      total = total * (1 / static_cast<T>(std::max<std::int64_t>(degree, 1)));
+    if (is_mean || steps != nullptr) {
+      const std::int64_t degree = offsets[dst + 1] - offsets[dst];
+      if (steps != nullptr && degree > 0) total = total * load<N>(steps + pack * N);
+      if (is_mean) total = total * (1 / static_cast<T>(std::max<std::int64_t>(degree, 1)));
     }
     finish(dst, pack * N, total);
   }
 
   Finisher<T, N> finish;
-  const std::int64_t* mean_offsets = nullptr;  // the graph's, to divide by the degree
+  const std::int64_t* offsets = nullptr;  // the graph's, for either of the following
+  bool is_mean = false;
+  const T* steps = nullptr;  // optional: what 1 stands for in each column
 };
 
 /// A plain sum, with no epilogue.
 template <class T, int N>
-WriteSum<T, N> write_sum(const MutableRows& out) {
-  return {{{}, out.matrix, out.cols}};
-}
+struct WritePlainSum {
+  using State = Pack<T, N>;
+
+  __device__ __forceinline__ void operator()(std::int64_t dst, std::int64_t pack,
+                                             const State& total) const {
+    store(out.at(dst, pack * N), total);
+  }
+
+  StoredMatrix<T> out;
+};
 
 /// The largest values so far, and the places in their row of the edges that gave them. A minimum is
 /// the negated maximum of the negated messages.

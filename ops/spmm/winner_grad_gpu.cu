@@ -86,7 +86,7 @@ void winner_grad_of_x(const Context& context, const WinnerGradArgs& args) {
          {.slots = cols / N, .row_bytes = cols * std::int64_t{sizeof(std::int32_t)}})
         .reduce(GatherWins<T, N>{args.grad.matrix, args.winner, Csr(graph.structure()).offsets,
                                  args.factor.matrix, heads, EdgeNumbers(graph)},
-                write_sum<T, N>(args.out));
+                WritePlainSum<T, N>{args.out});
   };
   dispatch_packs(args.dtype, heads.run(), run, args.winner, args.out.matrix);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <nearhop/engine/device.h>
+#include <nearhop/engine/half.h>
 
 #include <algorithm>
 #include <array>
@@ -42,6 +43,10 @@ T atomicAdd(T* at, T value) {
 template <std::integral T>
 T atomicOr(T* at, T value) {
   return std::exchange(*at, *at | value);
+}
+template <std::integral T>
+T atomicMax(T* at, T value) {
+  return std::exchange(*at, std::max(*at, value));
 }
 template <std::integral T>
 T atomicCAS(T* at, T expected, T value) {
@@ -82,6 +87,14 @@ using emulator::warp_size;
 
 inline std::uint32_t shuffle_xor(LaneMask lanes, std::uint32_t word, int bits) {
   return shuffle(lanes, word, (static_cast<int>(threadIdx.x) % warp_size()) ^ bits);
+}
+
+inline float widen_float16(std::uint16_t bits) { return std::bit_cast<Float16>(bits); }
+inline std::uint16_t to_float16(float value) { return Float16(value).bits; }
+inline std::uint16_t to_bfloat16(float value) { return BFloat16(value).bits; }
+
+inline std::uint32_t with_low_byte(std::uint32_t word, std::uint32_t bytes, int which) {
+  return word | (bytes >> (8U * which) & 0xFFU);
 }
 
 inline emulator::Error_t exclusive_sum(void* scratch, std::size_t& bytes, std::int64_t* values,
