@@ -22,6 +22,7 @@ import pyg_benchmark
 import pyg_loaders_benchmark
 import pyg_messages_benchmark
 import quality_benchmark
+import ranks_embed_benchmark
 import sampling_benchmark
 import serving_benchmark
 import spgemm_benchmark
@@ -46,6 +47,7 @@ TABLES = (
     "node2vec",
     "embed",
     "embed-scale",
+    "ranks-embed",
     "minibatch",
     *pyg_benchmark.TABLES,
     "pyg-loaders",
@@ -59,6 +61,7 @@ TABLES = (
 NEED_NO_PEER = {
     "embed",
     "embed-scale",
+    "ranks-embed",
     "node2vec",
     "dense",
     "epoch",
@@ -152,6 +155,8 @@ def main() -> None:
             embed_benchmark.run(BUILD / "nearhop", suite.cache, arguments.embed, threads)
         if "embed-scale" in arguments.tables:
             embed_benchmark.run_scale(BUILD / "nearhop", suite.cache, threads)
+        if "ranks-embed" in arguments.tables:
+            ranks_embed_benchmark.run(suite, ROOT / "build" / "mpi" / "nearhop")
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         for name, table in pyg_benchmark.TABLES.items():

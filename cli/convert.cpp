@@ -1,12 +1,17 @@
 #include <fmt/format.h>
 #include <nearhop/datasets/build_graph.h>
+#include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/datasets/read_graph.h>
 #include <nearhop/datasets/whole_graph.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/file.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/resident.h>
+#include <nearhop/jobs/ranks/shards.h>
 
+#include <fstream>
+#include <iostream>
 #include <memory>
 
 #include "input_flags.h"
@@ -58,7 +63,38 @@ StoreInfo convert(const InputPaths& paths, const ConvertFlags& flags, InputSumma
   return info;
 }
 
+// The file gets a manifest of its own, so that `evaluate` still knows what was embedded.
+Report merge_embedding(const ConvertFlags& flags) {
+  const std::filesystem::path from = embedding_name(flags.inputs[0]);
+  const std::filesystem::path manifest = manifest_path(flags.output);
+  require(!flags.memory_limit, "convert",
+          "--memory-limit is for edges, and {} is an embedding, whose ids are held in memory",
+          from.string());
+  require_apart_from_input({flags.output, manifest}, embedding_files(from), {});
+  require_writable(manifest);
+  remove_unfinished_writes(flags.output);
+  Json json = Json::parse(std::ifstream(manifest_path(from)));
+  const std::filesystem::path beside = std::filesystem::absolute(flags.output).parent_path();
+  const MergedShards merged =
+      merge_shards(from, flags.output, flags.scratch.empty() ? beside.string() : flags.scratch);
+  for (const std::string& warning : merged.warnings) {
+    std::cerr << "nearhop: warning: " << warning << '\n';
+  }
+  const InputFile file = describe_file(flags.output);
+  json["output"] = {{"path", file.path}, {"bytes", file.bytes}, {"hash", file.hash}};
+  json.erase("shards");
+  const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  write_atomically(manifest, [&](const std::filesystem::path& temporary) {
+    File::create(temporary, manifest.string()).write(0, text.data(), std::ssize(text));
+  });
+  remove_shards(flags.output);
+  return {json, fmt::format("wrote {} ({}): {} vectors of {}, from the shards of {}\n", file.path,
+                            format_bytes(static_cast<double>(file.bytes)), with_commas(merged.rows),
+                            merged.dim, from.string())};
+}
+
 Report run(const ConvertFlags& flags) {
+  if (flags.inputs.size() == 1 && find_shards(flags.inputs[0])) return merge_embedding(flags);
   const InputPaths paths(flags.inputs.begin(), flags.inputs.end());
   require_writable(flags.output);
   require_apart_from_input({flags.output}, paths, flags.input);
@@ -94,12 +130,13 @@ Report run(const ConvertFlags& flags) {
 
 Command add_convert(CLI::App& parent) {
   const auto flags = std::make_shared<ConvertFlags>();
-  CLI::App& app = *parent.add_subcommand("convert", "Write edge files as a graph store");
+  CLI::App& app = *parent.add_subcommand(
+      "convert", "Write edge files as a graph store, or the shards of an embedding as one file");
   app.footer("Example:\n  nearhop convert edges/ -o graph.nhg --undirected --memory-limit 2G");
   app.add_option("EDGES", flags->inputs, "Edge files, folders of them, or - for standard input")
       ->required()
       ->check(file_name());
-  app.add_option("-o,--output", flags->output, "The store to write")
+  app.add_option("-o,--output", flags->output, "The store, or the embedding, to write")
       ->required()
       ->check(file_name());
   add_input_flags(app, flags->input);

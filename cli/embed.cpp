@@ -4,7 +4,9 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/jobs/embed/embed.h>
+#include <nearhop/jobs/ranks/ranks.h>
 
+#include <fstream>
 #include <iostream>
 #include <memory>
 
@@ -21,6 +23,7 @@ struct EmbedFlags {
   std::vector<std::string> edges;
   std::string output;
   std::string scratch;
+  std::string partition;
   std::string align_to;
   std::string page;
   std::string method;
@@ -61,6 +64,14 @@ std::string describe_run(const EmbedReport& report) {
       with_commas(report.counts.rows), with_commas(report.counts.pairs()),
       report.size.directed ? "directed" : "undirected", with_commas(report.counts.merged_rows),
       with_commas(report.counts.self_loops), with_commas(report.input.rejected_rows));
+  if (const RanksReport& ranks = report.ranks; ranks.count > 1) {
+    const double cut =
+        static_cast<double>(ranks.cut_edges) / static_cast<double>(report.size.num_edges);
+    text +=
+        fmt::format("on {} ranks, as the shards that {} lists: {:.1f}% of the edges cut, {} sent\n",
+                    ranks.count, manifest_path(report.output.path).string(), 100 * cut,
+                    bytes(ranks.bytes_sent));
+  }
   if (const auto& drift = report.drift) {
     text += fmt::format(
         "aligned to {}: {} ids shared, {} added, {} removed\n"
@@ -77,7 +88,7 @@ void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) 
   const std::filesystem::path manifest = manifest_path(job.output);
   InputPaths inputs = job.edges;
   for (const auto& [name, path] : job.settings.files) inputs.push_back(path);
-  require_apart_from_input({job.output, manifest, page}, inputs, job.input);
+  require_apart_from_input({job.output, manifest, page, job.partition}, inputs, job.input);
   if (!job.align_to.empty()) {
     const InputPaths previous = embedding_files(job.align_to);
     for (const auto& written : {page, job.input.rejects}) require_apart(written, previous);
@@ -98,8 +109,9 @@ Report run(const EmbedFlags& flags) {
   job.edges.assign(flags.edges.begin(), flags.edges.end());
   job.output = flags.output;
   job.scratch = flags.scratch;
+  job.partition = flags.partition;
   job.align_to = flags.align_to;
-  job.settings.device = Device::parse(flags.device);
+  job.settings.device = world().device(flags.device);
   if (job.settings.files.contains("model")) job.settings.method = "model";
   if (!flags.method.empty()) job.settings.method = flags.method;
   require_safe_paths(job, flags.page);
@@ -119,7 +131,8 @@ Report run(const EmbedFlags& flags) {
   };
   if (flags.dry_run) return dry_run(job);
   const EmbedReport report = run_embed_job(job);
-  return {Json::parse(embed_manifest(job, report)), describe_run(report)};
+  if (!world().is_first()) return {};
+  return {Json::parse(std::ifstream(manifest_path(job.output))), describe_run(report)};
 }
 
 // One flag for each name, however many methods have it.
@@ -187,6 +200,9 @@ Command add_embed(CLI::App& parent) {
       ->transform(byte_count());
   app.add_option("--scratch", flags->scratch, "Where on disk; the output's folder if left out")
       ->check(file_name());
+  app.add_option("--partition", flags->partition,
+                 "For several ranks: the file of parts, which is made if there is none")
+      ->check(file_name());
   app.add_option("--checkpoint-every", job.checkpoint_seconds,
                  "Seconds; 0: after every step. A minute or more if left out")
       ->check(real_number(0));
@@ -196,7 +212,7 @@ Command add_embed(CLI::App& parent) {
   add_device(app, flags->device);
   add_input_flags(app, job.input);
   add_method_flags(app, job.settings);
-  return {&app, [flags] { return run(*flags); }};
+  return {&app, [flags] { return run(*flags); }, true};
 }
 
 }  // namespace nearhop::cli

@@ -14,7 +14,8 @@ nearhop_add_library(jobs
     evaluate/embedded_edges.cpp evaluate/map.cpp evaluate/overview.cpp evaluate/vectors.cpp
     embed/align.cpp embed/blocks.cpp embed/cleora.cpp embed/decompositions.cpp embed/embed.cpp
     embed/fastrp.cpp embed/input_graph.cpp embed/journal.cpp embed/manifest.cpp embed/method.cpp
-    embed/needs.cpp embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp
+    embed/needs.cpp embed/on_ranks.cpp embed/together.cpp
+    embed/prone.cpp embed/read_input.cpp embed/run.cpp embed/scratch.cpp
     embed/sparse.cpp embed/steps.cpp embed/tall.cpp embed/workspace.cpp
     ranks/job.cpp ranks/part.cpp ranks/ranks.cpp ranks/shards.cpp
   PUBLIC nearhop::datasets nearhop::models

@@ -4,13 +4,19 @@
 #include <nearhop/jobs/embed/align.h>
 #include <nearhop/jobs/embed/decompositions.h>
 #include <nearhop/jobs/embed/steps.h>
+#include <nearhop/jobs/embed/together.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/matmul/matmul.h>
 
+#include <bit>
 #include <set>
 
 namespace nearhop {
 namespace {
+
+constexpr std::size_t kMostMoved = 10;
+// 1 - cosine is at most 2, but for rounding.
+constexpr float kBeyondDrift = 3;
 
 // A format with no place for sides, as word2vec's, has them in front of its ids.
 std::optional<NodeId> find_node(const Ids& ids, const IdVectors& part, std::size_t row) {
@@ -31,16 +37,68 @@ void measure(const Tensor& x, const Tensor& unit_previous, float* drift) {
                  [](float square) { return square / 2; });
 }
 
+// The drift that would be at `place` if those of all ranks were sorted. It is found by halving the
+// range of its bits, which have the order of their floats, so that no rank need hold them all.
+float drift_at(const Ranks& ranks, const std::vector<float>& own, std::int64_t place) {
+  std::uint32_t low = 0;
+  for (auto high = std::bit_cast<std::uint32_t>(kBeyondDrift); low < high;) {
+    const std::uint32_t middle = low + (high - low) / 2;
+    const std::int64_t count = std::ranges::count_if(
+        own, [bound = std::bit_cast<float>(middle)](float drift) { return drift <= bound; });
+    if (ranks.all_reduce(count) > place) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return std::bit_cast<float>(low);
+}
+
+// `farthest` has this rank's negated drifts, and their nodes. A tie goes to the lower node.
+std::vector<std::pair<std::string, double>> most_moved(
+    std::set<std::pair<float, std::int64_t>> farthest, const InputGraph& graph) {
+  const Ranks& ranks = graph.ranks();
+  std::vector<std::pair<std::string, double>> moved;
+  while (moved.size() < kMostMoved) {
+    const double own = farthest.empty() ? -1 : -farthest.begin()->first;
+    const double drift = ranks.all_reduce(own, AllReduce::kMax);
+    if (drift < 0) break;
+    const std::int64_t row = own == drift ? farthest.begin()->second : -1;
+    const std::int64_t node = row < 0 ? kMaxNodes : graph.whole_number(row);
+    std::string id;
+    if (node == ranks.all_reduce(node, AllReduce::kMin)) {
+      id = graph.ids(row, row + 1)[0];
+      farthest.erase(farthest.begin());
+    }
+    moved.emplace_back(fmt::format("{}", fmt::join(ranks.all_gather(id), "")), drift);
+  }
+  return moved;
+}
+
 }  // namespace
 
 Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph, std::int64_t dim,
                      const Layout& layout)
-    : name_(path.string()), is_shared_(graph.size().num_nodes) {
-  const Shape shape{graph.size().num_nodes, dim};
+    : name_(path.string()), is_shared_(graph.num_own()) {
+  const Shape shape{graph.num_own(), dim};
   previous_ = layout.in_files()
                   ? TallMatrix::create(layout.folder / matrix_file_name("previous", 0), shape, dim)
                   : TallMatrix(Tensor::zeros({shape}));
-  const Ids ids = graph.ids(0, shape.rows());
+  const Ranks& ranks = graph.ranks();
+  check_together(ranks, [&] { read(path, graph.ids(0, shape.rows()), layout); });
+  const std::int64_t rows = drift_.shared + drift_.removed;
+  drift_.shared = ranks.all_reduce(drift_.shared);
+  drift_.removed = rows - drift_.shared;
+  drift_.added = graph.size().num_nodes - drift_.shared;
+  check_together(ranks, [&] {
+    require<FileError>(drift_.shared > 0, name_,
+                       "cannot align to it: none of its {} ids is in this graph", drift_.removed);
+  });
+  if (ranks.is_first()) drift_.previous = describe_embedding(path);
+}
+
+void Alignment::read(const std::filesystem::path& path, const Ids& ids, const Layout& layout) {
+  const std::int64_t dim = previous_.shape().cols();
   for (std::int64_t node = 1; node < ids.size(); ++node) {
     require(node == ids.num_sources() || id_precedes(ids[node - 1], ids[node]), "embed",
             "to align, the graph's ids must be in order, and that of node {} is not", node);
@@ -54,10 +112,6 @@ Alignment::Alignment(const std::filesystem::path& path, const InputGraph& graph,
     take(part, ids);
   };
   read_embedding(path, check, layout.folder);
-  require<FileError>(drift_.shared > 0, name_,
-                     "cannot align to it: none of its {} ids is in this graph", drift_.removed);
-  drift_.added = shape.rows() - drift_.shared;
-  drift_.previous = describe_embedding(path);
 }
 
 // Both are usually sorted by id, so rows go in long runs.
@@ -81,9 +135,9 @@ void Alignment::take(const IdVectors& part, const Ids& ids) {
 
 TallMatrix Alignment::apply(Workspace& work, TallMatrix x) {
   const Tensor rotation =
-      closest_rotation(work.sum(x, [&](std::int64_t begin, const Tensor& block) {
+      work.agreed(closest_rotation(work.sum(x, [&](std::int64_t begin, const Tensor& block) {
         return matmul(block, previous_.rows(begin, begin + block.rows()), {.trans_a = true});
-      }));
+      })));
   std::vector<float> unaligned(is_shared_.size());
   std::vector<float> aligned(is_shared_.size());
   x = work.map(std::move(x), [&](std::int64_t begin, const Tensor& block) {
@@ -100,13 +154,17 @@ TallMatrix Alignment::apply(Workspace& work, TallMatrix x) {
 
 void Alignment::summarize(const std::vector<float>& unaligned, std::vector<float> aligned,
                           const InputGraph& graph) {
-  constexpr std::size_t kMostMoved = 10;
+  const Ranks& ranks = graph.ranks();
+  check_together(ranks, [&] {
+    require<FileError>(
+        std::ranges::all_of(aligned, [](float drift) { return drift < kBeyondDrift; }), name_,
+        "cannot align to it: its numbers are too large");
+  });
   std::set<std::pair<float, std::int64_t>> farthest;
   std::size_t count = 0;
   for (std::int64_t node = 0; node < std::ssize(aligned); ++node) {
     if (!is_shared_[node]) continue;
     const float drift = aligned[count++] = aligned[node];
-    require<FileError>(drift < 3, name_, "cannot align to it: its numbers are too large");
     drift_.mean += drift / static_cast<double>(drift_.shared);
     drift_.mean_unaligned += unaligned[node] / static_cast<double>(drift_.shared);
     ++drift_.histogram.at(std::min(static_cast<int>(drift / 2 * Drift::kBins), Drift::kBins - 1));
@@ -114,17 +172,13 @@ void Alignment::summarize(const std::vector<float>& unaligned, std::vector<float
     farthest.emplace(-drift, node);
     if (farthest.size() > kMostMoved) farthest.erase(std::prev(farthest.end()));
   }
-  for (const auto& [negated, node] : farthest) {
-    drift_.most_moved.emplace_back(graph.ids(node, node + 1)[0], -negated);
-  }
   aligned.resize(count);
-  const auto percentile = [&](std::size_t percent) {
-    const auto at = aligned.begin() + static_cast<std::ptrdiff_t>(count * percent / 100);
-    std::ranges::nth_element(aligned, at);
-    return *at;
-  };
-  drift_.median = percentile(50);
-  drift_.p95 = percentile(95);
+  drift_.mean = ranks.all_reduce(drift_.mean);
+  drift_.mean_unaligned = ranks.all_reduce(drift_.mean_unaligned);
+  for (std::int64_t& bin : drift_.histogram) bin = ranks.all_reduce(bin);
+  drift_.most_moved = most_moved(std::move(farthest), graph);
+  drift_.median = drift_at(ranks, aligned, drift_.shared / 2);
+  drift_.p95 = drift_at(ranks, aligned, drift_.shared * 95 / 100);
 }
 
 }  // namespace nearhop

@@ -1,5 +1,8 @@
 // Internal: rotates an embedding to match an earlier one on the ids that they share (orthogonal
 // Procrustes). A rotation changes no length, and no angle between two of the new vectors.
+//
+// It is collective. Each rank reads all of the earlier embedding, and keeps the rows of its own
+// ids.
 #pragma once
 
 #include <nearhop/jobs/embed/workspace.h>
@@ -19,12 +22,13 @@ class Alignment {
   TallMatrix apply(Workspace& work, TallMatrix x);
 
  private:
+  void read(const std::filesystem::path& path, const Ids& ids, const Layout& layout);
   void take(const IdVectors& part, const Ids& ids);
   void summarize(const std::vector<float>& unaligned, std::vector<float> aligned,
                  const InputGraph& graph);
 
   std::string name_;
-  /// By the new nodes, with zeros for those that were not there.
+  /// By the own nodes, with zeros for those that were not there.
   TallMatrix previous_;
   std::vector<bool> is_shared_;
   Drift drift_;

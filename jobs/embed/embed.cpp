@@ -5,7 +5,8 @@
 #include <nearhop/jobs/embed/manifest.h>
 #include <nearhop/jobs/embed/needs.h>
 #include <nearhop/jobs/embed/networks.h>
-#include <nearhop/jobs/embed/run.h>
+#include <nearhop/jobs/embed/on_ranks.h>
+#include <nearhop/jobs/ranks/shards.h>
 
 namespace nearhop {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 EmbeddedGraph embed_in_memory(EmbedRun& run, InputGraph graph, const InputPaths& inputs = {}) {
   run.describe(graph);
   Tensor vectors = run.vectors(graph, inputs, run.unlimited_layout(graph), nullptr).values();
-  return {graph.whole().ids, std::move(vectors), run.report()};
+  return {graph.held().ids, std::move(vectors), run.report()};
 }
 
 void check_job(const EmbedJob& job) {
@@ -24,7 +25,7 @@ void check_job(const EmbedJob& job) {
 }
 
 Layout layout_for(const EmbedJob& job, EmbedRun& run, const InputGraph& graph) {
-  if (!job.memory_limit) return run.unlimited_layout(graph);
+  if (!job.memory_limit || graph.ranks().size() > 1) return run.unlimited_layout(graph);
   return Needs(run.method(), run.report().settings, graph.size(), graph.id_bytes(), job.align_to,
                job.output)
       .layout_within(*job.memory_limit);
@@ -47,6 +48,61 @@ void write_output(const EmbedJob& job, EmbedRun& run, const EmbeddingSource& sou
     file.write(0, text.data(), std::ssize(text));
     file.resize(std::ssize(text));
   });
+  remove_shards(job.output);
+}
+
+EmbeddingSource source_of(const InputGraph& graph, std::int64_t dim, VectorSource vectors = {}) {
+  return {graph.num_own(), dim, graph.is_bipartite(),
+          [&](std::int64_t begin, std::int64_t end) { return graph.ids(begin, end); },
+          std::move(vectors)};
+}
+
+void inspect(const EmbedJob& job, const EmbedReport& report, const InputGraph& whole,
+             const InputGraph& graph, const TallMatrix& vectors) {
+  const auto with = [&](const VectorSource& rows) {
+    const auto degrees = [&](std::int64_t begin, std::int64_t end) {
+      return whole.degrees(begin, end);
+    };
+    job.inspect(source_of(whole, report.settings.dim, rows), degrees, report);
+  };
+  if (graph.ranks().size() > 1) return serve_vectors(graph, vectors, with);
+  with([&](std::int64_t begin, std::int64_t end) { return vectors.rows(begin, end); });
+}
+
+void run_stages(const EmbedJob& job, EmbedRun& run, Scratch& scratch) {
+  const Ranks& ranks = scratch.ranks();
+  const std::int64_t dim = run.report().settings.dim;
+  InputGraph whole = read_input(job, scratch);
+  run.describe(whole);
+  run.report().resumed = scratch.is_resumed();
+  if (scratch.is_resumed() && job.on_warning) {
+    job.on_warning("resuming the unfinished job in " + scratch.folder().string());
+  }
+  if (ranks.is_first()) {
+    for (std::string& warning : check_embedding_ids(source_of(whole, dim), job.output)) {
+      run.warn(std::move(warning));
+    }
+  }
+  std::optional<InputGraph> part;
+  InputGraph& graph = ranks.size() > 1 ? part.emplace(own_part(job, run, whole, scratch)) : whole;
+  Layout layout = layout_for(job, run, graph);
+  layout.folder = scratch.folder();
+  const TallMatrix vectors = run.vectors(graph, job.edges, layout, &scratch);
+
+  if (job.memory_limit) trimmed_resident_bytes();
+  const EmbeddingSource own = source_of(graph, dim, [&](std::int64_t begin, std::int64_t end) {
+    if (job.progress) {
+      job.progress("writing", static_cast<double>(begin) / static_cast<double>(graph.num_own()));
+    }
+    return vectors.rows(begin, end);
+  });
+  if (part) {
+    publish_shards(job, run, graph, own);
+  } else {
+    write_output(job, run, own);
+  }
+  scratch.finish();
+  if (job.inspect) inspect(job, run.report(), whole, graph, vectors);
 }
 
 }  // namespace
@@ -75,49 +131,27 @@ EmbeddedGraph embed(EdgeSource& source, const EmbedOptions& options) {
 }
 
 EmbedReport run_embed_job(const EmbedJob& job) {
+  const Ranks& ranks = world();
+  if (ranks.size() > 1) require_method_for_ranks(ranks, job.settings.method);
   EmbedRun run(job, job.edges);
   check_job(job);
+  if (ranks.size() > 1) require_shards_writable(ranks, job.output);
   if (job.memory_limit) require_known_memory(run.report().settings);
-  Scratch scratch(Scratch::folder_for(job.output, job.scratch), job.restart,
+  Scratch scratch(ranks, Scratch::folder_for(job.output, job.scratch), job.restart,
                   job.checkpoint_seconds);
+  scratch.require_shared();
+  scratch.identify({{"number of ranks", std::to_string(ranks.size())}});
   scratch.identify(identity_of(job.input, run.report().settings));
-  InputGraph graph = read_input(job, scratch);
-  run.describe(graph);
-  run.report().resumed = scratch.is_resumed();
-  if (scratch.is_resumed() && job.on_warning) {
-    job.on_warning("resuming the unfinished job in " + scratch.folder().string());
-  }
-  Layout layout = layout_for(job, run, graph);
-  layout.folder = scratch.folder();
-
-  TallMatrix vectors;
-  const std::int64_t rows = graph.size().num_nodes;
-  EmbeddingSource source{
-      rows, run.report().settings.dim, graph.is_bipartite(),
-      [&](std::int64_t begin, std::int64_t end) { return graph.ids(begin, end); },
-      [&](std::int64_t begin, std::int64_t end) { return vectors.rows(begin, end); }};
-  for (std::string& warning : check_embedding_ids(source, job.output)) run.warn(std::move(warning));
-  vectors = run.vectors(graph, job.edges, layout, &scratch);
-
-  if (job.memory_limit) trimmed_resident_bytes();
-  EmbeddingSource reported = source;
-  reported.vectors = [&](std::int64_t begin, std::int64_t end) {
-    if (job.progress)
-      job.progress("writing", static_cast<double>(begin) / static_cast<double>(rows));
-    return source.vectors(begin, end);
-  };
-  write_output(job, run, reported);
-  scratch.finish();
-  if (job.inspect) {
-    const auto degrees = [&](std::int64_t begin, std::int64_t end) {
-      return graph.degrees(begin, end);
-    };
-    job.inspect(source, degrees, run.report());
-  }
+  run_stages(job, run, scratch);
+  // A network file system cannot remove a folder while any rank has a file open in it.
+  ranks.barrier();
   return run.report();
 }
 
 EmbedNeeds estimate_embed_job(const EmbedJob& job) {
+  require(world().size() == 1, "embed",
+          "--dry-run is for one process, and this job has {} ranks; run it without the launcher",
+          world().size());
   EmbedRun run(job, job.edges);
   check_job(job);
   require_known_memory(run.report().settings);

@@ -1,5 +1,8 @@
 // A checkpoint holds "steps", each small result as "tensor-STEP", and a table "matrices" with a row
 // for each file that goes with it.
+//
+// Each rank syncs the files of its own rows, and only then does the first write the one checkpoint
+// that lists them all. So ranks cannot disagree on it, whenever they are killed.
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/journal.h>
 
@@ -9,10 +12,10 @@
 namespace nearhop {
 namespace {
 
-constexpr std::string_view kSavedName = "saved";
 constexpr std::int64_t kSavedPanelCols = 16;
 
 struct SavedMatrix {
+  std::int64_t rank;
   std::int64_t step;
   std::int64_t panel_cols;
   std::int64_t hash;
@@ -42,24 +45,30 @@ void copy_rows(const TallMatrix& from, const TallMatrix& to) {
 Journal::Journal(Scratch* scratch, const Shape& shape) : scratch_(scratch), shape_(shape) {
   if (scratch_ == nullptr) return;
   tensors_ = scratch_->saved_state();
-  if (!tensors_.empty()) open_saved_matrices();
-  std::set<std::filesystem::path> needed;
-  for (const auto& [step, matrix] : saved_) needed.insert(matrix.path());
-  scratch_->remove_matrices_but(needed);
+  scratch_->remove_matrices_but(tensors_.empty() ? std::set<std::filesystem::path>()
+                                                 : open_saved_matrices());
 }
 
-void Journal::open_saved_matrices() {
+std::filesystem::path Journal::saved_path(std::int64_t rank, std::int64_t step) const {
+  return scratch_->folder() / matrix_file_name(fmt::format("saved-{}", rank), step);
+}
+
+// Returns the files of all ranks.
+std::set<std::filesystem::path> Journal::open_saved_matrices() {
   steps_saved_ = static_cast<std::int64_t>(tensors_.at("steps").item());
   const auto fields = tensors_.at("matrices").to_vector<std::int64_t>();
+  std::set<std::filesystem::path> paths;
   for (std::size_t at = 0; at < fields.size(); at += kFields) {
-    const SavedMatrix saved{fields[at], fields[at + 1], fields[at + 2]};
-    const std::filesystem::path path =
-        scratch_->folder() / matrix_file_name(kSavedName, saved.step);
+    const SavedMatrix saved{fields[at], fields[at + 1], fields[at + 2], fields[at + 3]};
+    const std::filesystem::path path = saved_path(saved.rank, saved.step);
+    paths.insert(path);
+    if (saved.rank != scratch_->ranks().rank()) continue;
     if (!std::filesystem::exists(path) || hash_of(path) != saved.hash) {
       scratch_->refuse(path.filename().string() + " is missing or damaged");
     }
     saved_[saved.step] = TallMatrix::open(path, shape_, saved.panel_cols);
   }
+  return paths;
 }
 
 TallMatrix Journal::matrix_step(const Layout& layout, Device device,
@@ -90,7 +99,7 @@ Tensor Journal::tensor_step(const std::function<Tensor()>& compute) {
 
 // A matrix that is in a file already is only given a name that lasts.
 TallMatrix Journal::keep(const TallMatrix& matrix, std::int64_t step) const {
-  const std::filesystem::path path = scratch_->folder() / matrix_file_name(kSavedName, step);
+  const std::filesystem::path path = saved_path(scratch_->ranks().rank(), step);
   TallMatrix file = matrix.alias();
   if (matrix.values().defined()) {
     file = TallMatrix::create(path, shape_, kSavedPanelCols);
@@ -104,16 +113,21 @@ void Journal::checkpoint() {
   if (scratch_ == nullptr || step_ <= steps_saved_) return;
   std::map<std::int64_t, TallMatrix> files;
   const bool has_saved = scratch_->checkpoint([&] {
+    const Ranks& ranks = scratch_->ranks();
     std::vector<std::int64_t> fields;
     for (const auto& [step, watcher] : matrices_) {
       const TallMatrix matrix = watcher.get();
       if (!matrix.defined()) continue;
       const TallMatrix& file = files[step] =
           saved_.contains(step) ? saved_.at(step) : keep(matrix, step);
-      fields.insert(fields.end(), {step, file.panel_cols(), hash_of(file.path())});
+      fields.insert(fields.end(), {ranks.rank(), step, file.panel_cols(), hash_of(file.path())});
+    }
+    std::vector<std::int64_t> table;
+    for (const Tensor& rows : ranks.gather(Tensor::of(fields))) {
+      std::ranges::copy(rows.to_vector<std::int64_t>(), std::back_inserter(table));
     }
     tensors_["steps"] = Tensor::of(std::vector{step_});
-    tensors_["matrices"] = Tensor::of(fields);
+    tensors_["matrices"] = Tensor::of(table);
     return tensors_;
   });
   if (!has_saved) return;

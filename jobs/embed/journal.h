@@ -1,5 +1,5 @@
 // Internal: numbers the steps of a Workspace, saves their results now and then, and hands them back
-// to a run that resumes.
+// to a run that resumes. It is collective, among the ranks of its Scratch.
 #pragma once
 
 #include <nearhop/jobs/embed/blocks.h>
@@ -26,7 +26,8 @@ class Journal {
   Tensor tensor_step(const std::function<Tensor()>& compute);
 
  private:
-  void open_saved_matrices();
+  std::filesystem::path saved_path(std::int64_t rank, std::int64_t step) const;
+  std::set<std::filesystem::path> open_saved_matrices();
   void checkpoint();
   TallMatrix keep(const TallMatrix& matrix, std::int64_t step) const;
 

@@ -89,6 +89,13 @@ Json input_json(const InputOptions& options, const InputSummary& summary) {
           {"assumptions", summary.assumptions}};
 }
 
+Json ranks_json(const RanksReport& ranks) {
+  return {{"count", ranks.count},
+          {"cut_edges", ranks.cut_edges},
+          {"ghosts", ranks.ghosts},
+          {"bytes_sent", ranks.bytes_sent}};
+}
+
 Json drift_json(const Drift& drift) {
   Json most_moved = Json::array();
   for (const auto& [id, moved] : drift.most_moved) {
@@ -158,8 +165,10 @@ std::string embed_manifest(const EmbedOptions& options, const EmbedReport& repor
                   {"warnings", report.warnings},
                   {"resumed", report.resumed},
                   {"slice_columns", report.slice_cols},
+                  {"ranks", ranks_json(report.ranks)},
                   {"seconds",
                    {{"read", report.read_seconds},
+                    {"partition", report.partition_seconds},
                     {"embed", report.embed_seconds},
                     {"write", report.write_seconds}}}};
   return text_of(json, 2) + '\n';

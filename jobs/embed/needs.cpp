@@ -75,6 +75,11 @@ std::int64_t Needs::in_memory() const {
   return fixed_bytes() + graph + work + work / 8 + num_threads() * worker_bytes() + writing_bytes();
 }
 
+// The rows in transit, the edges split by where their sources are, and numbers for the ghosts.
+std::int64_t Needs::on_rank(std::int64_t most_own, std::int64_t ghosts) const {
+  return in_memory() + 5 * most_own * dim_ + 16 * size_.num_edges + 64 * ghosts;
+}
+
 // A number for each node, and the one hub that may be in hand.
 std::int64_t Needs::bytes_beside_slices(int workers) const {
   return fixed_bytes() + workers * worker_bytes() + 4 * size_.num_nodes +

@@ -15,6 +15,8 @@ class Needs {
 
   std::int64_t already_resident() const { return resident_; }
   std::int64_t in_memory() const;
+  /// For the size of one rank's part. `most_own` is the number of nodes in the largest part.
+  std::int64_t on_rank(std::int64_t most_own, std::int64_t ghosts) const;
   std::int64_t least_limit() const;
   std::int64_t scratch_disk(bool in_files) const;
   std::int64_t output_disk() const;

@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cmath>
-#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -37,16 +36,20 @@ std::vector<float> negative_logs(const std::vector<double>& values, double total
 
 LogTerms log_terms(Workspace& work) {
   const SparseMatrix& reversed = work.reversed_edges();
-  const std::vector<double> degree = work.edges().map_rows(work.layout(), &SparseRow::total_weight);
-  const std::vector<double> noise = reversed.map_rows(work.layout(), [&](const SparseRow& row) {
+  const std::vector<double> degree =
+      work.with_ghosts(work.edges().map_rows(work.layout(), &SparseRow::total_weight));
+  std::vector<double> noise = reversed.sum_rows(work.layout(), [&](const SparseRow& row) {
     double share = 0;
     for (std::size_t i = 0; i < row.src.size(); ++i) {
       if (row.weight(i) > 0) share += row.weight(i) / degree[row.src[i]];
     }
-    return std::pow(share, 0.75);
+    return share;
   });
-  return {negative_logs(degree, 1),
-          negative_logs(noise, std::accumulate(noise.begin(), noise.end(), 0.0))};
+  parallel_each(std::ssize(noise), 16,
+                [&](std::int64_t i) { noise[i] = std::pow(noise[i], 0.75); });
+  const double total = work.total(noise);
+  noise = work.with_ghosts(std::move(noise));
+  return {negative_logs(degree, 1), negative_logs(noise, total)};
 }
 
 SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
@@ -69,7 +72,7 @@ Tensor gram_of(Workspace& work, const TallMatrix& x) {
 }
 
 TallMatrix orthonormal(Workspace& work, TallMatrix x) {
-  const Tensor basis = singular_basis(gram_of(work, x), 0).to(work.device());
+  const Tensor basis = work.agreed(singular_basis(gram_of(work, x), 0));
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
     return matmul(block, basis);
   });
@@ -77,7 +80,7 @@ TallMatrix orthonormal(Workspace& work, TallMatrix x) {
 
 // For x = U S V^T: U S^power, with rows of length 1.
 TallMatrix factor(Workspace& work, TallMatrix x, double power) {
-  const Tensor basis = singular_basis(gram_of(work, x), power).to(work.device());
+  const Tensor basis = work.agreed(singular_basis(gram_of(work, x), power));
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
     return unit_rows(matmul(block, basis));
   });
@@ -88,8 +91,8 @@ TallMatrix factor(Workspace& work, TallMatrix x, double power) {
 // is in one space with the rows of the nodes that it links to.
 TallMatrix directed_factor(Workspace& work, TallMatrix product, const TallMatrix& right) {
   const Tensor gram = gram_of(work, product);
-  const Tensor row_basis = singular_basis(gram, 0.5).to(work.device());
-  const Tensor column_basis = singular_basis(gram, 1.5).to(work.device());
+  const Tensor row_basis = work.agreed(singular_basis(gram, 0.5));
+  const Tensor column_basis = work.agreed(singular_basis(gram, 1.5));
   return work.map(std::move(product), [&](std::int64_t begin, const Tensor& block) {
     Tensor of_row = unit_rows(matmul(block, row_basis));
     Tensor of_column = unit_rows(matmul(right.rows(begin, begin + block.rows()), column_basis));

@@ -1,5 +1,6 @@
 // The ways in which a job comes by its graph.
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/resident.h>
 #include <nearhop/jobs/embed/input_graph.h>
 
 namespace nearhop {
@@ -92,23 +93,53 @@ std::optional<InputGraph> reopen(const EmbedJob& job, Scratch& scratch) {
   return {};
 }
 
+// Without one of the job's own, the first rank should still need no more than the others will.
+// Input that is read whole is in memory by now.
+std::int64_t building_limit(const EmbedJob& job, const Ranks& ranks) {
+  constexpr std::int64_t kLeastRoom = 256 << 20;
+  if (job.memory_limit) return *job.memory_limit;
+  std::int64_t input_bytes = 0;
+  for (const std::filesystem::path& path : input_files(job.edges)) {
+    if (std::filesystem::is_regular_file(path)) input_bytes += std::filesystem::file_size(path);
+  }
+  return trimmed_resident_bytes() + build_needs({}, Pairing::kUndirected).least_memory +
+         job.input.buffer_bytes + std::max(kLeastRoom, input_bytes / ranks.size());
+}
+
 InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
-  StoreOptions options{pairing_for(job.input), job.memory_limit, scratch.folder(), job.progress};
+  StoreOptions options{pairing_for(job.input), {}, scratch.folder(), job.progress};
   StoredInput stored;
   if (const std::optional<GraphStore> store = open_store(job.edges, job.input)) {
     stored.summary = summary_of(*store, job.edges);
     identify_input(scratch, stored.summary.files);
     options.pairing = pairing_for(job.input, store->info().pairing);
     if (options.pairing == store->info().pairing) return {*store, stored.summary};
+    options.memory_limit = building_limit(job, scratch.ranks());
     stored.checksum = build_store(*store, scratch.store_path(), options).checksum;
   } else {
     EdgeSource source(job.edges, reading_options(job, job.memory_limit));
+    options.memory_limit = building_limit(job, scratch.ranks());
     stored.checksum = build_store(source, scratch.store_path(), options).checksum;
     stored.summary = source.summary();
     identify_input(scratch, stored.summary.files);
   }
   scratch.save_stored_input(stored);
   return {GraphStore(scratch.store_path()), stored.summary};
+}
+
+InputGraph read_or_reopen(const EmbedJob& job, Scratch& scratch) {
+  if (scratch.is_resumed()) {
+    if (std::optional<InputGraph> graph = reopen(job, scratch)) return std::move(*graph);
+  }
+  try {
+    if (job.memory_limit || scratch.ranks().size() > 1) return build_within_limit(job, scratch);
+  } catch (const OutOfMemory& error) {
+    if (scratch.ranks().size() > 1) throw;
+    throw OutOfMemory(fmt::format("{}. --dry-run gives the least for the whole job", error.what()));
+  }
+  InputGraph graph = read_input(job.edges, job);
+  identify_input(scratch, graph.summary().files);
+  return graph;
 }
 
 }  // namespace
@@ -155,16 +186,22 @@ InputGraph read_input(EdgeSource& source, const EmbedOptions& options) {
 }
 
 InputGraph read_input(const EmbedJob& job, Scratch& scratch) {
-  if (scratch.is_resumed()) {
-    if (std::optional<InputGraph> graph = reopen(job, scratch)) return std::move(*graph);
+  const Ranks& ranks = scratch.ranks();
+  if (ranks.size() == 1) return read_or_reopen(job, scratch);
+  const auto checksum = [](const InputGraph& graph) {
+    return std::to_string(graph.store().info().checksum);
+  };
+  if (ranks.is_first()) {
+    InputGraph graph = read_or_reopen(job, scratch);
+    ranks.broadcast((scratch.stored_input() ? scratch.store_path() : job.edges.front()).string());
+    ranks.broadcast(checksum(graph));
+    return graph;
   }
-  try {
-    if (job.memory_limit) return build_within_limit(job, scratch);
-  } catch (const OutOfMemory& error) {
-    throw OutOfMemory(fmt::format("{}. --dry-run gives the least for the whole job", error.what()));
-  }
-  InputGraph graph = read_input(job.edges, job);
-  identify_input(scratch, graph.summary().files);
+  const std::string path = ranks.broadcast(std::string());
+  const std::string expected = ranks.broadcast(std::string());
+  InputGraph graph(GraphStore(path), {});
+  require<FileError>(checksum(graph) == expected, path,
+                     "rank {} finds another graph here than rank 0 does", ranks.rank());
   return graph;
 }
 

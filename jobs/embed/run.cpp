@@ -7,6 +7,7 @@
 #include <nearhop/jobs/embed/features.h>
 #include <nearhop/jobs/embed/run.h>
 #include <nearhop/jobs/embed/steps.h>
+#include <nearhop/jobs/embed/together.h>
 
 #include <cmath>
 
@@ -25,8 +26,8 @@ class WholeGraphTask final : public EmbedTask {
 
   const MethodSettings& settings() const override { return settings_; }
   const GraphSize& size() const override { return graph_.size(); }
-  const Graph& graph() const override { return graph_.whole().graph; }
-  const Ids& ids() const override { return graph_.whole().ids; }
+  const Graph& graph() const override { return graph_.held().graph; }
+  const Ids& ids() const override { return graph_.held().ids; }
   const InputPaths& inputs() const override { return inputs_; }
 
   void progress(std::int64_t done, std::int64_t total) override {
@@ -86,9 +87,15 @@ void EmbedRun::describe(const InputGraph& graph) {
 Layout EmbedRun::unlimited_layout(const InputGraph& graph) const {
   const MethodSettings& settings = report_.settings;
   if (method_->run == nullptr) {
-    const std::int64_t numbers = graph.size().num_nodes * settings.dim * method_->num_tall;
-    require_memory(fmt::format("without a memory limit, {}", method_->name),
-                   4 * static_cast<double>(numbers), settings.device);
+    const Ranks& ranks = graph.ranks();
+    // The ranks of one machine share its memory.
+    const int sharers = settings.device.is_cpu() ? ranks.local_size() : 1;
+    const std::int64_t numbers = graph.num_own() * settings.dim * method_->num_tall * sharers;
+    const std::string what = ranks.size() > 1
+                                 ? fmt::format("on {} ranks, {}", ranks.size(), method_->name)
+                                 : fmt::format("without a memory limit, {}", method_->name);
+    check_together(
+        ranks, [&] { require_memory(what, 4 * static_cast<double>(numbers), settings.device); });
   } else if (settings.device.is_cpu()) {
     require_memory(method_->name,
                    static_cast<double>(method_->needs(graph.size(), settings).memory_bytes));
@@ -149,12 +156,16 @@ void EmbedRun::check_vectors(Workspace& work, const TallMatrix& vectors) {
     return Tensor::of(zero_and_broken);
   };
   const auto counts = work.sum(vectors, count).to_vector<std::int64_t>();
-  require<Error>(counts[1] == 0, "embed", "{} gave {} vectors that are not finite", method_->name,
-                 counts[1]);
-  require(counts[0] < report_.size.num_nodes, "embed",
-          "{} gave only zeros, as it may if no weight is positive or the graph does not tell its "
-          "nodes apart; cleora never does",
-          method_->name);
+  // The other ranks know as much, and wait for the first to say it.
+  check_together(work.graph().ranks(), [&] {
+    if (!work.graph().ranks().is_first()) return;
+    require<Error>(counts[1] == 0, "embed", "{} gave {} vectors that are not finite", method_->name,
+                   counts[1]);
+    require(counts[0] < report_.size.num_nodes, "embed",
+            "{} gave only zeros, as it may if no weight is positive or the graph does not tell its "
+            "nodes apart; cleora never does",
+            method_->name);
+  });
   report_.zero_vectors = counts[0];
   if (counts[0] == 0) return;
   warn(fmt::format("{} of the {} vectors are all zeros, as that of a node without edges is",

@@ -4,6 +4,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
 #include <nearhop/jobs/embed/scratch.h>
+#include <nearhop/jobs/embed/together.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,8 +70,10 @@ fs::path Scratch::folder_for(const fs::path& output, const fs::path& parent) {
          fmt::format("nearhop-{:016x}.scratch", hash_id(fs::weakly_canonical(output).string()));
 }
 
-Scratch::Scratch(fs::path folder, bool restart, std::optional<double> checkpoint_seconds)
-    : folder_(std::move(folder)), checkpoint_seconds_(checkpoint_seconds) {
+Scratch::Scratch(const Ranks& ranks, fs::path folder, bool restart,
+                 std::optional<double> checkpoint_seconds)
+    : ranks_(&ranks), folder_(std::move(folder)), checkpoint_seconds_(checkpoint_seconds) {
+  if (!ranks.is_first()) return;
   lock();
   if (restart) fs::remove(folder_ / kJobFile);
   is_worth_keeping_ = fs::exists(folder_ / kJobFile);
@@ -79,7 +82,7 @@ Scratch::Scratch(fs::path folder, bool restart, std::optional<double> checkpoint
 }
 
 Scratch::~Scratch() {
-  if (is_worth_keeping_) return;
+  if (is_worth_keeping_ || !ranks_->is_first()) return;
   std::error_code ignored;
   // The rest means nothing without this one, so a kill in between does no harm.
   fs::remove(folder_ / kJobFile, ignored);
@@ -108,6 +111,16 @@ void Scratch::lock() {
       folder_.string(), "another job that writes the same output is using this scratch folder");
 }
 
+void Scratch::require_shared() const {
+  ranks_->barrier();
+  check_together(*ranks_, [&] {
+    require<FileError>(fs::exists(folder_ / kLockFile), folder_.string(),
+                       "rank {} cannot see this scratch folder; with --scratch, name a place that "
+                       "all ranks share",
+                       ranks_->rank());
+  });
+}
+
 void Scratch::remove_files(const std::function<bool(const fs::path&)>& matches) const {
   std::error_code error;
   std::error_code ignored;
@@ -118,6 +131,7 @@ void Scratch::remove_files(const std::function<bool(const fs::path&)>& matches) 
 }
 
 void Scratch::remove_matrices_but(const std::set<fs::path>& needed) const {
+  if (!ranks_->is_first()) return;
   remove_files([&](const fs::path& path) { return is_matrix(path) && !needed.contains(path); });
 }
 
@@ -163,10 +177,24 @@ void Scratch::identify(const JobIdentity& identity) {
 
 void Scratch::save_stored_input(StoredInput input) {
   stored_input_ = std::move(input);
-  write_job_file();
+  // An error on another rank kills this one, and must not leave a job that stands in the way of a
+  // corrected command. The first checkpoint will write the file.
+  if (ranks_->size() == 1 || is_resumed()) write_job_file();
 }
 
 MethodState Scratch::saved_state() const {
+  const MethodState read = ranks_->is_first() ? read_checkpoint() : MethodState();
+  MethodState state;
+  auto entry = read.begin();
+  for (std::int64_t left = ranks_->all_reduce(std::ssize(read)); left > 0; --left) {
+    const auto [name, tensor] = entry != read.end() ? *entry++ : MethodState::value_type();
+    const std::string shared_name = ranks_->broadcast(name);
+    state[shared_name] = ranks_->broadcast(tensor);
+  }
+  return state;
+}
+
+MethodState Scratch::read_checkpoint() const {
   MethodState state;
   if (!fs::exists(folder_ / kCheckpointFile)) return state;
   try {
@@ -181,10 +209,15 @@ MethodState Scratch::saved_state() const {
 bool Scratch::checkpoint(const std::function<MethodState()>& state) {
   const Clock::time_point start = Clock::now();
   const double interval = checkpoint_seconds_.value_or(std::max(60.0, 10 * last_cost_.count()));
-  if (std::chrono::duration<double>(start - last_checkpoint_).count() < interval) return false;
+  const bool is_due = std::chrono::duration<double>(start - last_checkpoint_).count() >= interval;
+  if (ranks_->all_reduce(std::int64_t{is_due ? 1 : 0}) == 0) return false;
   const MethodState tensors = state();
-  if (!fs::exists(folder_ / kJobFile)) write_job_file();
-  write_npz(folder_ / kCheckpointFile, {tensors.begin(), tensors.end()});
+  if (ranks_->is_first()) {
+    if (!fs::exists(folder_ / kJobFile)) write_job_file();
+    write_npz(folder_ / kCheckpointFile, {tensors.begin(), tensors.end()});
+  }
+  // No rank may remove its files of the checkpoint before until that one has been replaced.
+  ranks_->barrier();
   is_worth_keeping_ = true;
   last_checkpoint_ = Clock::now();
   last_cost_ = last_checkpoint_ - start;

@@ -2,10 +2,14 @@
 //
 // It is locked while the job runs. It is removed when the job ends, unless the job failed and left
 // something worth resuming from.
+//
+// Several ranks share one folder. The first locks and clears it, and keeps the job's identity and
+// its checkpoint. The others only add the files of their own matrices.
 #pragma once
 
 #include <nearhop/datasets/input.h>
 #include <nearhop/jobs/embed/method.h>
+#include <nearhop/jobs/ranks/ranks.h>
 
 #include <chrono>
 #include <optional>
@@ -33,11 +37,16 @@ class Scratch {
 
   /// Throws FileError if another job holds the folder. `restart` discards what is in it. Without
   /// `checkpoint_seconds`, checkpoints are a minute apart, or ten times what the last one took.
-  Scratch(std::filesystem::path folder, bool restart, std::optional<double> checkpoint_seconds);
+  Scratch(const Ranks& ranks, std::filesystem::path folder, bool restart,
+          std::optional<double> checkpoint_seconds);
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
+  /// Collective. Throws unless all ranks see the first one's folder.
+  void require_shared() const;
+
+  const Ranks& ranks() const { return *ranks_; }
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path store_path() const;
 
@@ -51,9 +60,9 @@ class Scratch {
   const std::optional<StoredInput>& stored_input() const { return stored_input_; }
   void save_stored_input(StoredInput input);
 
-  /// The last checkpoint. Empty if there is none.
+  /// Collective. The last checkpoint. Empty if there is none.
   MethodState saved_state() const;
-  /// If one is due, calls `state`, saves the result and returns true.
+  /// Collective. If one is due, calls `state`, saves the first rank's result and returns true.
   bool checkpoint(const std::function<MethodState()>& state);
   void remove_matrices_but(const std::set<std::filesystem::path>& needed) const;
 
@@ -66,8 +75,10 @@ class Scratch {
   void lock();
   void read_job_file();
   void write_job_file() const;
+  MethodState read_checkpoint() const;
   void remove_files(const std::function<bool(const std::filesystem::path&)>& matches) const;
 
+  const Ranks* ranks_;
   std::filesystem::path folder_;
   std::optional<double> checkpoint_seconds_;
   std::shared_ptr<void> lock_;

@@ -1,6 +1,7 @@
 #include <nearhop/engine/file.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/jobs/embed/sparse.h>
+#include <nearhop/ops/halo/halo.h>
 
 #include <numeric>
 
@@ -20,7 +21,8 @@ Graph weighted_graph(std::int64_t num_src, Tensor offsets, Tensor src, Tensor we
 // Calls body(row, its first edge in the block).
 template <class Body>
 void for_each_row(std::int64_t first_row, const Graph& block, const Body& body) {
-  const CsrView csr(block.structure());
+  const Graph local = block.local();
+  const CsrView csr(local.structure());
   const auto* const weights = block.csr_weight().data<float>();
   parallel_each(csr.num_dst, 4 * csr.typical_degree(), [&](std::int64_t row) {
     const std::int64_t edge = csr.offsets[row];
@@ -62,7 +64,9 @@ Graph reweight_with_loops(std::int64_t first_row, const Graph& block, float loop
     weights[edge + loop] = loop_weight;
     reweight({row.node, {sources + edge, row.src.size() + 1}, weights + edge}, weights + edge);
   });
-  return weighted_graph(block.num_src(), std::move(offset), std::move(source), std::move(weight));
+  return weighted_graph(block.local().num_src(), std::move(offset), std::move(source),
+                        std::move(weight))
+      .as_part_like(block);
 }
 
 }  // namespace
@@ -120,7 +124,8 @@ class SparseMatrix::BlockFile {
 };
 
 SparseMatrix::SparseMatrix(Graph graph)
-    : starts_{{0, 0}, {graph.num_dst(), graph.num_edges()}},
+    : starts_{{0, 0}, {graph.local().num_dst(), graph.num_edges()}},
+      has_ghost_rows_(graph.structure().is_reversed()),
       load_([whole = std::move(graph)](std::int64_t /*block*/) { return whole; }) {}
 
 SparseMatrix::SparseMatrix(const GraphStore& store) : starts_{{0, 0}} {
@@ -160,6 +165,13 @@ std::vector<double> SparseMatrix::map_rows(
     });
   });
   return numbers;
+}
+
+std::vector<double> SparseMatrix::sum_rows(
+    const Layout& layout, const std::function<double(const SparseRow&)>& number) const {
+  std::vector<double> numbers = map_rows(layout, number);
+  if (!has_ghost_rows_) return numbers;
+  return sum_at_owners(load_(0), Tensor::of(numbers)).to_vector<double>();
 }
 
 SparseMatrix SparseMatrix::reweighted(const Layout& layout, const Reweight& reweight,

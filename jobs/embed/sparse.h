@@ -1,4 +1,7 @@
 // A square sparse matrix as blocks of rows: one block in memory, or many that stream from a file.
+//
+// One in memory may be a rank's part. Its columns are then the own nodes and the ghosts, and so are
+// the rows of its transpose, which hold only those of their edges that this rank has.
 #pragma once
 
 #include <nearhop/graph/store.h>
@@ -37,6 +40,11 @@ class SparseMatrix {
   std::vector<double> map_rows(const Layout& layout,
                                const std::function<double(const SparseRow&)>& number) const;
 
+  /// The same for a number that is a sum over the row's edges, and so can be added up from several
+  /// ranks. Collective. The result is for the own nodes.
+  std::vector<double> sum_rows(const Layout& layout,
+                               const std::function<double(const SparseRow&)>& number) const;
+
   /// Gives the new weight of each edge of a row.
   using Reweight = std::function<void(const SparseRow& row, float* weights)>;
   /// With other weights, after each node is given one more loop of `loop_weight`, if there is one.
@@ -62,6 +70,7 @@ class SparseMatrix {
 
   /// Of each block, and then the end.
   std::vector<Start> starts_;
+  bool has_ghost_rows_ = false;
   std::function<Graph(std::int64_t block)> load_;
 };
 

@@ -6,7 +6,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -59,8 +58,8 @@ TallMatrix random_matrix(Workspace& work, std::uint64_t seed, const Tensor& scal
 double mean_weight(const Workspace& work) {
   if (!work.graph().size().weighted) return 1;
   const std::vector<double> totals = work.edges().map_rows(work.layout(), &SparseRow::total_weight);
-  const auto mean = static_cast<float>(std::accumulate(totals.begin(), totals.end(), 0.0) /
-                                       static_cast<double>(work.graph().size().num_edges));
+  const auto mean =
+      static_cast<float>(work.total(totals) / static_cast<double>(work.graph().size().num_edges));
   return mean > 0 ? mean : 1;
 }
 

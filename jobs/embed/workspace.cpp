@@ -2,19 +2,24 @@
 #include <nearhop/engine/resident.h>
 #include <nearhop/jobs/embed/workspace.h>
 #include <nearhop/ops/elementwise/elementwise.h>
-#include <nearhop/ops/spmm/spmm.h>
+#include <nearhop/ops/halo/halo.h>
+
+#include <numeric>
 
 namespace nearhop {
 namespace {
 
 constexpr std::int64_t kGpuBlockRows = 256 << 10;
 
-Tensor apply(const Product& product, const Graph& block, const Tensor& y, Tensor input) {
+Tensor apply(const Product& product, const Graph& block, Tensor y, Tensor input) {
   const Graph scaled =
       product.scale == 1 ? block
                          : Graph(block.shared_structure(), mul(block.csr_weight(), product.scale));
-  // A row schedule pays for itself after about six products, and no matrix here has more.
-  return spmm(scaled, y, {.epilogue = {.addend = std::move(input)}, .tuning = {.schedule = false}});
+  SpmmOptions options{.epilogue = {.addend = std::move(input)}};
+  // A row schedule pays for itself after about six products, and no matrix here has more. A part
+  // has had one from its partition.
+  if (!block.is_part()) options.tuning.schedule = false;
+  return spmm_of_part(scaled, std::move(y), std::move(options));
 }
 
 }  // namespace
@@ -23,7 +28,7 @@ Workspace::Workspace(std::string name, const InputGraph& graph, std::int64_t dim
                      Layout layout, Scratch* scratch, BuildProgress progress)
     : name_(std::move(name)),
       graph_(&graph),
-      shape_{graph.size().num_nodes, dim},
+      shape_{graph.num_own(), dim},
       device_(device),
       layout_(std::move(layout)),
       progress_(std::move(progress)),
@@ -43,6 +48,20 @@ SparseMatrix Workspace::reweighted(const SparseMatrix& matrix,
                                    std::optional<float> loop_weight) const {
   SparseMatrix result = matrix.reweighted(layout_, reweight, loop_weight);
   return device_.is_cpu() ? std::move(result) : result.to(device_);
+}
+
+std::vector<double> Workspace::with_ghosts(std::vector<double> numbers) const {
+  const Graph& part = graph_->held().graph;
+  if (!part.is_part()) return numbers;
+  return halo_of(part).extended(Tensor::of(numbers)).to_vector<double>();
+}
+
+double Workspace::total(const std::vector<double>& numbers) const {
+  return graph_->ranks().all_reduce(std::accumulate(numbers.begin(), numbers.end(), 0.0));
+}
+
+Tensor Workspace::agreed(const Tensor& decomposition) const {
+  return graph_->ranks().broadcast(decomposition).to(device_);
 }
 
 std::int64_t Workspace::block_rows() const {
@@ -113,7 +132,9 @@ Tensor Workspace::sum(const TallMatrix& x, const OfBlock& term) {
       });
       for (Tensor& part : sums) add_to(total, std::move(part));
     }
-    return total;
+    // A rank without nodes adds zeros of the right shape.
+    if (!total.defined()) total = term(0, x.rows(0, 0)).to(Device{}).to(DType::kFloat64);
+    return graph_->ranks().all_reduce(total);
   });
 }
 
@@ -133,7 +154,7 @@ TallMatrix Workspace::multiply_in_memory(TallMatrix x, const std::vector<Product
   for (std::size_t i = 0; i < chain.size(); ++i) {
     report(static_cast<double>(i) / static_cast<double>(chain.size()));
     chain[i].matrix->for_each(layout_, [&](std::int64_t /*first_row*/, const Graph& whole) {
-      y = apply(chain[i], whole, y, chain[i].adds_input ? input : Tensor());
+      y = apply(chain[i], whole, std::move(y), chain[i].adds_input ? input : Tensor());
     });
   }
   return TallMatrix(std::move(y));

@@ -4,6 +4,10 @@
 // Steps are numbered, and after any of them the Workspace may save the matrices that are still in
 // use. To resume, the method runs again from its start, and the steps up to that one return at
 // once. So a method looks at a matrix only from within a step.
+//
+// On several ranks, each runs the method on its own part of the graph. A tall matrix has the rows
+// of the own nodes, while sums and products are over the whole graph. So all must take the same
+// steps.
 #pragma once
 
 #include <nearhop/datasets/build_graph.h>
@@ -42,6 +46,14 @@ class Workspace {
   /// As SparseMatrix::reweighted(), and ready for multiply().
   SparseMatrix reweighted(const SparseMatrix& matrix, const SparseMatrix::Reweight& reweight,
                           std::optional<float> loop_weight = {}) const;
+
+  /// From a number for each own node: one for each column of edges(), the ghosts' included.
+  std::vector<double> with_ghosts(std::vector<double> numbers) const;
+  /// Of a number for each own node, over all ranks.
+  double total(const std::vector<double>& numbers) const;
+  /// The first rank's, on this device. Ranks on unlike processors could round a decomposition
+  /// differently, and so choose different signs or axes.
+  Tensor agreed(const Tensor& decomposition) const;
 
   /// Called on several threads, with blocks whose bounds depend on the number of nodes alone.
   using OfRange = std::function<Tensor(std::int64_t begin, std::int64_t end)>;

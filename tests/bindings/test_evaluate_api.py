@@ -29,6 +29,32 @@ def test_arrays_and_mappings_score_as_their_files_do(cli, tmp_path):
     assert scores.items() <= cli.json("evaluate", path, *flags).items()
 
 
+def test_a_file_is_scored_on_the_edges_and_columns_that_its_manifest_names(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    edges, held_out, path = (tmp_path / name for name in ("edges.csv", "held.csv", "vectors.npz"))
+    np.savetxt(edges, rng.integers(60, size=(200, 3)), "%d", header="a b c", comments="")
+    np.savetxt(held_out, rng.integers(60, size=(200, 2)), "%d", header="src dst", comments="")
+    cli.json("embed", edges, "-o", path, "--dim=4", "--source=c", "--target=b")
+
+    scores = nh.evaluate(path, held_out=held_out)
+    assert scores["edges_verified"]
+    assert scores == nh.evaluate(path, edges=edges, held_out=held_out)
+    assert scores.items() <= cli.json("evaluate", path, "--held-out", held_out).items()
+    edges.write_text(edges.read_text() + "1 2 3\n")
+    with pytest.raises(OSError, match="could pass for held out"):
+        nh.evaluate(path, held_out=held_out)
+
+
+@pytest.mark.parametrize("ending", [".npz", ".csv"])
+def test_a_saved_embedding_is_read_back(tmp_path, ending):
+    vectors = np.random.default_rng(0).random((3, 2), np.float32)
+    path = (tmp_path / "vectors").with_suffix(ending)
+    nh.IdVectors(np.array(["b", "a", "a"]), vectors, num_sources=2).save(path)
+    found = nh.read_embedding(path)
+    assert (list(found.ids), found.num_sources) == (["b", "a", "a"], 2)
+    np.testing.assert_array_equal(found.vectors, vectors)
+
+
 @pytest.mark.parametrize(
     ("ids", "vectors", "message"),
     [

@@ -74,6 +74,20 @@ def test_too_low_a_limit_is_refused_with_one_that_would_do(cli, large, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.usefixtures("measurable")
+def test_the_limit_holds_for_a_previous_embedding_in_fortran_order(cli, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(3000, 9000))
+    ids = [f"n{i}" for i in range(100_000)][::-1]
+    vectors = np.random.default_rng(0).random((len(ids), 128), np.float32)
+    np.savez(tmp_path / "columns.npz", ids=ids, vectors=np.asfortranarray(vectors))
+    np.savez(tmp_path / "rows.npz", ids=ids[-3000:], vectors=vectors[-3000:])
+    flags = ("--method", "cleora", "--threads", 1, "--align-to")
+    expected = embedded(cli, edges, tmp_path / "free.npz", *flags, tmp_path / "rows.npz")[1]
+    held = ("-o", tmp_path / "held.npz", "--memory-limit", "64M")
+    assert peak_bytes(cli, "embed", edges, *held, *flags, tmp_path / "columns.npz") <= 64 * MIB
+    np.testing.assert_array_equal(np.load(tmp_path / "held.npz")["vectors"], expected)
+
+
 @pytest.fixture
 def job(tmp_path):
     edges = write_edges(tmp_path / "edges.csv", random_pairs(1500, 6000))
