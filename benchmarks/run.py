@@ -13,6 +13,7 @@ import embed_benchmark
 import epoch_benchmark
 import graphs_benchmark
 import ingest_benchmark
+import low_precision_benchmark
 import minibatch_benchmark
 import nearhop
 import node2vec_benchmark
@@ -39,6 +40,7 @@ TABLES = (
     "dense",
     "spmm",
     *edge_benchmark.TABLES,
+    "low-precision",
     "spgemm",
     "propagate",
     "epoch",
@@ -64,6 +66,7 @@ NEED_NO_PEER = {
     "ranks-embed",
     "node2vec",
     "dense",
+    "low-precision",
     "epoch",
     "ingest",
     "quality",
@@ -143,6 +146,8 @@ def main() -> None:
         for name in edge_benchmark.TABLES:
             if name in arguments.tables:
                 edge_benchmark.run(suite, start, graphs, name, arguments.widths)
+        if "low-precision" in arguments.tables:
+            low_precision_benchmark.run(suite, graphs, threads)
         if "propagate" in arguments.tables and arguments.torch:
             propagate_benchmark.run(suite, arguments.torch, threads)
         if "sampling" in arguments.tables:

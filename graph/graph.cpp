@@ -4,6 +4,7 @@
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/transpose.h>
 #include <nearhop/graph/validation.h>
+#include <nearhop/graph/weights.h>
 
 namespace nearhop {
 
@@ -34,6 +35,7 @@ namespace {
 template <class Reorder>
 Tensor private_copy(const Tensor& values, const Tensor& order, Reorder reorder) {
   if (!values.defined()) return {};
+  if (is_half(values.dtype())) return private_copy(values.to(DType::kFloat32), order, reorder);
   return order.defined() ? reorder(values, order) : values.clone();
 }
 
@@ -145,6 +147,7 @@ Graph Graph::unweighted() const {
 }
 
 Graph Graph::to(DType dtype) const {
+  dtype = weight_type(dtype);
   if (!is_weighted() || csr_weight().dtype() == dtype) return *this;
   require(is_floating(dtype), "to", "a graph's weights must stay floating, found {}", dtype);
   const auto convert = [&] { return Graph(shared_structure(), csr_weight().to(dtype)); };

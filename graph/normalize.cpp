@@ -82,25 +82,28 @@ void invert_roots_of_degrees(std::string_view where, Tensor& degrees) {
 
 Graph gcn_normalize(const Graph& graph, const GcnOptions& options) {
   if (!graph.is_part()) check_square("gcn_normalize", graph.structure());
-  const int variant = static_cast<int>(options.dtype) * 4 + (options.add_self_loops ? 2 : 0) +
-                      (options.improved ? 1 : 0);
+  const DType dtype = weight_type(options.dtype);
+  const int variant =
+      static_cast<int>(dtype) * 4 + (options.add_self_loops ? 2 : 0) + (options.improved ? 1 : 0);
   return graph.memo().get("gcn_normalize", variant, [&] {
     const Graph looped =
         options.add_self_loops ? with_one_loop_each(graph, options.improved ? 2 : 1) : graph;
     Tensor scale = degrees_of(looped);
     invert_roots_of_degrees("gcn_normalize", scale);
     if (graph.is_part()) scale = halo_of(graph).extended(scale);
-    return rescale(looped, scale, WeightScaling::kTimesBothEnds, options.dtype);
+    return rescale(looped, scale, WeightScaling::kTimesBothEnds, dtype);
   });
 }
 
 Graph row_normalize(const Graph& graph, DType dtype) {
+  dtype = weight_type(dtype);
   return graph.memo().get("row_normalize", static_cast<int>(dtype), [&] {
     return rescale(graph, degrees_of(graph), WeightScaling::kOverDestination, dtype);
   });
 }
 
 Graph mean_normalize(const Graph& graph, DType dtype) {
+  dtype = weight_type(dtype);
   return graph.memo().get("mean_normalize", static_cast<int>(dtype), [&] {
     return rescale(graph, graph.in_degrees().to(DType::kFloat64), WeightScaling::kOverDestination,
                    dtype);

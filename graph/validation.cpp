@@ -87,7 +87,7 @@ bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges,
                            Device device) {
   if (!weight.defined()) return;
-  require_float(where, "weight", weight);
+  require_real(where, "weight", weight);
   require_spec(where, "weight", weight, {{num_edges}, weight.dtype()});
   require_same_device(where, "weight", weight.device(), "the graph", device);
   require(!weight.requires_grad(), where,

@@ -22,7 +22,8 @@ nearhop_add_library(ops
     pairs/cpu.cpp pairs/pairs.cpp
     pool/pool.cpp
     propagate/blocks.cpp propagate/cpu.cpp propagate/probe.cpp propagate/propagate.cpp
-    rows/combine_cpu.cpp rows/dots_cpu.cpp
+    quantize/cpu.cpp quantize/quantize.cpp
+    rows/combine_cpu.cpp rows/convert_cpu.cpp rows/dots_cpu.cpp rows/widening.cpp
     sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
     share/share.cpp
     simd/simd.cpp
@@ -33,7 +34,7 @@ nearhop_add_library(ops
     spgemm/sampled_cpu.cpp spgemm/spgemm.cpp spgemm/values.cpp spgemm/whole_cpu.cpp
     spgemm/workload.cpp
     spmm/aggregation.cpp spmm/cpu.cpp spmm/cpu_plan.cpp spmm/message_cpu.cpp spmm/spmm.cpp
-    spmm/winner_grad_cpu.cpp
+    spmm/low_precision_cpu.cpp spmm/winner_grad_cpu.cpp
     update/cpu.cpp update/update.cpp
   GPU_SOURCES
     attention/gpu.cu attention/grad_gpu.cu attention/pairs_gpu.cu

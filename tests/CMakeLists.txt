@@ -25,12 +25,12 @@ nearhop_unite(sources
   ops/elementwise_test.cpp ops/gcn_weights_test.cpp ops/index_test.cpp
   ops/loss_test.cpp ops/matmul_test.cpp ops/message_spmm_test.cpp ops/multihop_test.cpp
   ops/propagate_test.cpp ops/sddmm_test.cpp ops/softmax_test.cpp ops/spgemm_cases_test.cpp
-  ops/spgemm_gpu_test.cpp
+  ops/quantize_test.cpp ops/sparse_halves_test.cpp ops/spgemm_gpu_test.cpp
   ops/spgemm_test.cpp ops/spgemm_values_test.cpp ops/spmm_cases_test.cpp ops/spmm_test.cpp
   ranks/collectives_test.cpp ranks/on_ranks.cpp ranks/partition_test.cpp ranks/shards_test.cpp
   ranks/step_test.cpp
   support/edge_reference.cpp support/expect.cpp support/graphs.cpp support/harness.cpp
-  support/main.cpp support/modules.cpp support/reference.cpp)
+  support/halves.cpp support/main.cpp support/modules.cpp support/reference.cpp)
 add_executable(nearhop_tests ${sources})
 target_include_directories(nearhop_tests PRIVATE .)
 target_link_libraries(nearhop_tests PRIVATE nearhop::nearhop GTest::gmock)

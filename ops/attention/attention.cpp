@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/graph/parts/halo.h>
 #include <nearhop/ops/attention/attention.h>
@@ -70,6 +71,7 @@ class Attention final : public EpilogueOp {
         name_(name),
         graph_(std::move(graph)),
         settings_(settings),
+        dtype_(options.dtype),
         returns_weights_(options.weights != nullptr) {}
 
   std::string_view name() const override { return name_; }
@@ -82,9 +84,10 @@ class Attention final : public EpilogueOp {
 
   std::vector<TensorSpec> infer(Inputs in) const override {
     const Tensor& v = in[kV];
-    std::vector<TensorSpec> specs{{v.shape().with(0, graph_.num_dst()), v.dtype()}};
+    const DType dtype = result_type(name(), v.dtype(), dtype_);
+    std::vector<TensorSpec> specs{{v.shape().with(0, graph_.num_dst()), dtype}};
     FusedEpilogue::check(name(), in, specs[0]);
-    if (returns_weights_) specs.push_back({per_head(v, graph_.num_edges()), v.dtype()});
+    if (returns_weights_) specs.push_back({per_head(v, graph_.num_edges()), dtype});
     return specs;
   }
 
@@ -128,6 +131,7 @@ class Attention final : public EpilogueOp {
   std::string_view name_;
   Graph graph_;
   AttentionSettings settings_;
+  std::optional<DType> dtype_;
   bool returns_weights_;
 };
 
@@ -152,7 +156,8 @@ Tensor attend(std::string_view op, const Graph& graph, Score score,
           options.negative_slope);
   require(score == Score::kDot || !options.scale, op, "only dot products take a scale");
   if (in.edge.defined()) {
-    require_spec(op, "edge", in.edge, {in.k.shape().with(0, graph.num_edges()), in.k.dtype()});
+    const auto check = score == Score::kGat ? require_spec_or_float32 : require_spec;
+    check(op, "edge", in.edge, {in.k.shape().with(0, graph.num_edges()), in.v.dtype()});
   }
   const auto width = static_cast<double>(std::max<std::int64_t>(in.k.shape()[in.k.rank() - 1], 1));
   const AttentionSettings settings{.score = score,
@@ -191,9 +196,12 @@ Tensor gat_attention(const Graph& graph, const Tensor& score_src, const Tensor& 
                      const Tensor& v, AttentionOptions options) {
   constexpr std::string_view kOp = "gat_attention";
   require_values(kOp, "v", v, graph);
-  require_spec(kOp, "score_src", score_src, {Attention::per_head(v, graph.num_src()), v.dtype()});
-  require_spec(kOp, "score_dst", score_dst, {Attention::per_head(v, graph.num_dst()), v.dtype()});
-  const AttentionOperands<Tensor> operands{score_dst, score_src, v, options.edge, {}};
+  require_spec_or_float32(kOp, "score_src", score_src,
+                          {Attention::per_head(v, graph.num_src()), v.dtype()});
+  require_spec_or_float32(kOp, "score_dst", score_dst,
+                          {Attention::per_head(v, graph.num_dst()), v.dtype()});
+  const AttentionOperands<Tensor> operands{
+      widened(score_dst), widened(score_src), v, options.edge, {}};
   return attend(kOp, graph, Score::kGat, operands, std::move(options));
 }
 
@@ -204,11 +212,12 @@ Tensor gatv2_attention(const Graph& graph, const Tensor& x_src, const Tensor& x_
   require_dst_rows(kOp, "x_dst", x_dst, graph);
   require_spec(kOp, "x_dst", x_dst, {x_src.shape().with(0, graph.num_dst()), x_src.dtype()});
   const Shape one_row = x_src.shape().with(0, 1);
-  if (!att.defined() || att.spec() != TensorSpec{one_row, x_src.dtype()}) {
-    require_spec(kOp, "att", att, {Shape(one_row.extents().subspan(1)), x_src.dtype()});
-  }
+  const bool has_row_axis = att.defined() && att.shape() == one_row;
+  require_spec_or_float32(
+      kOp, "att", att,
+      {has_row_axis ? one_row : Shape(one_row.extents().subspan(1)), x_src.dtype()});
   const AttentionOperands<Tensor> operands{x_dst, x_src, x_src, options.edge,
-                                           att.contiguous().view(one_row)};
+                                           widened(att).contiguous().view(one_row)};
   return attend(kOp, graph, Score::kGatv2, operands, std::move(options));
 }
 

@@ -55,7 +55,7 @@ class BatchWeights {
                              operands.edge.exists() ? batch_.at_edge(operands.edge) : Rows{}});
     rows.normalize(batch_, softmax, /*spare=*/mask);
     if (!drops()) return;
-    edge_dropout_mask({in_.dtype, in_.settings.dropout, in_.dropout_key, batch_.segments(), mask});
+    edge_dropout_mask({mask.dtype, in_.settings.dropout, in_.dropout_key, batch_.segments(), mask});
     batch_.combine(dropped, Combine::kMul, softmax, mask);
   }
 
@@ -95,14 +95,15 @@ void grad_of_softmax(const AttentionGradArgs& args, EdgeBatch& batch, const Batc
 }
 
 void write_grad_of_edge(const AttentionGradArgs& args, EdgeBatch& batch, BatchWeights& weights,
-                        const Rows& grad_scores, const MutableRows& spare) {
+                        const Rows& grad_scores, const MutableRows& as_key, const MutableRows& as_value) {
   const Terms terms = weights.scores.grad_of_edge(grad_scores);
   const MutableRows out = batch.at_edge(args.grads.edge);
-  batch.combine(out, terms.weights.exists() ? Combine::kMul : Combine::kCopy, terms.rows,
+  const bool has_two_parts = weights.adds_edge_to_values();
+  batch.combine(has_two_parts ? as_key : out, terms.weights.exists() ? Combine::kMul : Combine::kCopy, terms.rows,
                 terms.weights);
-  if (!weights.adds_edge_to_values()) return;
-  batch.combine(spare, Combine::kMul, batch.at_dst(args.grad), weights.dropped);
-  batch.combine(out, Combine::kAdd, out, spare);
+  if (!has_two_parts) return;
+  batch.combine(as_value, Combine::kMul, batch.at_dst(args.grad), weights.dropped);
+  batch.combine(out, Combine::kAdd, as_key, as_value);
 }
 
 // A row of `per_edge` gets the edge's weights and then the gradient of its scores, in CSR order.
@@ -118,7 +119,8 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
     BatchWeights weights(in, batch);
     const MutableRows grad_softmax = batch.scratch(heads);
     const MutableRows grad_scores = batch.scratch(heads);
-    const MutableRows spare = batch.scratch(args.grads.edge.cols);
+    const MutableRows as_key = batch.scratch(args.grads.edge.cols);
+    const MutableRows as_value = batch.scratch(args.grads.edge.cols);
     while (batch.next()) {
       weights.compute(softmax);
       grad_of_softmax(args, batch, weights, grad_softmax);
@@ -127,7 +129,7 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
       weights.scores.carry_back(grad_scores);
       of_q.add(batch, [&] { return weights.scores.grad_of_q(grad_scores); });
       of_att.add(batch, [&] { return weights.scores.grad_of_att(grad_scores); });
-      if (args.grads.edge.exists()) write_grad_of_edge(args, batch, weights, grad_scores, spare);
+      if (args.grads.edge.exists()) write_grad_of_edge(args, batch, weights, grad_scores, as_key, as_value);
       if (!per_edge.exists()) continue;
       const MutableRows kept = batch.at_position(per_edge);
       batch.copy(kept.columns(0, heads), weights.dropped);
@@ -191,7 +193,7 @@ void attention_grad(const Context& context, const AttentionGradArgs& args) {
   const AttentionInputs& in = args.in;
   if (in.settings.heads == 0) return;
   const auto temporary = [&](bool is_needed, std::int64_t rows, std::int64_t cols) {
-    return is_needed ? Tensor::empty({{rows, cols}, in.dtype}) : Tensor();
+    return is_needed ? Tensor::empty({{rows, cols}, accumulator_of(in.dtype)}) : Tensor();
   };
   const bool reaches_sources = args.grads.k.exists() || args.grads.v.exists();
   Tensor per_edge = temporary(reaches_sources, in.graph->num_edges(), 2 * in.settings.heads);
@@ -200,7 +202,7 @@ void attention_grad(const Context& context, const AttentionGradArgs& args) {
 
   grads_at_destinations(context, args, mutable_rows_of(per_edge), mutable_rows_of(att_by_node));
   if (att_by_node.defined()) {
-    epilogue_grad(context, {.dtype = in.dtype,
+    epilogue_grad(context, {.dtype = att_by_node.dtype(),
                             .rows = att_by_node.rows(),
                             .cols = att_by_node.cols(),
                             .grad = att_by_node.matrix(),

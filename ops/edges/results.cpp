@@ -4,17 +4,20 @@
 
 namespace nearhop::cpu {
 
-EdgeResults::EdgeResults(const Context& context, const Graph& graph, DType dtype,
-                         const MutableRows& out)
-    : graph_(graph), dtype_(dtype), out_(out), rows_(out) {
+EdgeResults::EdgeResults(const Context& context, const Graph& graph, const MutableRows& out, DType dtype)
+    : context_(context), graph_(graph), out_(out), rows_(out) {
   const std::int64_t row_bytes = out.cols * static_cast<std::int64_t>(size_of(dtype));
-  if (!graph.edge_order().defined() || row_bytes > kCacheLine / 4) return;
+  const bool would_fight = graph.edge_order().defined() && row_bytes <= kCacheLine / 4;
+  if (!would_fight && dtype == out.dtype) return;
   staged_ = context.scratch<std::byte>(graph.num_edges() * row_bytes);
   rows_ = {{staged_.data(), out.cols}, out.cols, dtype};
 }
 
 void EdgeResults::finish() const {
   if (!is_staged()) return;
+  if (!graph_.edge_order().defined()) {
+    return parallel_combine(context_, {rows_.dtype, Combine::kCopy, graph_.num_edges(), out_, rows_});
+  }
   constexpr std::int64_t kChunk = 4096;
   const Tensor& positions = graph_.edge_positions();
   parallel_for(graph_.num_edges(), kChunk, [&](std::int64_t begin, std::int64_t end) {
@@ -22,7 +25,7 @@ void EdgeResults::finish() const {
     dispatch_index(positions.dtype(), [&]<class Index>() {
       std::copy(positions.data<Index>() + begin, positions.data<Index>() + end, index.begin());
     });
-    combine({dtype_, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
+    combine({rows_.dtype, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
   });
 }
 

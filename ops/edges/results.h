@@ -10,7 +10,8 @@ namespace nearhop::cpu {
 
 class EdgeResults {
  public:
-  EdgeResults(const Context& context, const Graph& graph, DType dtype, const MutableRows& out);
+  /// The kernel writes `dtype`, which is converted afterwards if `out` has another.
+  EdgeResults(const Context& context, const Graph& graph, const MutableRows& out, DType dtype);
 
   MutableRows of(EdgeBatch& batch) const {
     return is_staged() ? batch.at_position(rows_) : batch.at_edge(rows_);
@@ -24,8 +25,8 @@ class EdgeResults {
  private:
   bool is_staged() const { return staged_.size() > 0; }
 
+  Context context_;
   const Graph& graph_;
-  DType dtype_;
   MutableRows out_;
   Buffer<std::byte> staged_;
   MutableRows rows_;

@@ -14,8 +14,25 @@ constexpr std::int64_t kFillStep = 8;
 // Room past the last edge, for that and for the sources of the next batch.
 constexpr std::int64_t kSpareEdges = kMaxRowsAhead + kFillStep;
 
-std::int64_t row_bytes(const WalkOptions& options) {
+std::int64_t stored_bytes(const WalkOptions& options) {
   return options.width * static_cast<std::int64_t>(size_of(options.dtype));
+}
+
+std::int64_t row_bytes(const WalkOptions& options) {
+  return stored_bytes({accumulator_of(options.dtype), options.width});
+}
+
+// Gives each edge the number that `number_of` gives its segment. Empty segments are passed over.
+template <class Number>
+void fill_by_segment(std::span<const Segment> segments, std::int64_t* rows, Number number_of) {
+  for (const Segment segment : segments) {
+    if (segment.length == 0) continue;
+    const std::int64_t number = number_of(segment);
+    for (std::int64_t i = 0; i < segment.length; i += kFillStep) {
+      std::fill_n(rows + i, kFillStep, number);
+    }
+    rows += segment.length;
+  }
 }
 
 void look_up(const Tensor& order, const std::int64_t* index, std::int64_t count,
@@ -35,7 +52,7 @@ EdgeWalk::EdgeWalk(const Context& context, Graph graph, const WalkOptions& optio
       traversal_(nearhop::traversal(
           graph_.structure(),
           {.scheduled =
-               options.gathers && earns_schedule(graph_.structure(), row_bytes(options))})) {}
+               options.gathers && earns_schedule(graph_.structure(), stored_bytes(options))})) {}
 
 std::int64_t EdgeWalk::threads_for(std::int64_t edges) const {
   constexpr std::int64_t kLinesPerThread = 48 << 10;  // about 30 microseconds
@@ -109,7 +126,7 @@ bool EdgeBatch::next() {
   segments_ = rest_of_run_.first(count);
   rest_of_run_ = rest_of_run_.subspan(count);
   for (Index* index :
-       {&src_index_, &dst_index_, &position_index_, &edge_index_, &reordered_index_}) {
+       {&src_index_, &dst_index_, &segment_dst_index_, &segment_index_, &position_index_, &edge_index_, &reordered_index_}) {
     index->is_current = false;
   }
   return true;
@@ -129,7 +146,23 @@ Rows EdgeBatch::at_src(const Rows& whole) {
   return {whole.matrix, whole.cols, whole.dtype, filled(src_index_, fill), true, beyond};
 }
 
+Rows EdgeBatch::widened_at_dst(const Rows& whole) {
+  const auto has_edges = [](const Segment& segment) { return segment.length > 0; };
+  const std::int64_t* const dsts = filled(segment_dst_index_, [&](std::int64_t* rows) {
+    for (const Segment& segment : segments_) {
+      if (has_edges(segment)) *rows++ = walk_.traversal_.dst_of(segment);
+    }
+  });
+  const MutableRows wide = scratch_for(whole.matrix, whole.cols);
+  cpu::combine({walk_.dtype(), Combine::kCopy, std::ranges::count_if(segments_, has_edges), wide, whole.listed(dsts)});
+  const auto fill = [&](std::int64_t* rows) {
+    fill_by_segment(segments_, rows, [count = std::int64_t{0}](Segment) mutable { return count++; });
+  };
+  return {{wide.matrix.data, wide.matrix.ld}, wide.cols, wide.dtype, filled(segment_index_, fill)};
+}
+
 Rows EdgeBatch::at_dst(const Rows& whole) {
+  if (is_half(whole.dtype)) return widened_at_dst(whole);
   if (!is_in_csr_order()) {
     dispatch_float(walk_.dtype(), [&]<class T>() {
       for (const Segment& segment : segments_) {
@@ -138,13 +171,7 @@ Rows EdgeBatch::at_dst(const Rows& whole) {
     });
   }
   const auto fill = [&](std::int64_t* rows) {
-    for (const Segment segment : segments_) {
-      const std::int64_t dst = walk_.traversal_.dst_of(segment);
-      for (std::int64_t i = 0; i < segment.length; i += kFillStep) {
-        std::fill_n(rows + i, kFillStep, dst);
-      }
-      rows += segment.length;
-    }
+    fill_by_segment(segments_, rows, [&](Segment segment) { return walk_.traversal_.dst_of(segment); });
   };
   return {whole.matrix, whole.cols, whole.dtype, filled(dst_index_, fill)};
 }
@@ -208,6 +235,13 @@ MutableRows EdgeBatch::scratch(std::int64_t cols) {
           walk_.dtype()};
 }
 
+MutableRows EdgeBatch::scratch_for(MatrixRef owner, std::int64_t cols) {
+  const auto found = std::ranges::find_if(kept_, [&](const Kept& kept) {
+    return kept.owner.data == owner.data && kept.owner.ld == owner.ld && kept.rows.cols == cols;
+  });
+  return found != kept_.end() ? found->rows : kept_.emplace_back(Kept{owner, scratch(cols)}).rows;
+}
+
 Rows EdgeBatch::combine(const MutableRows& out, Combine op, const Rows& a, const Rows& b,
                         double negative_slope) const {
   cpu::combine({walk_.dtype(), op, size_, out, a, b, negative_slope});
@@ -215,7 +249,7 @@ Rows EdgeBatch::combine(const MutableRows& out, Combine op, const Rows& a, const
 }
 
 Rows EdgeBatch::dots(const MutableRows& out, const Rows& a, const Rows& b, double scale) const {
-  cpu::dots({walk_.dtype(), size_, out.cols, out.matrix.data, a, b, scale});
+  cpu::dots({out.dtype, size_, out.cols, out.matrix.data, a, b, scale});
   return out;
 }
 

@@ -18,7 +18,7 @@ namespace nearhop::cpu {
 class EdgeBatch;
 
 struct WalkOptions {
-  DType dtype;
+  DType dtype;  // as the rows are stored
   /// The widest rows that the kernel reads or writes for an edge.
   std::int64_t width;
   /// Whether those are gathered by source, so that the row schedule can help.
@@ -39,7 +39,8 @@ class EdgeWalk {
   const Context& context() const { return context_; }
   const Graph& graph() const { return graph_; }
   const Traversal& traversal() const { return traversal_; }
-  DType dtype() const { return options_.dtype; }
+  /// That of the scratch rows.
+  DType dtype() const { return accumulator_of(options_.dtype); }
 
  private:
   friend class EdgeBatch;
@@ -66,7 +67,8 @@ class EdgeBatch {
   const NodeId* counting();
 
   /// For each edge, the row of a whole matrix that belongs to its source, to its destination, to
-  /// its number in the graph's edge order, or to its position in CSR order.
+  /// its number in the graph's edge order, or to its position in CSR order. A 16-bit row of a
+  /// destination is widened, once for all its edges.
   Rows at_src(const Rows& whole);
   Rows at_dst(const Rows& whole);
   template <class Void>
@@ -88,6 +90,9 @@ class EdgeBatch {
   /// A row for each edge of any batch, without gaps. A vector can be read or written past the end.
   MutableRows scratch(std::int64_t cols);
 
+  /// A copy in scratch rows, which lasts until the next such call.
+  Rows widened(const Rows& rows) { return copy(scratch_for({}, rows.cols), rows); }
+
   /// The kernels of ops/rows, over this batch's edges. Each returns `out`.
   Rows combine(const MutableRows& out, Combine op, const Rows& a, const Rows& b = {},
                double negative_slope = 0) const;
@@ -104,6 +109,12 @@ class EdgeBatch {
     bool is_current = false;
   };
 
+  // Scratch rows that are made when first needed.
+  struct Kept {
+    MatrixRef owner;
+    MutableRows rows;
+  };
+
   /// A task of the queue is `tasks_per_run` of the traversal's, or one piece if that is 0.
   EdgeBatch(const EdgeWalk& walk, TaskQueue& queue, std::int64_t tasks_per_run);
 
@@ -113,6 +124,8 @@ class EdgeBatch {
   const std::int64_t* filled(Index& index, const Fill& fill);
   const std::int64_t* position_index();
   const std::int64_t* edge_index();
+  Rows widened_at_dst(const Rows& whole);
+  MutableRows scratch_for(MatrixRef owner, std::int64_t cols);
   void* allocate(std::int64_t bytes_per_edge);
 
   const EdgeWalk& walk_;
@@ -130,10 +143,13 @@ class EdgeBatch {
 
   Index src_index_;
   Index dst_index_;
+  Index segment_dst_index_;
+  Index segment_index_;
   Index position_index_;
   Index edge_index_;
   Index reordered_index_;
   NodeId* counting_ = nullptr;
+  std::vector<Kept> kept_;
   std::vector<Buffer<std::byte>> buffers_;
 };
 

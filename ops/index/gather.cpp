@@ -1,8 +1,10 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/random.h>
 #include <nearhop/graph/validation.h>
+#include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/index/kernels.h>
@@ -47,12 +49,15 @@ class Gather final : public PortableOp {
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     // A copy keeps every bit, so integers can pass as floats.
+    DType dtype = out[0].dtype();
+    if (size_of(dtype) >= 4) dtype = size_of(dtype) == 4 ? DType::kFloat32 : DType::kFloat64;
+    const std::int64_t cols = out[0].cols();
     NEARHOP_RUN(parallel_combine, context,
-                {.dtype = size_of(out[0].dtype()) == 4 ? DType::kFloat32 : DType::kFloat64,
+                {.dtype = dtype,
                  .op = Combine::kCopy,
                  .count = out[0].rows(),
-                 .out = mutable_rows_of(out[0]),
-                 .a = rows_of(in[kX]).listed(in[kIndex].data<std::int64_t>()),
+                 .out = {out[0].mutable_matrix(), cols, dtype},
+                 .a = Rows{in[kX].matrix(), cols, dtype}.listed(in[kIndex].data<std::int64_t>()),
                  .bypasses_cache = cpu::outgrows_cache(out[0].dtype(), out[0].numel())});
   }
 
@@ -62,8 +67,10 @@ class Gather final : public PortableOp {
     if (!pass.needs_grad(kX)) return;
     const Tensor grad = pass.take_grad();
     Tensor total = pass.take_partial_grad(kX);
-    if (!total.defined()) total = Tensor::zeros(pass.input_spec(kX), grad.device());
-    pass.add_grad(kX, scatter_add(std::move(total), pass.input(kIndex), grad));
+    const TensorSpec spec = pass.input_spec(kX);
+    if (!total.defined())
+      total = Tensor::zeros({spec.shape, accumulator_of(spec.dtype)}, grad.device());
+    pass.add_grad(kX, scatter_add(std::move(total), pass.input(kIndex), grad).to(spec.dtype));
   }
 };
 
@@ -89,7 +96,9 @@ class ScatterAdd final : public PortableOp {
 
   void backward(Backward& pass) const override {
     Tensor grad = pass.take_grad();
-    if (pass.needs_grad(kX)) pass.add_grad(kX, gather(grad, pass.input(kIndex)));
+    if (pass.needs_grad(kX)) {
+      pass.add_grad(kX, gather(grad.to(pass.input_spec(kX).dtype), pass.input(kIndex)));
+    }
     pass.add_grad(kTotal, std::move(grad));
   }
 };
@@ -97,20 +106,26 @@ class ScatterAdd final : public PortableOp {
 }  // namespace
 
 Tensor gather(const Tensor& x, const Tensor& index) {
-  require_number("gather", "x", x);
+  require_gatherable("gather", "x", x);
   return call(Gather(), x, checked_index("gather", index, x));
 }
 
 Tensor scatter_add(Tensor total, const Tensor& index, const Tensor& x) {
-  require_float("scatter_add", "total", total);
+  require_real("scatter_add", "total", total);
+  const DType dtype = total.dtype();
   Tensor rows = checked_index("scatter_add", index, total);
-  require_spec("scatter_add", "x", x, {total.shape().with(0, rows.numel()), total.dtype()});
+  const bool has_narrower_x = dtype == DType::kFloat32 && x.defined() && is_half(x.dtype());
+  require_spec_or_float32(
+      "scatter_add", "x", x,
+      {total.shape().with(0, rows.numel()), has_narrower_x ? x.dtype() : dtype});
+  Tensor sums = widened(std::move(total));
   // A GPU's lanes could add to one row only atomically, so there each row's terms are summed first.
   if (rows.device().is_cpu() && !has_crowded_row(rows)) {
-    return call(ScatterAdd(), std::move(total), std::move(rows), x);
+    return call(ScatterAdd(), std::move(sums), std::move(rows), x).to(dtype);
   }
-  const NamedGroups groups(rows, total.rows());
-  return call(ScatterAdd(), std::move(total), groups.numbers, reduce_groups(groups.graph, x));
+  const NamedGroups groups(rows, sums.rows());
+  Tensor terms = reduce_groups(groups.graph, x, Reduce::kSum, sums.dtype());
+  return call(ScatterAdd(), std::move(sums), groups.numbers, std::move(terms)).to(dtype);
 }
 
 }  // namespace nearhop

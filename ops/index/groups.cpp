@@ -49,8 +49,10 @@ NamedGroups::NamedGroups(const Tensor& index, [[maybe_unused]] std::int64_t limi
   numbers = Tensor::of(named);
 }
 
-Tensor reduce_groups(const Graph& groups, const Tensor& x, Reduce reduce) {
-  return spmm(groups, {}, {.weight = x, .message = Message::kEdge, .reduce = reduce});
+Tensor reduce_groups(const Graph& groups, const Tensor& x, Reduce reduce,
+                     std::optional<DType> dtype) {
+  return spmm(groups, {},
+              {.weight = x, .message = Message::kEdge, .reduce = reduce, .dtype = dtype});
 }
 
 }  // namespace nearhop

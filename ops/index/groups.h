@@ -21,6 +21,7 @@ struct NamedGroups {
   Tensor numbers;  // int64: what the index calls each
 };
 
-Tensor reduce_groups(const Graph& groups, const Tensor& x, Reduce reduce = Reduce::kSum);
+Tensor reduce_groups(const Graph& groups, const Tensor& x, Reduce reduce = Reduce::kSum,
+                     std::optional<DType> dtype = {});
 
 }  // namespace nearhop

@@ -10,7 +10,7 @@ namespace nearhop {
 namespace {
 
 Graph segments(std::string_view op, const Tensor& x, const Tensor& offsets) {
-  require_float(op, "x", x);
+  require_real(op, "x", x);
   require(x.rank() > 0, op, "x must have rows, found a scalar");
   const Tensor begins = checked_offsets(op, offsets, x.rows(), "rows of x");
   check_node_counts(op, begins.numel() - 1);
@@ -20,7 +20,7 @@ Graph segments(std::string_view op, const Tensor& x, const Tensor& offsets) {
 // Checks the index, and returns the number of groups.
 std::int64_t count_groups(std::string_view op, const Tensor& x, const Tensor& index,
                           std::optional<std::int64_t> size) {
-  require_float(op, "x", x);
+  require_real(op, "x", x);
   const Tensor vector = index_vector(op, "index", index);
   require(x.rank() > 0 && x.rows() == vector.numel(), op,
           "x must have a row for each of the {} indices, found shape {}", vector.numel(),
@@ -48,16 +48,17 @@ Tensor scatter(const Tensor& x, const Tensor& index, std::optional<std::int64_t>
     return reduce_groups(groups_by_index(index, count), x, reduce);
   }
   const auto sums = [&](const Tensor& rows) {
-    return scatter_add(Tensor::zeros({rows.shape().with(0, count), rows.dtype()}, x.device()),
-                       index, rows);
+    return scatter_add(
+        Tensor::zeros({rows.shape().with(0, count), accumulator_of(rows.dtype())}, x.device()),
+        index, rows);
   };
-  if (reduce == Reduce::kSum) return sums(x);
+  if (reduce == Reduce::kSum) return sums(x).to(x.dtype());
   // Counted in float64, which stays exact. An empty group's sum is divided by 1.
   const auto ones = [&](std::int64_t rows) {
     return Tensor::full({{rows}, DType::kFloat64}, 1, x.device());
   };
   const Tensor divisors = add(relu(sub(sums(ones(x.rows())), ones(count))), ones(count));
-  return div(sums(x), divisors.to(x.dtype()));
+  return div(sums(x), divisors.to(accumulator_of(x.dtype()))).to(x.dtype());
 }
 
 Tensor scatter_softmax(const Tensor& x, const Tensor& index) {

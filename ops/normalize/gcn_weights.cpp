@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/graph/loops.h>
@@ -46,7 +47,8 @@ WeightedEdges with_loops(const Graph& graph, const Tensor& weight, double new_lo
 
 WeightedEdges gcn_weights(const Graph& graph, const Tensor& weight, const GcnOptions& options) {
   if (!graph.is_part()) check_square(kOp, graph.structure());
-  require_float(kOp, "weight", weight);
+  require_real(kOp, "weight", weight);
+  if (is_half(weight.dtype())) return gcn_weights(graph, widened(weight), options);
   require_spec(kOp, "weight", weight, {{graph.num_edges()}, weight.dtype()});
   require_same_device(kOp, "weight", weight.device(), "the graph", graph.device());
   WeightedEdges edges = options.add_self_loops ? with_loops(graph, weight, options.improved ? 2 : 1)

@@ -5,7 +5,7 @@
 namespace nearhop {
 
 Tensor global_pool(const Tensor& x, const Tensor& offsets, Reduce reduce) {
-  require_float("global_pool", "x", x);
+  require_real("global_pool", "x", x);
   return segment_reduce(x, offsets.defined() ? offsets : Tensor::of<std::int64_t>({0, x.rows()}),
                         reduce);
 }

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/matmul/matmul.h>
@@ -26,8 +27,10 @@ bool agree(const Tensor& a, const Tensor& b, double tolerance) {
 }
 
 Tensor fingerprint(const Tensor& rows) {
-  const Tensor direction = random_normal({{rows.cols(), 2}, rows.dtype()}, RandomKey(0));
-  return matmul(rows.detach().view({rows.rows(), rows.cols()}), direction.to(rows.device()))
+  const Tensor direction =
+      random_normal({{rows.cols(), 2}, accumulator_of(rows.dtype())}, RandomKey(0));
+  return matmul(widened(rows.detach()).view({rows.rows(), rows.cols()}),
+                direction.to(rows.device()))
       .view({2 * rows.rows()});
 }
 

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/copy.h>
 #include <nearhop/engine/executor/recorder.h>
 #include <nearhop/engine/machine.h>
@@ -28,6 +29,8 @@ std::int64_t default_block_edges(const PerArgument& operands, Device device) {
   if (!device.is_cpu()) return std::clamp<std::int64_t>((256 << 20) / bytes, 256, 1 << 20);
   return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 16384);
 }
+
+TensorSpec for_sums(const TensorSpec& spec) { return {spec.shape, accumulator_of(spec.dtype)}; }
 
 void require_same_as_forward(bool holds, std::string_view symptom) {
   require(
@@ -61,10 +64,11 @@ class Propagation {
       };
       if (!out.defined()) {
         out = Tensor::zeros(with_rows(sent, graph_.num_dst()), sent.device());
-        pieces_ = Tensor::empty(with_rows(sent, cut_.pieces_to_hubs.num_src()), sent.device());
+        pieces_ =
+            Tensor::empty(for_sums(with_rows(sent, cut_.pieces_to_hubs.num_src())), sent.device());
       }
       require_spec(kOp, "each block's messages", sent, with_rows(out, block.num_edges));
-      const Tensor reduced = segment_reduce(sent, cut_.offsets_of(block), reduce_);
+      const Tensor reduced = reduce(block, sent);
       (block.is_piece ? pieces_ : out)
           .narrow(0, block.first_row, block.num_rows)
           .copy_from(reduced);
@@ -81,7 +85,8 @@ class Propagation {
     std::vector<Tensor> unused = captured_;
     std::vector<Tensor> totals(kNumOperands + captured_.size());
     for (int i = 0; i < kNumOperands; ++i) {
-      if (pass.needs_grad(i)) totals[i] = Tensor::zeros(operands[i].spec(), grad.device());
+      if (pass.needs_grad(i))
+        totals[i] = Tensor::zeros(for_sums(operands[i].spec()), grad.device());
     }
     for (const EdgeBlock& block : cut_.blocks) {
       const PerArgument rows = block.rows(graph_);
@@ -95,20 +100,22 @@ class Propagation {
         if (!grads[i].defined()) continue;
         Tensor total = std::exchange(totals[i], {});
         totals[i] = i < kNumOperands ? scatter_add(std::move(total), rows[i], grads[i])
-                                     : accumulate(std::move(total), std::move(grads[i]));
+                                     : accumulate(std::move(total), widened(std::move(grads[i])));
       }
     }
     require_same_as_forward(unused.empty(), "uses fewer tensors now");
     for (int i = 0; i < std::ssize(totals); ++i) {
-      if (totals[i].defined()) pass.add_grad(i, std::move(totals[i]));
+      if (totals[i].defined())
+        pass.add_grad(i, std::exchange(totals[i], {}).to(pass.input_spec(i).dtype));
     }
   }
 
  private:
   Tensor messages(const PerArgument& arguments, std::int64_t count, RandomKey key) const {
     const RandomScope scope(key);
+    const Autocast autocast(autocast_);
     Tensor sent = message_(arguments[0], arguments[1], arguments[2]);
-    require_float(kOp, "the result of message", sent);
+    require_real(kOp, "the result of message", sent);
     require(sent.rank() > 0 && sent.rows() == count, kOp,
             "message must return a row for each of the {} edges that it is given, found shape {}",
             count, sent.shape());
@@ -117,6 +124,11 @@ class Propagation {
 
   Tensor messages(const EdgeBlock& block, const PerArgument& arguments) const {
     return messages(arguments, block.num_edges, key_.fork(block.first_edge));
+  }
+
+  // The pieces of a long row are rounded only once they have been merged.
+  Tensor reduce(const EdgeBlock& block, const Tensor& sent) const {
+    return segment_reduce(block.is_piece ? widened(sent) : sent, cut_.offsets_of(block), reduce_);
   }
 
   Tensor merged(const Tensor& pieces) const {
@@ -128,7 +140,7 @@ class Propagation {
     const EnableGrad enable_grad;
     const Tensor pieces = pieces_.detach().set_requires_grad();
     const Tensor hubs = merged(pieces);
-    return gradients({&hubs, 1}, {gather(grad, cut_.hubs)}, {&pieces, 1}).front();
+    return gradients({&hubs, 1}, {widened(gather(grad, cut_.hubs))}, {&pieces, 1}).front();
   }
 
   // The gradients of the arguments, and then of the captured tensors. Takes those that the function
@@ -140,7 +152,7 @@ class Propagation {
       const Captures used;
       const Tensor sent = messages(block, arguments);
       std::erase_if(unused, [&](const Tensor& tensor) { return used.contains(tensor); });
-      return segment_reduce(sent, cut_.offsets_of(block), reduce_);
+      return reduce(block, sent);
     }();
     require_same_as_forward(agree(fingerprints_[&block - cut_.blocks.data()], fingerprint(reduced)),
                             "gives other results now");
@@ -155,6 +167,7 @@ class Propagation {
   Reduce reduce_;
   EdgeBlocks cut_;
   RandomKey key_ = next_random_key();
+  DType autocast_ = autocast_dtype();
   std::vector<Tensor> captured_;
   std::vector<Tensor> fingerprints_;  // of each block's result
   Tensor pieces_;
@@ -173,7 +186,7 @@ Tensor propagate(const Graph& graph, MessageFunction message, const Tensor& x_sr
   const auto check = [&](std::string_view name, const Tensor& x, std::int64_t rows,
                          std::string_view of_what) {
     if (!x.defined()) return x;
-    require_number(kOp, name, x);
+    require_gatherable(kOp, name, x);
     require_rows(kOp, name, x, graph, rows, of_what);
     return x;
   };

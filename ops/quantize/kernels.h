@@ -31,6 +31,8 @@ namespace cpu {
 void column_range(const Context& context, const ColumnRangeArgs& args);
 void quantize(const Context& context, const QuantizeArgs& args);
 void dequantize(const Context& context, const QuantizeArgs& args);
+/// What an int8 value of 1 stands for in each column.
+Buffer<float> steps_of(const Context& context, const float* scale, std::int64_t cols);
 }  // namespace cpu
 
 namespace gpu {

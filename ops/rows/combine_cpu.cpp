@@ -2,6 +2,7 @@
 // nothing is masked; it is computed first, so that a row can be overwritten in place.
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/rows/prefetch.h>
+#include <nearhop/ops/rows/widening.h>
 #include <nearhop/ops/simd/targets.h>
 
 #include <numeric>
@@ -113,16 +114,28 @@ HWY_NOINLINE void combine_short_rows(D d, const CombineArgs& args) {
   }
 }
 
+// float64 is seldom narrow and in a hurry, and so goes without the shorter vectors.
+template <class T, class Body>
+void with_row_lanes(std::int64_t cols, const Body& body) {
+  if constexpr (std::is_same_v<T, float>) {
+    with_lanes<T>(cols, body);
+  } else if (cols < kLanes<Tag<T>>) {
+    body(hn::CappedTag<T, 1>());
+  } else {
+    body(Tag<T>());
+  }
+}
+
 template <Combine kOp, class T>
 void combine_as(const CombineArgs& args) {
   if constexpr (kOp >= Combine::kAdd && kOp <= Combine::kDiv) {
     if (args.b.cols < args.out.cols) {
-      return with_lanes<T>(args.out.cols / args.b.cols,
+      return with_row_lanes<T>(args.out.cols / args.b.cols,
                            [&](auto d) { combine_rows<kOp, true, T>(d, args); });
     }
   }
-  with_lanes<T>(args.out.cols, [&]<class D>(D d) {
-    if constexpr (kLanes<D> < kLanes<Tag<T>>) {
+  with_row_lanes<T>(args.out.cols, [&]<class D>(D d) {
+    if constexpr (kLanes<D> < kLanes<Tag<T>> && std::is_same_v<T, float>) {
       combine_short_rows<kOp, T>(d, args);
     } else {
       combine_rows<kOp, false, T>(d, args);
@@ -133,7 +146,7 @@ void combine_as(const CombineArgs& args) {
 }  // namespace
 
 void combine_kernel(const CombineArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() {
+  dispatch_float(accumulator_of(args.dtype), [&]<class T>() {
     with_constant<static_cast<int>(Combine::kLeakyGrad) + 1>(
         static_cast<int>(args.op) + 1,
         [&]<int kNumber>() { combine_as<static_cast<Combine>(kNumber - 1), T>(args); });
@@ -166,9 +179,21 @@ void reshape_if_dense(CombineArgs& args, std::int64_t count) {
 
 void combine(const CombineArgs& args) {
   if (args.count == 0 || args.out.cols == 0) return;
-  CombineArgs long_rows = args;
-  reshape_if_dense(long_rows, 1);
-  HWY_DYNAMIC_DISPATCH(combine_kernel)(long_rows);
+  const bool copies = args.op == Combine::kCopy;
+  const bool reads_low = is_low_precision(args.a.dtype) || (!copies && is_low_precision(args.b.dtype));
+  const bool writes_low = is_low_precision(args.out.dtype);
+  CombineArgs part = args;
+  if (!reads_low && !writes_low) {
+    reshape_if_dense(part, 1);
+    return HWY_DYNAMIC_DISPATCH(combine_kernel)(part);
+  }
+  if (copies && (reads_low != writes_low || args.a.dtype == args.out.dtype)) {
+    reshape_if_dense(part, 1);
+    return convert(part.count, part.out, part.a);
+  }
+  in_float32({args.count, args.out, args.a, copies ? Rows{} : args.b}, false, [&](const RowOperands& chunk) {
+    combine({DType::kFloat32, args.op, chunk.count, chunk.out, chunk.a, chunk.b, args.negative_slope});
+  });
 }
 
 void parallel_combine(const Context& /*context*/, CombineArgs args) {

@@ -1,8 +1,10 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/rows/prefetch.h>
+#include <nearhop/ops/rows/widening.h>
 #include <nearhop/ops/simd/targets.h>
 
 #include <bit>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nearhop/ops/rows/dots_cpu.cpp"
@@ -48,32 +50,33 @@ class LaneSums {
 
 // Each run of `run_cols` columns leaves one vector. The loop over the vectors of a run is unrolled
 // if kVectors gives their number. The last overlaps the one before, and has those lanes masked.
-template <int kVectors, class T, class D>
+// B is the type of `b`.
+template <int kVectors, class B, class T, class D>
 HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_cols,
                                 LaneSums<T>& sums) {
   const DotsArgs args = given;
   const std::int64_t vectors = kVectors > 0 ? kVectors : ceil_div(run_cols, kLanes<D>);
   const std::int64_t last = run_cols - kLanes<D>;
   const auto is_repeated = hn::FirstN(d, vectors * kLanes<D> - run_cols);
-  const bool straddles = !has_aligned_rows(args.b.matrix.row<T>(0), args.b.matrix.ld);
-  const RowsAhead<T> ahead(args.b, args.count);
+  const bool straddles = !has_aligned_rows(args.b.matrix.row<B>(0), args.b.matrix.ld);
+  const RowsAhead<B> ahead(args.b, args.count);
   const std::int64_t cols = args.b.cols;
 
   // Finding the rows of a chunk first leaves the loop over them enough registers.
   constexpr std::int64_t kChunk = 32;
   const T* a_rows[kChunk];
-  const T* b_rows[kChunk];
-  const T* later_rows[kChunk];
+  const B* b_rows[kChunk];
+  const B* later_rows[kChunk];
   auto* next = sums.begin();
   for (std::int64_t first = 0; first < args.count; first += kChunk) {
     const std::int64_t count = std::min(kChunk, args.count - first);
     for (std::int64_t i = 0; i < count; ++i) a_rows[i] = args.a.row<T>(first + i);
-    for (std::int64_t i = 0; i < count; ++i) b_rows[i] = args.b.row<T>(first + i);
+    for (std::int64_t i = 0; i < count; ++i) b_rows[i] = args.b.row<B>(first + i);
     for (std::int64_t i = 0; i < count; ++i) later_rows[i] = ahead[first + i];
     for (std::int64_t i = 0; i < count; ++i) {
       const T* a = a_rows[i];
-      const T* b = b_rows[i];
-      const T* later = later_rows[i];
+      const B* b = b_rows[i];
+      const B* later = later_rows[i];
       if (straddles) prefetch(later + cols - 1);
       for (const T* const end = a + cols; a != end;
            a += run_cols, b += run_cols, later += run_cols) {
@@ -82,7 +85,7 @@ HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_col
         prefetch(later);
 #pragma GCC unroll 4
         for (std::int64_t v = 1; v < vectors; ++v) {
-          prefetch(later + v * kLanes<D>);
+          if (v % (sizeof(T) / sizeof(B)) == 0) prefetch(later + v * kLanes<D>);
           sum = hn::MulAdd(load(d, a + (v - 1) * kLanes<D>), load(d, b + (v - 1) * kLanes<D>), sum);
         }
         hn::Store(sum, d, next);
@@ -94,8 +97,9 @@ HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_col
   sums.flush(next);
 }
 
-template <class T>
+template <class B>
 void dots_typed(const DotsArgs& args) {
+  using T = Accumulator<B>;
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const std::int64_t head_cols = args.b.cols / args.heads;
   const auto group = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(head_cols));
@@ -103,24 +107,27 @@ void dots_typed(const DotsArgs& args) {
   // Where several heads fill a vector exactly, they are multiplied together.
   const bool shares_vectors = kVector % head_cols == 0 && args.b.cols % kVector == 0;
   const std::int64_t run_cols = shares_vectors ? kVector : head_cols;
-  with_lanes<T>(run_cols, [&]<class D>(D d) {
+  const auto multiply = [&]<class D>(D d) {
     constexpr int kMaxUnrolled = kLanes<D> == kVector ? 4 : 2;
     const std::int64_t vectors = ceil_div(run_cols, kLanes<D>);
     if constexpr (kLanes<D> == kVector) {
-      if (vectors > kMaxUnrolled) return multiply_runs<0>(d, args, run_cols, sums);
+      if (vectors > kMaxUnrolled) return multiply_runs<0, B>(d, args, run_cols, sums);
     }
     with_constant<kMaxUnrolled>(
-        vectors, [&]<int kVectors>() { multiply_runs<kVectors>(d, args, run_cols, sums); });
-  });
+        vectors, [&]<int kVectors>() { multiply_runs<kVectors, B>(d, args, run_cols, sums); });
+  };
+  if constexpr (kIsHalf<B>) {
+    static_assert(kVector <= kLeastHalfCols);
+    multiply(Tag<T>());
+  } else {
+    with_lanes<T>(run_cols, multiply);
+  }
 }
 
 }  // namespace
 
 void dots_kernel(const DotsArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() {
-    if (args.b.cols > 0) return dots_typed<T>(args);
-    std::fill_n(static_cast<T*>(args.out), args.count * args.heads, 0);
-  });
+  dispatch_real(args.b.dtype, [&]<class B>() { dots_typed<B>(args); });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE
@@ -132,7 +139,19 @@ namespace nearhop::cpu {
 HWY_EXPORT(dots_kernel);
 
 void dots(const DotsArgs& args) {
-  if (args.count > 0 && args.heads > 0) HWY_DYNAMIC_DISPATCH(dots_kernel)(args);
+  if (args.count == 0 || args.heads == 0) return;
+  if (args.b.cols == 0) {
+    std::memset(args.out, 0, args.count * args.heads * size_of(args.dtype));
+    return;
+  }
+  const bool reads_any_b = args.b.cols / args.heads >= kLeastHalfCols;
+  if (!is_half(args.dtype) && !is_half(args.a.dtype) && (reads_any_b || !is_half(args.b.dtype))) {
+    return HWY_DYNAMIC_DISPATCH(dots_kernel)(args);
+  }
+  const MutableRows out{{args.out, args.heads}, args.heads, args.dtype};
+  in_float32({args.count, out, args.a, args.b}, reads_any_b, [&](const RowOperands& chunk) {
+    dots({DType::kFloat32, chunk.count, args.heads, chunk.out.matrix.data, chunk.a, chunk.b, args.scale});
+  });
 }
 
 void parallel_dots(const Context& /*context*/, const DotsArgs& args) {

@@ -5,8 +5,10 @@ namespace nearhop::cpu {
 namespace {
 
 void dot_products(const Context& context, SddmmArgs args) {
-  const EdgeResults results(context, *args.graph, args.dtype, args.out);
-  if (args.out.cols == 1 && args.x_src.cols > 0) {
+  const bool has_one_head = args.out.cols == 1 && args.x_src.cols > 0;
+  // Its tiles add to one another's products, which must not be rounded in between.
+  const EdgeResults results(context, *args.graph, args.out, has_one_head ? accumulator_of(args.dtype) : args.out.dtype);
+  if (has_one_head) {
     args.out = results.rows();
     dot_in_csr_order(context, args);
   } else {
@@ -24,7 +26,7 @@ void dot_products(const Context& context, SddmmArgs args) {
 }
 
 void element_wise(const SddmmArgs& args, EdgeBatch& batch) {
-  const bool is_large = outgrows_cache(args.dtype, args.graph->num_edges() * args.out.cols);
+  const bool is_large = outgrows_cache(args.out.dtype, args.graph->num_edges() * args.out.cols);
   while (batch.next()) {
     const Rows at_dst = args.x_dst.exists() ? batch.at_dst(args.x_dst) : Rows{};
     combine({.dtype = args.dtype,

@@ -15,26 +15,27 @@ HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileVectors = kVectorRegisters / 2;
+template <class T>
+constexpr int kTileVectors = std::is_same_v<T, float> ? kVectorRegisters / 2 : 8;
 // The products of about this many edges are collected, and then written out.
 constexpr std::int64_t kBatchEdges = 1024;
 
-template <class T>
+template <class Acc>
 struct Products {
   const Traversal& order;
-  Tile<T> tile;
+  Tile tile;
   MatrixRef x_dst;
-  T* out;
+  Acc* out;
   std::int64_t lines_ahead;
 };
 
 // Each tile after the first adds to what is there.
 template <class T>
 HWY_NOINLINE void write_products(const Products<T>& job, const Segment* begin, const Segment* end,
-                                 const Accumulator<T>* products, std::int64_t count) {
+                                 const T* products, std::int64_t count) {
   const Tag<T> d;
   const bool adds = job.tile.col > 0;
-  const auto write = [=](const Accumulator<T>* from, T* to, std::int64_t size) HWY_ATTR {
+  const auto write = [=](const T* from, T* to, std::int64_t size) HWY_ATTR {
     for (std::int64_t i = 0; i < size; i += kLanes<Tag<T>>) {
       const auto product = load(d, from + i);
       store(d, adds ? hn::Add(load(d, to + i, size - i), product) : product, to + i, size - i);
@@ -47,22 +48,24 @@ HWY_NOINLINE void write_products(const Products<T>& job, const Segment* begin, c
   }
 }
 
-template <int kVectors, class T, class D>
-HWY_NOINLINE void multiply_run(D d, const Products<T>& job, const Runs::Run run) {
-  using Acc = Accumulator<T>;
+template <int kVectors, class T, class D, class Acc>
+HWY_NOINLINE void multiply_run(D d, const Products<Acc>& job, const Runs::Run run) {
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
   constexpr std::int64_t kLines = ceil_div(kVectors * kLanes<D>, kPerLine);
   constexpr std::int64_t kSegmentsAhead = 12;
   constexpr std::int64_t kUnfinished = 128;
-  const Tile<T> tile = job.tile;
+  const Tile tile = job.tile;
+  const T* const x = tile.x.row<T>(0);
+  const std::int64_t ld = tile.x.matrix.ld;
+  const std::int64_t cols = tile.x.cols;
   const MatrixRef x_dst = job.x_dst;
-  const bool straddles = 2 * kVectors * kLanes<D> > kPerLine && !has_aligned_rows(tile.x, tile.ld);
+  const bool straddles = 2 * kVectors * kLanes<D> > kPerLine && !has_aligned_rows(x, ld);
   const std::int64_t ahead =
       std::min({job.lines_ahead / (kLines + (straddles ? 1 : 0)), 128L, run.edges_beyond});
   // The last vector overlaps the one before, and has those lanes masked.
-  const std::int64_t last_own = tile.cols - kLanes<D>;
+  const std::int64_t last_own = cols - kLanes<D>;
   const std::int64_t last = tile.is_packed ? (kVectors - 1) * kLanes<D> : last_own;
-  const auto is_repeated = hn::FirstN(d, kVectors * kLanes<D> - tile.cols);
+  const auto is_repeated = hn::FirstN(d, kVectors * kLanes<D> - cols);
 
   HWY_ALIGN Acc lanes[kUnfinished * kLanes<D>]{};
   HWY_ALIGN Acc products[kBatchEdges + kMaxPieceEdges + kUnfinished];
@@ -83,7 +86,7 @@ HWY_NOINLINE void multiply_run(D d, const Products<T>& job, const Runs::Run run)
       const Segment& later = next[kSegmentsAhead];
       const T* const row = x_dst.row<T>(job.order.dst_of(later)) + tile.col;
       NEARHOP_UNROLL for (int line = 0; line < kLines; ++line) hwy::Prefetch(row + line * kPerLine);
-      hwy::Prefetch(row + tile.cols - 1);
+      hwy::Prefetch(row + cols - 1);
       hwy::Prefetch(job.out + later.first_edge);
       hwy::Prefetch(job.out + later.first_edge + later.length);
     }
@@ -97,11 +100,11 @@ HWY_NOINLINE void multiply_run(D d, const Products<T>& job, const Runs::Run run)
       const std::int64_t count = std::min<std::int64_t>(end - src, kUnfinished - unfinished);
       Acc* to = lanes + unfinished * kLanes<D>;
       for (const NodeId* const stop = src + count; src != stop; ++src, to += kLanes<D>) {
-        const T* const later = tile.x + src[ahead] * tile.ld;
+        const T* const later = x + src[ahead] * ld;
         NEARHOP_UNROLL for (int line = 0; line < kLines; ++line)
             hwy::Prefetch(later + line * kPerLine);
-        if (straddles) hwy::Prefetch(later + tile.cols - 1);
-        const T* const row = tile.x + *src * tile.ld;
+        if (straddles) hwy::Prefetch(later + cols - 1);
+        const T* const row = x + *src * ld;
         auto sum = hn::Mul(own[kVectors - 1], load(d, row + last));
         if (kVectors > 1) sum = hn::IfThenZeroElse(is_repeated, sum);
         NEARHOP_UNROLL for (int v = 0; v + 1 < kVectors; ++v) {
@@ -123,18 +126,22 @@ void dot_typed(const Context& context, const SddmmArgs& args) {
   constexpr std::int64_t kVector = kLanes<Tag<T>>;
   const Structure& structure = args.graph->structure();
   const std::int64_t vectors = ceil_div(args.x_src.cols, kVector);
-  const std::int64_t tile_cols = ceil_div(vectors, ceil_div(vectors, kTileVectors)) * kVector;
+  const std::int64_t tile_cols = ceil_div(vectors, ceil_div(vectors, kTileVectors<T>)) * kVector;
   const SpmmPlan plan =
-      plan_spmm({args.dtype, &structure, args.x_src, {.feature_tile = tile_cols}});
+      plan_spmm({&structure, args.x_src, {.feature_tile = tile_cols}});
   const Traversal& order = traversal(structure, plan.traversal);
-  for_each_tile<T>(context, structure, plan, args.x_src, [&](const Tile<T>& tile, Runs& runs) {
-    const Products<T> job{order, tile, args.x_dst.matrix, args.out.row<T>(0),
-                          lines_ahead<T>(structure.num_src(), tile.ld, tile.cols)};
-    with_lanes<T>(tile.cols, [&]<class D>(D d) {
-      with_constant<kLanes<D> == kVector ? kTileVectors : 2>(
-          ceil_div(tile.cols, kLanes<D>), [&]<int kVectors>() {
-            while (const auto run = runs.next()) multiply_run<kVectors>(d, job, *run);
-          });
+  for_each_tile(context, structure, plan, args.x_src, 1, [&](const Tile& tile, Runs& runs) {
+    const Products<Accumulator<T>> job{order, tile, args.x_dst.matrix, args.out.row<Accumulator<T>>(0),
+                          lines_ahead(structure.num_src(), tile.x)};
+    with_lanes<T>(tile.x.cols, [&]<class D>(D d) {
+      const auto multiply = [&]<int kVectors>() {
+        while (const auto run = runs.next()) multiply_run<kVectors, T>(d, job, *run);
+      };
+      if constexpr (kLanes<D> == kVector || std::is_same_v<T, float>) {
+        with_constant<kLanes<D> == kVector ? kTileVectors<T> : 2>(ceil_div(tile.x.cols, kLanes<D>), multiply);
+      } else {
+        multiply.template operator()<kLanes<D> == 1 ? 1 : 2>();  // the second may be all masked
+      }
     });
   });
 }
@@ -142,7 +149,7 @@ void dot_typed(const Context& context, const SddmmArgs& args) {
 }  // namespace
 
 void dot_kernel(const Context& context, const SddmmArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() { dot_typed<T>(context, args); });
+  dispatch_real(args.dtype, [&]<class T>() { dot_typed<T>(context, args); });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

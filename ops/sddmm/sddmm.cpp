@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/graph/builder.h>
@@ -42,12 +43,12 @@ class Sddmm final : public PortableOp {
     }
     const Shape shape = x.shape().with(0, graph_.num_edges());
     const int axes = op_ == EdgeOp::kDot ? std::max(shape.rank() - 1, 1) : shape.rank();
-    return {{Shape(shape.extents().first(axes)), dtype_.value_or(x.dtype())}};
+    return {{Shape(shape.extents().first(axes)), result_type(name(), x.dtype(), dtype_)}};
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     NEARHOP_RUN(sddmm, context,
-                {.dtype = out[0].dtype(),
+                {.dtype = in[op_ == EdgeOp::kDst ? kDst : kSrc].dtype(),
                  .graph = &graph_,
                  .op = op_,
                  .x_src = rows_of(in[kSrc]),
@@ -66,21 +67,26 @@ class Sddmm final : public PortableOp {
   void backward(Backward& pass) const override {
     const Tensor grad = pass.take_grad();
     // Each end sums the gradient over its edges, times the other end where they were multiplied.
-    const auto total = [&](const Graph& graph, const Tensor& other_end) {
+    const auto total = [&](const Graph& graph, const Tensor& other_end, DType dtype) {
       return spmm(graph, other_end,
-                  {.weight = grad, .message = multiplies() ? Message::kMul : Message::kEdge});
+                  {.weight = grad,
+                   .message = multiplies() ? Message::kMul : Message::kEdge,
+                   .dtype = dtype});
     };
-    const Tensor& x_dst = pass.input(kDst);
     const bool divides = op_ == EdgeOp::kDiv;
+    const Tensor x_dst = divides ? widened(pass.input(kDst)) : pass.input(kDst);
     if (pass.needs_grad(kSrc)) {
       pass.add_grad(
           kSrc, total(graph_.transposed(),
-                      divides ? div(Tensor::full(x_dst.spec(), 1, x_dst.device()), x_dst) : x_dst));
+                      divides ? div(Tensor::full(x_dst.spec(), 1, x_dst.device()), x_dst) : x_dst,
+                      pass.input_spec(kSrc).dtype));
     }
     if (!pass.needs_grad(kDst)) return;
-    Tensor of_dst = total(graph_, pass.input(kSrc));
+    const DType dtype = pass.input_spec(kDst).dtype;
+    const bool negates = divides || op_ == EdgeOp::kSub;
+    Tensor of_dst = total(graph_, pass.input(kSrc), negates ? accumulator_of(dtype) : dtype);
     if (divides) of_dst = where_entered(graph_, div(div(of_dst, x_dst), x_dst));
-    pass.add_grad(kDst, divides || op_ == EdgeOp::kSub ? mul(std::move(of_dst), -1) : of_dst);
+    pass.add_grad(kDst, negates ? mul(std::move(of_dst), -1).to(dtype) : of_dst);
   }
 
  private:

@@ -57,7 +57,7 @@ void edge_softmax(const Context& context, const EdgeSoftmaxArgs& args) {
   if (heads == 0) return;
   const EdgeWalk walk(context, *args.graph, {args.dtype, heads, /*gathers=*/false});
   RowSoftmax softmax(walk, heads);
-  const EdgeResults results(context, *args.graph, args.dtype, args.out);
+  const EdgeResults results(context, *args.graph, args.out, args.dtype);
   softmax.run([&](EdgeBatch& batch) {
     const MutableRows weights = batch.scratch(heads);
     const MutableRows spare = batch.scratch(heads);
@@ -75,7 +75,7 @@ void edge_softmax_grad(const Context& context, const EdgeSoftmaxGradArgs& args) 
   if (heads == 0) return;
   const EdgeWalk walk(context, *args.graph, {args.dtype, heads, /*gathers=*/false});
   RowSoftmax softmax(walk, heads);
-  const EdgeResults results(context, *args.graph, args.dtype, args.grad_scores);
+  const EdgeResults results(context, *args.graph, args.grad_scores, args.dtype);
   softmax.run([&](EdgeBatch& batch) {
     const MutableRows weights = batch.scratch(heads);
     const MutableRows grad = batch.scratch(heads);

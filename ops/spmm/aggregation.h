@@ -12,12 +12,13 @@ struct Aggregation {
     return message == Message::kMul &&
            (!weight.defined() || (weight.cols() == 1 && graph.device().is_cpu()));
   }
-  /// For such a product: the graph in CSR order, with `weight` or else its own.
+  /// For such a product: the graph in CSR order, with `weight` or else its own, for an x
+  /// of type `dtype`.
   Graph matrix(const Tensor& weight, DType dtype) const;
 
   /// `x` and `weight` are needed only for a product, and `winner` only for max and min.
-  Tensor grad_of_x(const Tensor& grad, const Tensor& weight, const Tensor& winner,
-                   Tensor addend) const;
+  Tensor grad_of_x(const Tensor& grad, const Tensor& weight, const Tensor& winner, Tensor addend,
+                   DType dtype) const;
   Tensor grad_of_weight(const Tensor& grad, const Tensor& x, const Tensor& winner,
                         const TensorSpec& spec) const;
 

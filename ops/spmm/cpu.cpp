@@ -1,5 +1,6 @@
 // SpMM on the CPU: for each feature tile, threads take runs of segments through each strip of it.
 #include <nearhop/engine/parallel.h>
+#include <nearhop/ops/quantize/kernels.h>
 #include <nearhop/ops/simd/targets.h>
 #include <nearhop/ops/spmm/cpu_plan.h>
 #include <nearhop/ops/spmm/kernels.h>
@@ -9,21 +10,27 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/spmm/cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/spmm/strip-inl.h>
+#include <nearhop/ops/spmm/loops-inl.h>
 #include <nearhop/ops/spmm/tiles-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-auto reducer_for(const SpmmArgs& args) {
+// For rows of type `dtype`. Null if they have to be widened first.
+template <class Acc>
+StripLoop<Acc> loop_for(const SpmmArgs& args, DType dtype, bool per_head = false) {
   const bool weighted = args.weight != nullptr;
-  if (args.winner.data != nullptr) return &reduce_strips<Max<true, true>, T>;
-  if (args.reduce == Reduce::kMax && !weighted) return &reduce_strips<Max<false>, T>;
-  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin)
-    return &reduce_strips<Max<true>, T>;
-  return weighted ? &reduce_strips<Sum<true>, T> : &reduce_strips<Sum<false>, T>;
+  if constexpr (std::is_same_v<Acc, float>) {
+    if (is_low_precision(dtype)) return low_precision_loop(args, dtype, per_head);
+    if (args.reduce == Reduce::kMax && !weighted && args.winner.data == nullptr) {
+      return &reduce_strips<Max<false>, Acc>;
+    }
+  }
+  if (per_head) return &reduce_strips<HeadSum, Acc>;
+  if (args.winner.data != nullptr) return &reduce_strips<Max<true, true>, Acc>;
+  if (!is_sum(args.reduce)) return &reduce_strips<Max<true>, Acc>;
+  return weighted ? &reduce_strips<Sum<true>, Acc> : &reduce_strips<Sum<false>, Acc>;
 }
 
 template <class T>
@@ -34,21 +41,23 @@ class TypedRowReducer final : public RowReducer {
 
   void add(EdgeBatch& batch, const Rows& messages, const Rows& weights) const override {
     if (args_.width == 0) return;
+    const StripLoop<T> reduce = loop_for<T>(args_, messages.dtype, weights.cols > 0);
+    if (reduce == nullptr) return add(batch, batch.widened(messages), weights);
     const bool gathers = batch.is_at_src(messages);
     const MatrixRef x = messages.matrix;
     const Walk<T> walk{.begin = batch.segments().data(),
                        .end = batch.segments().data() + batch.segments().size(),
                        .src = gathers ? batch.sources() : batch.counting(),
-                       .weight = nullptr,
-                       // Without weights to look ahead to, that matters only to an addend.
+                       .weight = static_cast<const T*>(args_.weight),
+                       // That matters only to what the loop would look ahead to.
                        .in_csr_order = traversal_.in_csr_order ||
-                                       args_.epilogue.worth_prefetching().data == nullptr,
+                                       (args_.weight == nullptr &&
+                                        args_.epilogue.worth_prefetching().data == nullptr),
                        .edges_beyond = gathers ? batch.sources_beyond() : 0,
-                       .lines_ahead = lines_ahead<T>(args_.structure->num_src(), x.ld, args_.width),
+                       .lines_ahead = lines_ahead(args_.structure->num_src(), messages),
                        .head_weights = weights.matrix,
                        .head_cols = weights.cols > 0 ? args_.width / weights.cols : 0};
-    const auto reduce = weights.cols > 0 ? &reduce_strips<HeadSum, T> : reducer_for<T>(args_);
-    reduce(walk, {x.row<T>(0), x.ld, false, 0, args_.width, nullptr}, writer_);
+    reduce(walk, {x.data, x.ld, false, 0, args_.width, nullptr}, writer_);
     hwy::FlushStream();
   }
 
@@ -62,35 +71,43 @@ class TypedRowReducer final : public RowReducer {
   RowWriter<T> writer_;
 };
 
-template <class T>
-void spmm_typed(const Context& context, const SpmmArgs& args, const SpmmPlan& plan) {
+template <class Acc>
+void spmm_typed(const Context& context, const SpmmArgs& args, const Acc* column_factors) {
+  const StripLoop<Acc> reduce = loop_for<Acc>(args, args.dtype);
+  if (reduce == nullptr) return spmm_in_batches(context, args, column_factors);
+  const Rows x{args.x, args.width, args.dtype};
+  // With source blocks a winner's position would have to be put aside too, and that is not worth a
+  // loop of its own.
+  const SpmmPlan plan =
+      plan_spmm({args.structure, x, args.tuning, /*can_block=*/args.winner.data == nullptr});
   const Traversal& order = traversal(*args.structure, plan.traversal);
-  const RowWriter<T> writer(context, args, order);
-  for_each_tile<T>(
-      context, *args.structure, plan, {args.x, args.width, args.dtype},
-      [&](const Tile<T>& tile, Runs& runs) {
-        const auto slots = context.scratch<Accumulator<T>>(
-            order.num_slots * kStripVectors<Sum<false>> * kLanes<Tag<T>>);
-        while (const auto run = runs.next()) {
-          reducer_for<T>(args)(
-              {.begin = run->begin,
-               .end = run->end,
-               .src = run->src,
-               .weight = static_cast<const T*>(args.weight),
-               .in_csr_order = order.in_csr_order,
-               .edges_beyond = run->edges_beyond,
-               .lines_ahead = lines_ahead<T>(args.structure->num_src(), tile.ld, tile.cols)},
-              {tile.x, tile.ld, tile.is_packed, tile.col, tile.cols, slots.data()}, writer);
-        }
-        hwy::FlushStream();
-      });
+  const RowWriter<Acc> writer(context, args, order, column_factors);
+  const auto work = [&](const Tile& tile, Runs& runs) {
+    const auto slots = context.scratch<Acc>(order.num_slots * kMostStripVectors * kLanes<Tag<Acc>>);
+    while (const auto run = runs.next()) {
+      reduce({.begin = run->begin,
+              .end = run->end,
+              .src = run->src,
+              .weight = static_cast<const Acc*>(args.weight),
+              .in_csr_order = order.in_csr_order,
+              .edges_beyond = run->edges_beyond,
+              .lines_ahead = lines_ahead(args.structure->num_src(), tile.x)},
+             {tile.x.matrix.data, tile.x.matrix.ld, tile.is_packed, tile.col, tile.x.cols,
+              slots.data()},
+             writer);
+    }
+    hwy::FlushStream();
+  };
+  for_each_tile(context, *args.structure, plan, x,
+                is_low_precision(x.dtype) ? kLeastLowPrecisionCols : 1, work);
   writer.merge_hubs(order);
 }
 
 }  // namespace
 
-void spmm_kernel(const Context& context, const SpmmArgs& args, const SpmmPlan& plan) {
-  dispatch_float(args.dtype, [&]<class T>() { spmm_typed<T>(context, args, plan); });
+void spmm_kernel(const Context& context, const SpmmArgs& args, const float* column_factors) {
+  if (args.dtype == DType::kFloat64) return spmm_typed<double>(context, args, nullptr);
+  spmm_typed<float>(context, args, column_factors);
 }
 
 std::unique_ptr<RowReducer> make_reducer(const EdgeWalk& walk, const SpmmArgs& args) {
@@ -111,26 +128,22 @@ HWY_EXPORT(make_reducer);
 std::unique_ptr<RowReducer> RowReducer::create(const EdgeWalk& walk, const RowReducerArgs& args) {
   return HWY_DYNAMIC_DISPATCH(make_reducer)(walk, {.dtype = walk.dtype(),
                                                    .structure = &walk.graph().structure(),
-                                                   .weight = nullptr,
+                                                   .weight = args.weight,
                                                    .reduce = args.reduce,
                                                    .width = args.out.cols,
                                                    .x = {},
                                                    .epilogue = args.epilogue,
                                                    .out = args.out.matrix,
                                                    .winner = args.winner,
-                                                   .tuning = {}});
+                                                   .tuning = {},
+                                                   .out_dtype = args.out.dtype});
 }
 
 void spmm(const Context& context, const SpmmArgs& args) {
   if (args.width == 0 || args.structure->num_dst() == 0) return;
-  // With source blocks a winner's position would have to be put aside too, and that is not worth a
-  // loop of its own.
-  const SpmmPlan plan = plan_spmm({args.dtype,
-                                   args.structure,
-                                   {args.x, args.width, args.dtype},
-                                   args.tuning,
-                                   /*can_block=*/args.winner.data == nullptr});
-  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, plan);
+  if (args.scale == nullptr) return HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, nullptr);
+  const auto factors = steps_of(context, args.scale, args.width);
+  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, factors.data());
 }
 
 }  // namespace nearhop::cpu

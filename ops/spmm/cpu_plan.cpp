@@ -29,7 +29,7 @@ class CostModel {
   CostModel(const Gathering& args, const Locality* locality)
       : args_(args),
         locality_(locality),
-        item_bytes_(static_cast<std::int64_t>(size_of(args.dtype))),
+        item_bytes_(static_cast<std::int64_t>(size_of(args.x.dtype))),
         num_src_(static_cast<double>(args.structure->num_src())),
         num_dst_(static_cast<double>(args.structure->num_dst())),
         num_edges_(static_cast<double>(args.structure->num_edges())) {}
@@ -106,12 +106,14 @@ class CostModel {
 SpmmPlan plan_spmm(const Gathering& args) {
   const Structure& structure = *args.structure;
   const SpmmTuning& tuning = args.tuning;
-  const std::int64_t row_bytes = args.x.cols * static_cast<std::int64_t>(size_of(args.dtype));
+  const std::int64_t row_bytes = args.x.cols * static_cast<std::int64_t>(size_of(args.x.dtype));
   const bool is_reused = earns_schedule(structure, row_bytes);
   const bool scheduled = tuning.schedule.value_or(is_reused);
   const std::int64_t given_block = args.can_block ? tuning.source_block.value_or(0) : 0;
+  // Rows that fit in the caches are no less work for having fewer bits.
+  const auto sum_bytes = args.x.cols * static_cast<std::int64_t>(size_of(accumulator_of(args.x.dtype)));
   const std::int64_t work =
-      (structure.num_edges() + 4 * structure.num_dst()) * ceil_div(row_bytes, kCacheLine);
+      (structure.num_edges() + 4 * structure.num_dst()) * ceil_div(sum_bytes, kCacheLine);
   const SpmmPlan plain{
       .traversal = {scheduled, given_block < structure.num_src() ? given_block : 0},
       .tile = std::min(tuning.feature_tile.value_or(args.x.cols), args.x.cols),

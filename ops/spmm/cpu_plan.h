@@ -20,7 +20,6 @@ struct SpmmPlan {
 
 /// A kernel that reads a row of x for each edge.
 struct Gathering {
-  DType dtype;
   const Structure* structure;
   Rows x;
   SpmmTuning tuning;

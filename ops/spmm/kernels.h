@@ -9,6 +9,8 @@ namespace nearhop {
 
 inline constexpr std::int32_t kNoWinner = -1;
 
+constexpr bool is_sum(Reduce reduce) { return reduce == Reduce::kSum || reduce == Reduce::kMean; }
+
 /// out = epilogue(reduce(A, x)), where the epilogue carries alpha and beta.
 struct SpmmArgs {
   DType dtype;  // of x: any real floating type, or int8
@@ -26,7 +28,8 @@ struct SpmmArgs {
   /// Unset for `dtype`. Sums in float32 may be written as float32, float16 or bfloat16.
   std::optional<DType> out_dtype{};
   /// For int8, which needs an out_dtype and has no winners: x stands for x * (scale / 127), with a
-  /// scale of either sign for each column. An empty row is 0 whatever the scale.
+  /// scale of either sign for each column. An empty row is 0 whatever the scale. Without one,
+  /// x stands for itself.
   const float* scale = nullptr;
 };
 

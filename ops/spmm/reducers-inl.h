@@ -2,7 +2,8 @@
 //
 // A minimum is the negated maximum of the negated messages, so it has no reducer of its own.
 // Multiplies and adds are not fused: the add alone is the shorter dependency chain, and the bits
-// are then the same on every instruction set.
+// are then the same on every instruction set. Loops that must also widen x have no units to spare,
+// and do fuse them.
 #if defined(NEARHOP_OPS_SPMM_REDUCERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_SPMM_REDUCERS_INL_H
 #undef NEARHOP_OPS_SPMM_REDUCERS_INL_H
@@ -21,17 +22,23 @@ template <bool kScale, bool kHeads = false>
 struct Sum {
   static constexpr bool kScaled = kScale;   // messages are multiplied by a factor per edge
   static constexpr bool kPerHead = kHeads;  // or by one per edge and head
+  static constexpr bool kSums = true;
   static constexpr bool kKeepsWinner = false;
   static constexpr double kIdentity = 0;
 
-  template <class T, class Acc>
-  static HWY_INLINE Acc factor(const T* weight, std::int64_t edge, Acc /*sign*/) {
+  template <class Acc>
+  static HWY_INLINE Acc factor(const Acc* weight, std::int64_t edge, Acc /*sign*/) {
     return kScaled ? weight[edge] : 1;
   }
 
   template <class D>
   static HWY_INLINE hn::Vec<D> combine(D /*d*/, hn::Vec<D> total, hn::Vec<D> message) {
     return hn::Add(total, message);
+  }
+
+  template <class V>
+  static HWY_INLINE V add_fused(V total, V x, V weight) {
+    return kScaled ? hn::MulAdd(x, weight, total) : hn::Add(total, x);
   }
 };
 
@@ -76,11 +83,12 @@ template <bool kScale, bool kWinner = false>
 struct Max {
   static constexpr bool kScaled = kScale;
   static constexpr bool kPerHead = false;
+  static constexpr bool kSums = false;
   static constexpr bool kKeepsWinner = kWinner;
   static constexpr double kIdentity = -std::numeric_limits<double>::infinity();
 
-  template <class T, class Acc>
-  static HWY_INLINE Acc factor(const T* weight, std::int64_t edge, Acc sign) {
+  template <class Acc>
+  static HWY_INLINE Acc factor(const Acc* weight, std::int64_t edge, Acc sign) {
     return kScaled && weight != nullptr ? sign * weight[edge] : sign;
   }
 

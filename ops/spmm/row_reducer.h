@@ -13,6 +13,7 @@ struct RowReducerArgs {
   Reduce reduce = Reduce::kSum;
   EpilogueArgs epilogue{};
   MutableMatrixRef winner{};  // as in SpmmArgs
+  const void* weight = nullptr;  // likewise
 };
 
 /// Shared by the threads of a walk. Each batch must be added once, and then finish() called.
@@ -22,7 +23,7 @@ class RowReducer {
 
   virtual ~RowReducer() = default;
 
-  /// `messages` come from batch.at_src(), or have no index. For a sum or a mean, `weights` may be
+  /// `messages` come from batch.at_src(), or have no index, and may have 16 bits. For a sum or a mean, `weights` may be
   /// scratch rows with a factor for each head.
   virtual void add(EdgeBatch& batch, const Rows& messages, const Rows& weights) const = 0;
   void add(EdgeBatch& batch, const Rows& messages) const { add(batch, messages, {}); }
@@ -30,5 +31,8 @@ class RowReducer {
   /// Writes the rows of hubs.
   virtual void finish() const = 0;
 };
+
+/// spmm() for 16-bit and 8-bit rows that no inner loop reads. int8 is multiplied by `column_factors`.
+void spmm_in_batches(const Context& context, const SpmmArgs& args, const void* column_factors);
 
 }  // namespace nearhop::cpu

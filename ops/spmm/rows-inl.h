@@ -11,6 +11,7 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/traversal.h>
 #include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/rows/prefetch.h>
 #include <nearhop/ops/spmm/kernels.h>
 
 #include <cmath>
@@ -18,10 +19,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
-template <class T>
+template <class Acc>
 class RowWriter {
-  using Acc = Accumulator<T>;
-
  public:
   /// What the inner loop needs to write a row itself, small enough to copy into registers.
   struct Direct {
@@ -38,22 +37,31 @@ class RowWriter {
     MutableMatrixRef out;
     MatrixRef addend;  // only to prefetch
     const std::int64_t* offsets;
+    const Acc* column_factors;  // of int8 rows
     Acc sign;
     bool is_scaled;
   };
 
-  RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal)
+  RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal, const Acc* column_factors = nullptr)
       : args_(args),
-        direct_{args.out, args.epilogue.worth_prefetching(), CsrView(*args.structure).offsets,
+ out_dtype_(args.out_dtype.value_or(args.dtype)),
+ out_bytes_(static_cast<std::int64_t>(size_of(out_dtype_))),
+        direct_{args.out, args.epilogue.worth_prefetching(), CsrView(*args.structure).offsets, column_factors,
                 static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
                 args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
-        finish_(args.epilogue, args.dtype, args.out, args.structure->num_dst(), args.width),
+        finish_(args.epilogue, out_dtype_, args.out, args.structure->num_dst(), args.width),
         pieces_(context.scratch<Acc>(traversal.num_pieces * args.width)),
         piece_winners_(context.scratch<std::int32_t>(keeps_winners() ? pieces_.size() : 0)) {}
 
-  bool has_no_epilogue() const { return args_.epilogue.changes_nothing(); }
+  /// Whether a loop that has rows of that type may put them straight into the output.
+  bool is_direct(DType dtype) const { return dtype == out_dtype_ && args_.epilogue.changes_nothing(); }
   bool streams(std::int64_t col, std::int64_t cols) const { return finish_.streams(col, cols); }
   const Direct& direct() const { return direct_; }
+
+  void prefetch_addend(std::int64_t row, std::int64_t col, std::int64_t cols) const {
+    const auto* const first = static_cast<const std::byte*>(direct_.addend.data);
+    prefetch_row(first + (row * direct_.addend.ld + col) * out_bytes_, cols * out_bytes_);
+  }
 
   /// Applies the epilogue to finished, scaled rows.
   void write(const Patch& patch, const Acc* values, std::int64_t ld) const {
@@ -81,7 +89,7 @@ class RowWriter {
     const std::int64_t width = args_.width;
     const std::int64_t degree = direct_.offsets[hub.dst + 1] - direct_.offsets[hub.dst];
     Acc* const total = &pieces_[hub.first_piece * width];
-    if (args_.reduce == Reduce::kMax || args_.reduce == Reduce::kMin) {
+    if (!is_sum(args_.reduce)) {
       merge_extremes(hub, degree, total);
     } else {
       for (std::int64_t piece = 1; piece < hub.num_pieces; ++piece) {
@@ -90,6 +98,9 @@ class RowWriter {
     }
     const Acc scale = direct_.row_scale(degree);
     for (std::int64_t j = 0; j < width; ++j) total[j] *= scale;
+    if (direct_.column_factors != nullptr) {
+      for (std::int64_t j = 0; j < width; ++j) total[j] *= direct_.column_factors[j];
+    }
     finish_({hub.dst, 0, 1, width}, total, 0);
     hwy::FlushStream();
   }
@@ -115,6 +126,8 @@ class RowWriter {
   }
 
   SpmmArgs args_;
+  DType out_dtype_;
+  std::int64_t out_bytes_;
   Direct direct_;
   Finisher<Acc> finish_;
   Buffer<Acc> pieces_;

@@ -2,7 +2,7 @@
 //
 // A strip is as many columns as fit in registers. A row's result stays there while its edges pass,
 // and the sources of later edges are prefetched, across the ends of rows. When the columns do not
-// fill whole vectors the last vector overlaps the one before it, so no load is ever masked.
+// fill whole vectors the last step overlaps the one before it, so no load is ever masked.
 #if defined(NEARHOP_OPS_SPMM_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_SPMM_STRIP_INL_H
 #undef NEARHOP_OPS_SPMM_STRIP_INL_H
@@ -11,34 +11,37 @@
 #endif
 
 #include <nearhop/graph/traversal.h>
+#include <nearhop/ops/spmm/pairs-inl.h>
 #include <nearhop/ops/spmm/reducers-inl.h>
 #include <nearhop/ops/spmm/rows-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
-/// The most vectors in a strip.
-template <class Reducer>
-inline constexpr int kStripVectors =
-    Reducer::kKeepsWinner ? 4 : kVectorRegisters / (Reducer::kPerHead ? 4 : 2);
+/// The vectors that the loop reads at a step.
+template <class Reducer, class T>
+inline constexpr int kStepVectors = sizeof(T) < sizeof(float) && !Reducer::kPerHead ? 2 : 1;
 
-template <class T>
+template <class Reducer, class T>
+inline constexpr bool kSumsIntegers = std::is_same_v<T, std::int8_t> && !Reducer::kScaled;
+
+template <class Acc>
 struct Strip {
-  const T* x;  // the strip's first column of source 0
+  const void* x;  // the strip's first column of source 0
   std::int64_t ld;
   bool is_packed;  // each vector, the overlapping one too, has an aligned place of its own
   std::int64_t col;
   std::int64_t cols;
-  Accumulator<T>* slots;
+  Acc* slots;
 };
 
 /// The segments of some tasks, and their edges.
-template <class T>
+template <class Acc>
 struct Walk {
   const Segment* begin;
   const Segment* end;
   const NodeId* src;
-  const T* weight;            // by CSR position; null for all ones
+  const Acc* weight;          // by CSR position; null for all ones
   bool in_csr_order;          // and so without source blocks
   std::int64_t edges_beyond;  // how far past its own end `src` may be read
   std::int64_t lines_ahead;   // how many cache lines of x to keep on their way
@@ -46,40 +49,55 @@ struct Walk {
   std::int64_t head_cols = 0;
 };
 
-/// kPlain promises whole rows that go straight to the output. With few columns, the tests for all
-/// else that may become of a row would cost more than its edges.
-template <class Reducer, int kVectors, bool kPlain = false, class D, class T>
-HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
-                               const RowWriter<T>& writer) {
-  using Acc = Accumulator<T>;
+/// T is the type of x. kPlain promises whole rows that go straight to the output. With few columns,
+/// the tests for all else that may become of a row would cost more than its edges.
+template <class Reducer, class T, int kVectors, bool kPlain = false, class D, class Acc>
+HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip,
+                               const RowWriter<Acc>& writer) {
+  constexpr int kStep = kStepVectors<Reducer, T>;
+  // What the loop can write by itself.
+  using Out = std::conditional_t<kIsHalf<T> && kStep == 2, T, Acc>;
   constexpr std::int64_t kWidth = kVectors * kLanes<D>;
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
   constexpr std::int64_t kLines = ceil_div(kWidth, kPerLine);
   constexpr std::int64_t kSegmentsAhead = 6;
   constexpr std::int64_t kMostEdgesAhead = 128;
-  const bool straddles = 2 * kWidth > kPerLine && !has_aligned_rows(strip.x, strip.ld);
+  const T* const x = static_cast<const T*>(strip.x);
+  const bool straddles = 2 * kWidth > kPerLine && !has_aligned_rows(x, strip.ld);
   const std::int64_t ahead = std::min(
       {walk.lines_ahead / (kLines + (straddles ? 1 : 0)), kMostEdgesAhead, walk.edges_beyond});
 
-  const std::int64_t last_out = strip.cols - kLanes<D>;
-  const std::int64_t last_in = strip.is_packed ? kWidth - kLanes<D> : last_out;
+  const std::int64_t last_out = strip.cols - kStep * kLanes<D>;
+  const std::int64_t last_in = kStep == 1 && strip.is_packed ? kWidth - kLanes<D> : last_out;
   const auto offset = [](int v, std::int64_t last) {
-    return v + 1 < kVectors ? v * kLanes<D> : last;
+    return v + kStep < kVectors ? v * kLanes<D> : last;
   };
-  const bool is_direct = kPlain || writer.has_no_epilogue();
-  const bool streams = kLanes<D> == kLanes<Tag<T>> && writer.streams(strip.col, strip.cols);
-  const typename RowWriter<T>::Direct direct = writer.direct();
+  const bool is_direct = kPlain || writer.is_direct(dtype_of<Out>());
+  const bool streams =
+      kLanes<D> == kLanes<Tag<T>> && strip.cols == kWidth && writer.streams(strip.col, strip.cols);
+  const typename RowWriter<Acc>::Direct direct = writer.direct();
   const bool looks_ahead =
       !walk.in_csr_order && (walk.weight != nullptr || direct.addend.data != nullptr);
-  const auto prefetch_row = [&](const T* row) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-    NEARHOP_UNROLL
-    for (int line = 0; line < kLines; ++line) hwy::Prefetch(row + line * kPerLine);
-    if (straddles) hwy::Prefetch(row + strip.cols - 1);
+  // The row of edge i, after asking for that of a later edge.
+  const auto row_of = [&](const NodeId* src, std::int64_t i) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    if (!kPlain || ahead > 0) {
+      const T* const later = x + src[i + ahead] * strip.ld;
+      NEARHOP_UNROLL
+      for (int line = 0; line < kLines; ++line) hwy::Prefetch(later + line * kPerLine);
+      if (straddles) hwy::Prefetch(later + strip.cols - 1);
+    }
+    return x + src[i] * strip.ld;
   };
-  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], auto* to,
-                       std::int64_t last) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, vectors[v], to + offset(v, last));
-  };
+  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], Acc* to)
+                       HWY_ATTR NEARHOP_ALWAYS_INLINE {
+                         NEARHOP_UNROLL for (int v = 0; v < kVectors; v += kStep) {
+                           if constexpr (kStep == 2) {
+                             store_pair<T>(d, vectors[v], vectors[v + 1], to + offset(v, last_out));
+                           } else {
+                             store(d, vectors[v], to + offset(v, last_out));
+                           }
+                         }
+                       };
 
   // Rows wait here for the epilogue, which is too long to inline and too costly to call for each.
   constexpr int kBatch = 64 / kVectors;
@@ -102,12 +120,12 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
     if (!kPlain && looks_ahead && walk.end - next > kSegmentsAhead) {
       const Segment& later = next[kSegmentsAhead];
       if (walk.weight != nullptr) {
-        const T* const first = walk.weight + later.first_edge;
+        const Acc* const first = walk.weight + later.first_edge;
         hwy::Prefetch(first);
-        hwy::Prefetch(first + std::min<std::int64_t>(later.length, kPerLine));
+        hwy::Prefetch(first + std::min<std::int64_t>(later.length, kCacheLine / sizeof(Acc)));
       }
       if (direct.addend.data != nullptr && later.target >= 0 && later.suspends == 0) {
-        prefetch_row(direct.addend.template row<T>(later.target) + strip.col);
+        writer.prefetch_addend(later.target, strip.col, strip.cols);
       }
     }
 
@@ -120,24 +138,49 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
       winner[v] = hn::Zero(d);
     }
 
-    const T* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
-    for (std::int64_t i = 0; i < segment.length; ++i) {
-      if (!kPlain || ahead > 0) prefetch_row(strip.x + src[i + ahead] * strip.ld);
-      const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
-      const T* const row = strip.x + src[i] * strip.ld;
-      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
-        auto message = load(d, row + offset(v, last_in));
-        if constexpr (Reducer::kScaled) message = hn::Mul(message, factor);
-        if constexpr (Reducer::kPerHead) {
-          message = hn::Mul(message,
-                            head_lanes(walk.head_weights.template row<T>(src - walk.src + i), v));
+    const Acc* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
+    if constexpr (kSumsIntegers<Reducer, T>) {
+      for (std::int64_t i = 0; i < segment.length;) {
+        IntegerPair<D> sums[kVectors / 2];
+        const std::int64_t end = std::min<std::int64_t>(segment.length, i + sums->kMostTerms);
+        for (; i < end; ++i) {
+          const T* const row = row_of(src, i);
+          NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) sums[v / 2].add(row +
+                                                                               offset(v, last_in));
         }
-        if constexpr (Reducer::kKeepsWinner) {
-          const auto wins = Reducer::beats(message, result[v]);
-          result[v] = hn::IfThenElse(wins, message, result[v]);
-          winner[v] = hn::IfThenElse(wins, hn::Set(d, static_cast<Acc>(i)), winner[v]);
-        } else {
-          result[v] = Reducer::combine(d, result[v], message);
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) sums[v / 2].add_to(result[v],
+                                                                                result[v + 1]);
+      }
+    } else if constexpr (kStep == 2) {
+      for (std::int64_t i = 0; i < segment.length; ++i) {
+        const T* const row = row_of(src, i);
+        const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) {
+          hn::Vec<D> first;
+          hn::Vec<D> second;
+          load_pair(d, row + offset(v, last_in), first, second);
+          result[v] = Reducer::add_fused(result[v], first, factor);
+          result[v + 1] = Reducer::add_fused(result[v + 1], second, factor);
+        }
+      }
+    } else {
+      for (std::int64_t i = 0; i < segment.length; ++i) {
+        const T* const row = row_of(src, i);
+        const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+          auto message = load(d, row + offset(v, last_in));
+          if constexpr (Reducer::kScaled) message = hn::Mul(message, factor);
+          if constexpr (Reducer::kPerHead) {
+            message = hn::Mul(
+                message, head_lanes(walk.head_weights.template row<Acc>(src - walk.src + i), v));
+          }
+          if constexpr (Reducer::kKeepsWinner) {
+            const auto wins = Reducer::beats(message, result[v]);
+            result[v] = hn::IfThenElse(wins, message, result[v]);
+            winner[v] = hn::IfThenElse(wins, hn::Set(d, static_cast<Acc>(i)), winner[v]);
+          } else {
+            result[v] = Reducer::combine(d, result[v], message);
+          }
         }
       }
     }
@@ -145,77 +188,47 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<T> walk, const Strip<T> strip,
 
     if constexpr (Reducer::kKeepsWinner) {
       HWY_ALIGN Acc positions[kWidth];
-      put(winner, positions, last_out);
+      put(winner, positions);
       writer.write_winners(*next, strip.col, strip.cols, positions);
     }
     if (!kPlain && segment.suspends != 0) {
-      put(result, slot, kWidth - kLanes<D>);
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, result[v], slot + v * kLanes<D>);
       continue;
     }
     if (segment.target < 0) {
-      put(result, writer.piece_of(segment) + strip.col, last_out);
+      put(result, writer.piece_of(segment) + strip.col);
       continue;
     }
     if (!kPlain && direct.is_scaled) {
       const auto scale = hn::Set(d, direct.row_scale(segment));
       NEARHOP_UNROLL for (auto& vector : result) vector = hn::Mul(vector, scale);
     }
-    T* const out = direct.out.template row<T>(segment.target) + strip.col;
+    if constexpr (std::is_same_v<T, std::int8_t>) {
+      if (direct.column_factors != nullptr && (segment.length > 0 || segment.resumes != 0)) {
+        NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const std::int64_t col = strip.col + offset(v - v % 2, last_out) + v % 2 * kLanes<D>;
+          result[v] = hn::Mul(result[v], load(d, direct.column_factors + col));
+        }
+      }
+    }
     if (!is_direct) {
-      put(result, batch + batched * kWidth, last_out);
+      put(result, batch + batched * kWidth);
       batch_rows[batched++] = segment.target;
       if (batched == kBatch) write_batch(std::exchange(batched, 0));
+      continue;
+    }
+    Out* const out = direct.out.template row<Out>(segment.target) + strip.col;
+    if constexpr (kIsHalf<Out>) {
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) {
+        round_pair(d, result[v], result[v + 1], out + offset(v, last_out), streams);
+      }
     } else if (streams) {
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) stream(d, result[v], out + v * kLanes<D>);
     } else {
-      put(result, out, last_out);
+      put(result, out);
     }
   }
   write_batch(batched);
-}
-
-/// Picks the loop for the strip's width. One narrower than a vector takes two shorter vectors.
-template <class Reducer, class T, std::int64_t kMaxLanes = kLanes<Tag<T>>>
-void reduce_any_strip(const Walk<T>& walk, const Strip<T>& strip, const RowWriter<T>& writer) {
-  if constexpr (kMaxLanes > 1) {
-    if (strip.cols < kMaxLanes) {
-      return reduce_any_strip<Reducer, T, kMaxLanes / 2>(walk, strip, writer);
-    }
-  }
-  if constexpr (kMaxLanes < kLanes<Tag<T>>) {
-    constexpr int kVectors = kMaxLanes == 1 ? 1 : 2;
-    const hn::CappedTag<Accumulator<T>, kMaxLanes> d;
-    if (walk.in_csr_order && writer.has_no_epilogue() && !writer.direct().is_scaled) {
-      reduce_strip<Reducer, kVectors, true>(d, walk, strip, writer);
-    } else {
-      reduce_strip<Reducer, kVectors>(d, walk, strip, writer);
-    }
-  } else {
-    with_constant<kStripVectors<Reducer>>(ceil_div(strip.cols, kMaxLanes), [&]<int kVectors>() {
-      reduce_strip<Reducer, kVectors>(Tag<T>(), walk, strip, writer);
-    });
-  }
-}
-
-/// Takes the walk through `tile`, which may have any width, in strips of about equal widths.
-template <class Reducer, class T>
-void reduce_strips(const Walk<T>& walk, const Strip<T>& tile, const RowWriter<T>& writer) {
-  constexpr std::int64_t kVector = kLanes<Tag<T>>;
-  std::int64_t most = kStripVectors<Reducer>;
-  if (Reducer::kPerHead && tile.cols > kVector * walk.head_cols) {
-    // So that a strip, wherever it starts, spans no more heads than one read of weights covers.
-    most = std::clamp<std::int64_t>((kVector - 1) * walk.head_cols / kVector,
-                                    HeadLanes<1, Tag<T>>::kMaxSeparate, most);
-  }
-  const std::int64_t vectors = ceil_div(tile.cols, kVector);
-  const std::int64_t num_strips = ceil_div(vectors, most);
-  for (std::int64_t strip = 0; strip < num_strips; ++strip) {
-    const std::int64_t begin = vectors * strip / num_strips * kVector;
-    const std::int64_t end = std::min(vectors * (strip + 1) / num_strips * kVector, tile.cols);
-    reduce_any_strip<Reducer, T>(
-        walk, {tile.x + begin, tile.ld, tile.is_packed, tile.col + begin, end - begin, tile.slots},
-        writer);
-  }
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -8,6 +8,7 @@
 #endif
 
 #include <nearhop/engine/parallel.h>
+#include <nearhop/ops/rows/widening.h>
 #include <nearhop/ops/simd/vector-inl.h>
 #include <nearhop/ops/spmm/cpu_plan.h>
 
@@ -15,39 +16,46 @@ HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
 /// Some columns of x, where they lie or in a packed copy.
-template <class T>
 struct Tile {
-  const T* x;
-  std::int64_t ld;
+  Rows x;
+  /// Whether the last vector of a row, which overlaps the one before it in x, has a place of its
+  /// own.
   bool is_packed;
   std::int64_t col;
-  std::int64_t cols;
 };
 
-template <class T>
-std::int64_t packed_ld(std::int64_t cols) {
-  return round_up(cols, kCacheLine / sizeof(T));
+using ByteTag = hn::ScalableTag<std::uint8_t>;
+
+inline std::int64_t row_bytes_of(const Rows& x) {
+  return x.cols * static_cast<std::int64_t>(size_of(x.dtype));
 }
 
-/// The last vector of a row overlaps the one before it in x, and has a place of its own in
-/// `packed`.
-template <class T>
-void pack_rows(const Tile<T> tile, std::int64_t begin, std::int64_t end, T* packed) {
-  const hn::ScalableTag<T> d;
-  const std::int64_t ld = packed_ld<T>(tile.cols);
-  for (std::int64_t row = begin; row < end; ++row) {
-    for (std::int64_t j = 0; j < tile.cols; j += kLanes<decltype(d)>) {
-      const std::int64_t col = std::min(j, tile.cols - kLanes<decltype(d)>);
-      hn::Store(hn::LoadU(d, tile.x + row * tile.ld + col), d, packed + row * ld + j);
-    }
+/// Where a copy of `tile` would lie in `memory`, with each row on cache lines of its own. Rows that
+/// are widened as they are read are copied as they are.
+inline Tile packed_tile(const Tile& tile, const std::uint8_t* memory) {
+  const auto item_bytes = static_cast<std::int64_t>(size_of(tile.x.dtype));
+  const std::int64_t ld = round_up(tile.x.cols, kCacheLine / item_bytes);
+  return {{{memory, ld}, tile.x.cols, tile.x.dtype}, !is_low_precision(tile.x.dtype), tile.col};
+}
+
+inline void pack_rows(const Tile& tile, std::int64_t begin, std::int64_t end, std::uint8_t* memory) {
+  constexpr std::int64_t kStep = kLanes<ByteTag>;
+  const std::int64_t bytes = row_bytes_of(tile.x);
+  const std::int64_t from_ld = bytes / tile.x.cols * tile.x.matrix.ld;
+  const std::int64_t to_ld = round_up(bytes, kCacheLine);
+  const std::int64_t last = bytes - kStep;
+  const std::int64_t last_to = is_low_precision(tile.x.dtype) ? last : round_up(last, kStep);
+  const auto* from = static_cast<const std::uint8_t*>(tile.x.matrix.data) + begin * from_ld;
+  for (std::uint8_t* to = memory + begin * to_ld; begin < end; ++begin, from += from_ld, to += to_ld) {
+    for (std::int64_t j = 0; j < last; j += kStep) store(ByteTag(), hn::LoadU(ByteTag(), from + j), to + j);
+    store(ByteTag(), hn::LoadU(ByteTag(), from + last), to + last_to);
   }
 }
 
 /// Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
-template <class T>
-std::int64_t lines_ahead(std::int64_t rows, std::int64_t ld, std::int64_t cols) {
-  const std::int64_t bytes = rows * ld * std::int64_t{sizeof(T)};
-  if (cols < kLanes<Tag<T>> && bytes <= 2 * cache_sizes().core) return 0;
+inline std::int64_t lines_ahead(std::int64_t rows, const Rows& x) {
+  const std::int64_t bytes = rows * x.matrix.ld * static_cast<std::int64_t>(size_of(x.dtype));
+  if (row_bytes_of(x) < kLanes<ByteTag> && bytes <= 2 * cache_sizes().core) return 0;
   return bytes > cache_sizes().shared / 2 ? 256 : 128;
 }
 
@@ -83,28 +91,30 @@ class Runs {
   std::optional<std::int64_t> waiting_;
 };
 
-/// Calls work(tile, runs) on each thread, for one tile of `x` after another.
-template <class T, class Work>
-void for_each_tile(const Context& context, const Structure& structure, const SpmmPlan& plan,
-                   const Rows& x, const Work& work) {
+/// Calls work(tile, runs) on each thread, for one tile of `x` after another. Fewer than
+/// `least_cols` columns at the end join the tile before.
+inline void for_each_tile(const Context& context, const Structure& structure, const SpmmPlan& plan,
+                   const Rows& x, std::int64_t least_cols, const std::function<void(const Tile&, Runs&)>& work) {
   const std::int64_t num_src = structure.num_src();
   const Traversal& order = traversal(structure, plan.traversal);
+  const std::int64_t tile_cols = std::max(plan.tile, least_cols);
+  const std::int64_t stub = x.cols % tile_cols < least_cols ? x.cols % tile_cols : 0;
   const std::int64_t copy_size =
-      plan.packing == Packing::kNone ? 0 : num_src * packed_ld<T>(plan.tile);
+      plan.packing == Packing::kNone ? 0 : num_src * round_up(row_bytes_of(x.columns(0, tile_cols + stub)), kCacheLine);
   const auto copies =
-      context.scratch<T>(copy_size * (plan.packing == Packing::kPerThread ? plan.threads : 1));
+      context.scratch<std::uint8_t>(copy_size * (plan.packing == Packing::kPerThread ? plan.threads : 1));
   // Long runs of tasks keep the prefetches flowing, and short ones keep the threads level.
   const std::int64_t num_tasks = order.num_tasks();
   const std::int64_t task_edges = order.tasks.back().edge / num_tasks + 1;
   const std::int64_t tasks_per_run =
       std::min(ceil_div(65536, task_edges), ceil_div(num_tasks, 8L * plan.threads));
 
-  for (std::int64_t col = 0; col < x.cols; col += plan.tile) {
-    const Tile<T> in_place{x.row<T>(0) + col, x.matrix.ld, false, col,
-                           std::min(plan.tile, x.cols - col)};
-    const Packing packing = in_place.cols < kLanes<Tag<T>> ? Packing::kNone : plan.packing;
+  for (std::int64_t col = 0; col < x.cols - stub; col += tile_cols) {
+    const std::int64_t cols = x.cols - col > tile_cols + stub ? tile_cols : x.cols - col;
+    const Tile in_place{x.columns(col, cols), false, col};
+    const Packing packing = row_bytes_of(in_place.x) < kLanes<ByteTag> ? Packing::kNone : plan.packing;
     if (packing == Packing::kShared) {
-      parallel_for(num_src, grain_for(in_place.cols), [&](std::int64_t begin, std::int64_t end) {
+      parallel_for(num_src, grain_for(cols), [&](std::int64_t begin, std::int64_t end) {
         pack_rows(in_place, begin, end, copies.data());
       });
     }
@@ -112,10 +122,10 @@ void for_each_tile(const Context& context, const Structure& structure, const Spm
       Runs runs(order, tasks_per_run, queue);
       if (runs.empty()) return;
       if (packing == Packing::kNone) return work(in_place, runs);
-      T* const copy =
+      std::uint8_t* const copy =
           copies.data() + (packing == Packing::kPerThread ? queue.worker() * copy_size : 0);
       if (packing == Packing::kPerThread) pack_rows(in_place, 0, num_src, copy);
-      work(Tile<T>{copy, packed_ld<T>(in_place.cols), true, col, in_place.cols}, runs);
+      work(packed_tile(in_place, copy), runs);
     };
     run_workers(ceil_div(num_tasks, tasks_per_run), worker, plan.threads);
   }

@@ -171,7 +171,7 @@ TEST(Spmm, NamesWhatIsWrong) {
       [&] { spmm(graph, matrix_of({1, 2})); },
       refuses("spmm: x must have a row for each of the graph's 3 sources, found shape [2, 1]"));
   EXPECT_THAT([&] { spmm(graph, x.to(DType::kInt32)); }, refuses("found int32"));
-  EXPECT_THAT([&] { spmm(graph, empty({{3}, DType::kBFloat16})); }, refuses("found bfloat16"));
+  EXPECT_THAT([&] { spmm(graph, empty({{3}, DType::kInt8})); }, refuses("found int8"));
   EXPECT_THAT([&] { spmm(graph, x, {.weight = x}); }, refuses("the graph's 1 edges"));
   EXPECT_THAT([&] { spmm(graph, x, {.epilogue = {.bias = x}}); }, refuses("bias must be"));
   EXPECT_THAT([&] { spmm(graph, x, {.tuning = {.feature_tile = 0}}); }, refuses("feature_tile"));
