@@ -100,7 +100,7 @@ Level sample_nodes(const CsrView& csr) {
 }
 
 // Moves each member of `level` to the label that gains most modularity, `rounds` times over.
-void move_to_best_labels(const Level& level, const Labels& label, int rounds) {
+void move_to_best_labels(const Level& level, const Labels& label, int rounds, bool repeatable) {
   const Buffer<std::int64_t> volume(level.size());
   std::ranges::fill(volume, 0);
   for (std::int64_t v = 0; v < level.size(); ++v) volume[label[v]] += level.volume[v];
@@ -139,10 +139,11 @@ void move_to_best_labels(const Level& level, const Labels& label, int rounds) {
     std::atomic_ref(volume[best]).fetch_add(own, std::memory_order_relaxed);
   };
   for (int round = 0; round < rounds; ++round) {
-    parallel_for(level.size(), 512, [&](std::int64_t begin, std::int64_t end) {
-      Tally tally;
-      for (std::int64_t v = begin; v < end; ++v) move(v, tally);
-    });
+    parallel_for(level.size(), repeatable ? level.size() + 1 : 512,
+                 [&](std::int64_t begin, std::int64_t end) {
+                   Tally tally;
+                   for (std::int64_t v = begin; v < end; ++v) move(v, tally);
+                 });
   }
 }
 
@@ -211,21 +212,22 @@ Level sample_clusters(const Level& nodes, const Labels& cluster, NodeId count,
 
 }  // namespace
 
-Buffer<NodeId> community_order(const CsrView& csr) {
+Buffer<NodeId> community_order(const CsrView& csr, bool repeatable) {
   const Level nodes = sample_nodes(csr);
   Buffer<NodeId> order = identity(nodes.size());
   const Labels cluster = identity(nodes.size());
-  move_to_best_labels(nodes, cluster, kNodeRounds);
+  move_to_best_labels(nodes, cluster, kNodeRounds, repeatable);
   NodeId count = compact(cluster);
   for (int level = 0; level < kMaxLevels; ++level) {
     const Labels parent = identity(count);
-    move_to_best_labels(sample_clusters(nodes, cluster, count, order), parent, kClusterRounds);
+    move_to_best_labels(sample_clusters(nodes, cluster, count, order), parent, kClusterRounds,
+                        repeatable);
     const NodeId before = std::exchange(count, compact(parent));
     for (NodeId& label : cluster) label = parent[label];
     if (count > before - before / 10) break;
   }
   // Early moves had few votes to go on. Now that labels are whole communities, nodes choose again.
-  move_to_best_labels(nodes, cluster, kPolishRounds);
+  move_to_best_labels(nodes, cluster, kPolishRounds, repeatable);
   group_by(cluster, count, order);
   return order;
 }

@@ -9,7 +9,8 @@
 
 namespace nearhop {
 
-/// A permutation of the nodes. Threads race to move them, so it may differ from run to run.
-Buffer<NodeId> community_order(const CsrView& csr);
+/// A permutation of the nodes. Threads race to move them, so it may differ from run to run, unless
+/// it is to be `repeatable`, for which one thread moves them all.
+Buffer<NodeId> community_order(const CsrView& csr, bool repeatable = false);
 
 }  // namespace nearhop

@@ -89,19 +89,24 @@ Partition read_list(const fs::path& path, const RowBlocks& graph) {
     num_parts = std::max(num_parts, part + 1);
     if (std::ssize(part_of) > graph.num_nodes()) break;
   }
-  require<FileError>(std::ssize(part_of) == graph.num_nodes(), path.string(),
-                     "expected a line for each of the graph's {} nodes, found {}", graph.num_nodes(),
-                     std::ssize(part_of) > graph.num_nodes() ? "more"
-                                                             : std::to_string(part_of.size()));
-  return Partition::of(Tensor::of(part_of), num_parts);
+  require<FileError>(
+      std::ssize(part_of) == graph.num_nodes(), path.string(),
+      "expected a line for each of the graph's {} nodes, found {}", graph.num_nodes(),
+      std::ssize(part_of) > graph.num_nodes() ? "more" : std::to_string(part_of.size()));
+  return {num_parts, Tensor::of(part_of), partition_graph(graph, 1).order};
 }
 
 }  // namespace
 
 void save_partition(const Partition& partition, const RowBlocks& graph, const fs::path& path) {
   partition.check_fits(graph);
-  const Header header{kMagic,           kVersion,            partition.num_parts, graph.num_nodes(),
-                      graph.num_edges(), graph.fingerprint(), partition.checksum()};
+  const Header header{kMagic,
+                      kVersion,
+                      partition.num_parts,
+                      graph.num_nodes(),
+                      graph.num_edges(),
+                      graph.fingerprint(),
+                      partition.checksum()};
   const std::int64_t bytes = graph.num_nodes() * std::int64_t{sizeof(NodeId)};
   write_atomically(path, [&](const fs::path& temporary) {
     const File file = File::create(temporary, path.string());

@@ -1,6 +1,6 @@
 // Lays the nodes out community by community, cuts that line into even parts, and then lets single
 // nodes join their neighbours. All three steps see only a sample of each node's edges, so memory
-// follows the nodes. METIS cuts fewer edges, but holds several copies of them all.
+// follows the nodes. METIS leaves somewhat fewer ghosts, but holds several copies of all the edges.
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/interrupt.h>
 #include <nearhop/engine/parallel.h>
@@ -52,22 +52,17 @@ Sample sample_of(const RowBlocks& graph) {
   return {Structure(count, offsets, src.narrow(0, 0, begin[count])), std::move(degree)};
 }
 
-// Threads would race to move the nodes, and a job's result would then differ from run to run.
+// The partition decides the order of a job's sums, so it must not differ from run to run.
 Tensor repeatable_community_order(const Structure& edges) {
-  struct OneThread final : HostThreads {
-    void run(const std::function<void(int)>& work) const override { work(0); }
-  };
-  const OneThread one;
-  const HostThreadsScope scope(&one);
-  const Buffer<NodeId> found = community_order(CsrView(edges));
+  const Buffer<NodeId> found = community_order(CsrView(edges), /*repeatable=*/true);
   Tensor order = Tensor::empty({{found.size()}, DType::kInt32});
   std::ranges::copy(found, order.mutable_data<NodeId>());
   return order;
 }
 
 // Take the line as a ring, and slide round it a window that holds the left parts' share of the
-// nodes. On average it holds their share of the edges too, and so somewhere it nearly does. Two cuts
-// thus even out both.
+// nodes. On average it holds their share of the edges too, and so somewhere it nearly does. Two
+// cuts thus even out both.
 void cut_evenly(std::span<NodeId> line, int first_part, int num_parts,
                 const Buffer<std::int64_t>& degree, std::int32_t* part_of) {
   if (num_parts == 1 || line.empty()) {
@@ -92,7 +87,8 @@ void cut_evenly(std::span<NodeId> line, int first_part, int num_parts,
   }
   std::ranges::rotate(line, line.begin() + best);
   cut_evenly(line.first(window), first_part, left_parts, degree, part_of);
-  cut_evenly(line.subspan(window), first_part + left_parts, num_parts - left_parts, degree, part_of);
+  cut_evenly(line.subspan(window), first_part + left_parts, num_parts - left_parts, degree,
+             part_of);
 }
 
 // Moves each node to the part that has most of its neighbours, among those with room for it.
