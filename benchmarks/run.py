@@ -18,6 +18,7 @@ import minibatch_benchmark
 import nearhop
 import node2vec_benchmark
 import parity_benchmark
+import partition_benchmark
 import propagate_benchmark
 import pyg_benchmark
 import pyg_loaders_benchmark
@@ -50,6 +51,7 @@ TABLES = (
     "embed",
     "embed-scale",
     "ranks-embed",
+    "ranks-bytes",
     "minibatch",
     *pyg_benchmark.TABLES,
     "pyg-loaders",
@@ -70,6 +72,7 @@ NEED_NO_PEER = {
     "epoch",
     "ingest",
     "quality",
+    "ranks-bytes",
     *pyg_benchmark.TABLES,
 }
 
@@ -162,6 +165,8 @@ def main() -> None:
             embed_benchmark.run_scale(BUILD / "nearhop", suite.cache, threads)
         if "ranks-embed" in arguments.tables:
             ranks_embed_benchmark.run(suite, ROOT / "build" / "mpi" / "nearhop")
+        if "ranks-bytes" in arguments.tables:
+            partition_benchmark.run(suite, graphs)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         for name, table in pyg_benchmark.TABLES.items():
