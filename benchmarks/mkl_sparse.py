@@ -1,6 +1,6 @@
-"""The MKL routine behind torch's CSR @ CSR, called directly from torch's own copy of MKL.
+"""The MKL routines behind torch's sparse products, called directly from torch's own copy of MKL.
 
-That is MKL at its best. torch copies the product twice, has no way to sort it, and never frees
+That is MKL at its best. torch copies a sparse product twice, has no way to sort it, and never frees
 MKL's own copy, so each of its calls pays for fresh pages.
 """
 
@@ -13,7 +13,8 @@ import numpy as np
 import scipy.sparse
 
 ZERO_BASED = 0
-NOT_TRANSPOSED = 10
+NOT_TRANSPOSED, TRANSPOSED = 10, 11
+ROW_MAJOR, COLUMN_MAJOR = 101, 102
 ROUTINES = ("spmm", "order", "destroy", "s_create_csr", "s_export_csr")
 
 
@@ -31,6 +32,13 @@ def is_available() -> bool:
 def call(routine: str, *arguments: Any) -> None:
     if status := getattr(library(), f"mkl_sparse_{routine}")(*arguments):
         raise RuntimeError(f"mkl_sparse_{routine} failed with status {status}")
+
+
+class Description(ctypes.Structure):
+    _fields_ = (("type", ctypes.c_int), ("mode", ctypes.c_int), ("diagonal", ctypes.c_int))
+
+
+GENERAL = Description(20, 0, 0)
 
 
 class Matrix:
@@ -59,6 +67,33 @@ class Matrix:
         if ordered:
             call("order", product.handle)
         return product
+
+    def optimize(self, transposed: bool, by_columns: bool, width: int) -> "Matrix":
+        """Prepares for many calls of `update`."""
+        operation = TRANSPOSED if transposed else NOT_TRANSPOSED
+        layout = COLUMN_MAJOR if by_columns else ROW_MAJOR
+        call("set_mm_hint", self.handle, operation, GENERAL, layout, width, 10_000)
+        call("optimize", self.handle)
+        return self
+
+    def update(self, transposed: bool, alpha: float, b: Any, beta: float, c: Any) -> Any:
+        """c = alpha op(self) b + beta c, for torch tensors that have one order of memory."""
+        number = ctypes.c_float if self.letter == "s" else ctypes.c_double
+        call(
+            f"{self.letter}_mm",
+            TRANSPOSED if transposed else NOT_TRANSPOSED,
+            number(alpha),
+            self.handle,
+            GENERAL,
+            ROW_MAJOR if b.is_contiguous() else COLUMN_MAJOR,
+            ctypes.c_void_p(b.data_ptr()),
+            b.shape[1],
+            max(b.stride()),
+            number(beta),
+            ctypes.c_void_p(c.data_ptr()),
+            max(c.stride()),
+        )
+        return c
 
     def view_in_scipy(self) -> Any:
         base, rows, cols = (ctypes.c_int() for _ in range(3))

@@ -8,6 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import blas_benchmark
 import edge_benchmark
 import embed_benchmark
 import epoch_benchmark
@@ -43,6 +44,7 @@ TABLES = (
     *edge_benchmark.TABLES,
     "low-precision",
     "spgemm",
+    "blas",
     "propagate",
     "epoch",
     "sampling",
@@ -151,6 +153,8 @@ def main() -> None:
                 edge_benchmark.run(suite, start, graphs, name, arguments.widths)
         if "low-precision" in arguments.tables:
             low_precision_benchmark.run(suite, graphs, threads)
+        if "blas" in arguments.tables and arguments.torch:
+            blas_benchmark.run(suite, arguments.torch, graphs, threads)
         if "propagate" in arguments.tables and arguments.torch:
             propagate_benchmark.run(suite, arguments.torch, threads)
         if "sampling" in arguments.tables:
