@@ -44,6 +44,30 @@ Tensor index_of(std::string_view where, std::string_view name, const Sparse& mat
        *bad);
 }
 
+Graph sorted_pattern(const Coordinates& entries, const Sparse& matrix) {
+  const auto [structure, order] =
+      sort_edges(entries.cols, entries.rows, {matrix.cols(), matrix.rows()});
+  return Graph(structure, {}, order);
+}
+
+Sparse grouped_on_cpu(const Coordinates& entries, const Sparse& matrix, DType dtype) {
+  const Tensor given = matrix.values().detach().contiguous();
+  Tensor offsets = Tensor::empty({{matrix.rows() + 1}, DType::kInt64});
+  Tensor cols = Tensor::empty(entries.cols.spec());
+  Tensor values = Tensor::empty(given.spec());
+  cpu::group_entries(Context::current(), {.dtype = given.dtype(),
+                                          .count = given.numel(),
+                                          .num_rows = matrix.rows(),
+                                          .rows = entries.rows.data<NodeId>(),
+                                          .cols = entries.cols.data<NodeId>(),
+                                          .values = given.matrix().data,
+                                          .offsets = offsets.mutable_data<std::int64_t>(),
+                                          .grouped_cols = cols.mutable_data<NodeId>(),
+                                          .grouped_values = values.mutable_matrix().data});
+  return with_csr_values(Graph(std::make_shared<const Structure>(matrix.cols(), offsets, cols)),
+                         values, dtype);
+}
+
 }  // namespace
 
 Coordinates coordinates_of(std::string_view where, std::string_view name, const Sparse& matrix) {
@@ -56,20 +80,15 @@ Coordinates coordinates_of(std::string_view where, std::string_view name, const 
 Graph pattern_of(std::string_view where, std::string_view name, const Sparse& matrix,
                  RowOrder row_order) {
   if (matrix.is_prepared()) return matrix.graph().unweighted();
-  Coordinates entries;
-  if (matrix.format() == Format::kCsr) {
-    const Tensor offsets = index_of(where, name, matrix, 0);
-    const Tensor cols = index_of(where, name, matrix, 1);
-    if (row_order == RowOrder::kAny || (cols.device().is_cpu() && has_sorted_rows(offsets, cols))) {
-      return Graph(std::make_shared<const Structure>(matrix.cols(), offsets, cols));
-    }
-    entries = {expand_offsets(offsets), cols};
-  } else {
-    entries = coordinates_of(where, name, matrix);
+  if (matrix.format() != Format::kCsr) {
+    return sorted_pattern(coordinates_of(where, name, matrix), matrix);
   }
-  const auto [structure, order] =
-      sort_edges(entries.cols, entries.rows, {matrix.cols(), matrix.rows()});
-  return Graph(structure, {}, order);
+  const Tensor offsets = index_of(where, name, matrix, 0);
+  const Tensor cols = index_of(where, name, matrix, 1);
+  if (row_order == RowOrder::kAny || (cols.device().is_cpu() && has_sorted_rows(offsets, cols))) {
+    return Graph(std::make_shared<const Structure>(matrix.cols(), offsets, cols));
+  }
+  return sorted_pattern({expand_offsets(offsets), cols}, matrix);
 }
 
 Sparse with_csr_values(const Graph& pattern, const Tensor& values, DType dtype) {
@@ -87,6 +106,9 @@ Sparse arranged(std::string_view where, std::string_view name, const Sparse& mat
     return {matrix.graph().to(dtype), imaginary->to(dtype)};
   }
   if (matrix.is_prepared()) return matrix.graph().to(dtype);
+  if (row_order == RowOrder::kAny && matrix.format() != Format::kCsr && matrix.device().is_cpu()) {
+    return grouped_on_cpu(coordinates_of(where, name, matrix), matrix, dtype);
+  }
   const Graph pattern = pattern_of(where, name, matrix, row_order);
   return with_csr_values(pattern, permute(matrix.values().detach(), pattern.edge_order()), dtype);
 }

@@ -9,7 +9,7 @@
 
 namespace nearhop::blas {
 
-/// With kAny, CSR arrays keep their order, which breaks a Structure's promise of sorted rows. Only
+/// With kAny, a row may keep the order of its entries, which breaks a Structure's promise. Only
 /// source blocks and SpGEMM rely on that.
 enum class RowOrder : std::uint8_t { kAny, kSorted };
 
@@ -30,7 +30,8 @@ Graph pattern_of(std::string_view where, std::string_view name, const Sparse& ma
 /// `dtype`.
 Sparse with_csr_values(const Graph& pattern, const Tensor& values, DType dtype);
 
-/// Any matrix as a prepared one, with weights of `dtype`: float32 or float64.
+/// Any matrix as a prepared one, with weights of `dtype`: float32 or float64. Its edge order is
+/// that of the entries only with kSorted.
 Sparse arranged(std::string_view where, std::string_view name, const Sparse& matrix, DType dtype,
                 RowOrder row_order);
 

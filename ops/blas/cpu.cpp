@@ -2,6 +2,7 @@
 #include <nearhop/ops/blas/elements.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 namespace nearhop::cpu {
@@ -48,7 +49,16 @@ void update_run(const UpdateMatrixArgs& args, std::int64_t row, std::int64_t col
                 std::int64_t count) {
   const Update update(args);
   if (update.changes_nothing()) return;
-  for (const std::int64_t end = col + count; col < end; ++col) update(row, col);
+  constexpr std::int64_t kBatch = 128;
+  std::array<typename Update::Value, kBatch> values{};
+  for (const std::int64_t end = col + count; col < end; col += kBatch) {
+    const std::int64_t size = std::min(kBatch, end - col);
+    if (update.reads_product()) {
+      for (std::int64_t j = 0; j < size; ++j) values[j] = update.product(row, col + j);
+      for (std::int64_t j = 0; j < size; ++j) values[j] = update.scaled(values[j]);
+    }
+    for (std::int64_t j = 0; j < size; ++j) update.finish(row, col + j, values[j]);
+  }
 }
 
 }  // namespace

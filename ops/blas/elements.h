@@ -15,6 +15,8 @@ struct Number {
 
   constexpr bool is(Real value) const { return real == value && imag == 0; }
 
+  constexpr Number operator+(Number z) const { return {real + z.real, imag + z.imag}; }
+  constexpr Real times(Real x) const { return real * x; }
   /// A real factor scales each part alone, so that an infinite one does not make the other NaN.
   constexpr Number times(Number z) const {
     if (imag == 0) return {real * z.real, real * z.imag};
@@ -29,8 +31,11 @@ struct Number {
 template <class T, bool kComplex>
 class Update {
   using Real = Accumulator<T>;
+  using Stored = std::conditional_t<kComplex, Number<Real>, T>;
 
  public:
+  using Value = std::conditional_t<kComplex, Number<Real>, Real>;
+
   constexpr explicit Update(const UpdateMatrixArgs& args)
       : first_(args.first),
         second_(args.second),
@@ -45,34 +50,34 @@ class Update {
   constexpr bool changes_nothing() const { return !reads_product_ && beta_.is(1); }
 
   constexpr void operator()(std::int64_t row, std::int64_t col) const {
+    finish(row, col, reads_product_ ? scaled(product(row, col)) : Value{});
+  }
+
+  // Its three steps. A loop over one of them has few enough cases to be vectorised for each.
+  constexpr bool reads_product() const { return reads_product_; }
+
+  constexpr Value product(std::int64_t row, std::int64_t col) const {
     if constexpr (kComplex) {
-      Number<Real> result{0, 0};
-      if (reads_product_) result = alpha_.times(product(row, col));
-      Number<Real>& out = out_.row<Number<Real>>(row)[col];
-      if (reads_out_) {
-        const Number<Real> kept = beta_.times(out);
-        result = {result.real + kept.real, result.imag + kept.imag};
+      Value z{};
+      if (first_.data != nullptr) z = first_.row<Value>(row)[col];
+      if (second_.data != nullptr) {
+        const Value other = second_.row<Value>(row)[col];
+        z = z + Value{-sign_ * other.imag, sign_ * other.real};
       }
-      out = result;
+      return {z.real, imag_sign_ * z.imag};
     } else {
-      Real result = reads_product_ ? alpha_.real * first_.row<Real>(row)[col] : 0;
-      T& out = out_.row<T>(row)[col];
-      if (reads_out_) result += beta_.real * static_cast<Real>(out);
-      out = static_cast<T>(result);
+      return first_.row<Real>(row)[col];
     }
+  }
+
+  constexpr Value scaled(Value value) const { return alpha_.times(value); }
+
+  constexpr void finish(std::int64_t row, std::int64_t col, Value value) const {
+    Stored& out = out_.row<Stored>(row)[col];
+    out = static_cast<Stored>(reads_out_ ? value + beta_.times(static_cast<Value>(out)) : value);
   }
 
  private:
-  constexpr Number<Real> product(std::int64_t row, std::int64_t col) const {
-    Number<Real> z{0, 0};
-    if (first_.data != nullptr) z = first_.row<Number<Real>>(row)[col];
-    if (second_.data != nullptr) {
-      const Number<Real> other = second_.row<Number<Real>>(row)[col];
-      z = {z.real - sign_ * other.imag, z.imag + sign_ * other.real};
-    }
-    return {z.real, imag_sign_ * z.imag};
-  }
-
   MatrixRef first_;
   MatrixRef second_;
   MutableMatrixRef out_;

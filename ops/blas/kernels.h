@@ -84,6 +84,19 @@ struct SampleTileArgs {
   void* out;  // a value for each entry, in CSR order
 };
 
+/// Brings entries to CSR, keeping their order within each row.
+struct GroupEntriesArgs {
+  DType dtype;
+  std::int64_t count;
+  std::int64_t num_rows;
+  const NodeId* rows;
+  const NodeId* cols;
+  const void* values;
+  std::int64_t* offsets;
+  NodeId* grouped_cols;
+  void* grouped_values;
+};
+
 struct DistinctIndices {
   Tensor values;  // int64, ascending
   Tensor ranks;   // int32: the place of each index among them
@@ -97,6 +110,7 @@ std::optional<std::int64_t> shift_indices(const Context& context, const ShiftInd
 void sample_tile(const Context& context, const SampleTileArgs& args);
 /// Of a vector of int32 that are below `limit`. Its cost does not depend on that.
 DistinctIndices distinct_indices(const Context& context, const Tensor& indices, std::int64_t limit);
+void group_entries(const Context& context, const GroupEntriesArgs& args);
 }  // namespace cpu
 
 namespace gpu {

@@ -19,8 +19,8 @@ Tensor detail::over(Device device, void* data, const TensorSpec& spec, std::int6
   return borrow_for_writing(device, data, spec, ld);
 }
 
-Sparse::Sparse(Format format, const Shape& shape, Tensor row_index, Tensor col_index, Tensor values,
-               int base)
+Sparse::Sparse(Format format, const Extents& shape, Tensor row_index, Tensor col_index,
+               Tensor values, int base)
     : format_(format),
       shape_(shape),
       row_index_(std::move(row_index)),

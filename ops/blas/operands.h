@@ -4,12 +4,16 @@
 #include <nearhop/engine/tensor.h>
 #include <nearhop/graph/graph.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
 namespace nearhop::blas {
+
+/// Rows and columns. Unlike a Shape, they may multiply to more than any memory holds.
+using Extents = std::array<std::int64_t, 2>;
 
 enum class Order : std::uint8_t { kRowMajor, kColumnMajor };
 
@@ -41,7 +45,7 @@ struct Dense {
   bool is_row_major() const { return order == Order::kRowMajor; }
   std::int64_t rows() const { return is_row_major() ? stored.rows() : stored.cols(); }
   std::int64_t cols() const { return is_row_major() ? stored.cols() : stored.rows(); }
-  Shape shape() const { return {rows(), cols()}; }
+  Extents shape() const { return {rows(), cols()}; }
   DType dtype() const { return stored.dtype(); }
   Device device() const { return stored.device(); }
   Dense transposed() const {
@@ -61,17 +65,19 @@ enum class Format : std::uint8_t { kCsr, kCsc, kCoo, kPrepared };
 /// are int32 or int64, each array by itself, and count from `base`, which is 0 or 1.
 class Sparse {
  public:
-  static Sparse csr(const Shape& shape, Tensor offsets, Tensor cols, Tensor values, int base = 0) {
+  static Sparse csr(const Extents& shape, Tensor offsets, Tensor cols, Tensor values,
+                    int base = 0) {
     return {Format::kCsr, shape, std::move(offsets), std::move(cols), std::move(values), base};
   }
-  static Sparse csc(const Shape& shape, Tensor offsets, Tensor rows, Tensor values, int base = 0) {
+  static Sparse csc(const Extents& shape, Tensor offsets, Tensor rows, Tensor values,
+                    int base = 0) {
     return {Format::kCsc, shape, std::move(rows), std::move(offsets), std::move(values), base};
   }
-  static Sparse coo(const Shape& shape, Tensor rows, Tensor cols, Tensor values, int base = 0) {
+  static Sparse coo(const Extents& shape, Tensor rows, Tensor cols, Tensor values, int base = 0) {
     return {Format::kCoo, shape, std::move(rows), std::move(cols), std::move(values), base};
   }
   /// Any of the three.
-  Sparse(Format format, const Shape& shape, Tensor row_index, Tensor col_index, Tensor values,
+  Sparse(Format format, const Extents& shape, Tensor row_index, Tensor col_index, Tensor values,
          int base);
 
   /// A prepared matrix, whose rows are the destinations. A graph without weights has ones.
@@ -85,7 +91,7 @@ class Sparse {
 
   Format format() const { return format_; }
   bool is_prepared() const { return format_ == Format::kPrepared; }
-  const Shape& shape() const { return shape_; }
+  const Extents& shape() const { return shape_; }
   std::int64_t rows() const { return shape_[0]; }
   std::int64_t cols() const { return shape_[1]; }
   std::int64_t num_entries() const;
@@ -104,7 +110,7 @@ class Sparse {
 
  private:
   Format format_;
-  Shape shape_;
+  Extents shape_;
   Tensor row_index_;
   Tensor col_index_;
   Tensor values_;

@@ -35,9 +35,10 @@ void Rules::check(std::string_view name, const Sparse& matrix) {
     check_whole(where_, matrix.graph().structure());
     return check_device(name, matrix.device());
   }
-  require(matrix.shape().rank() == 2 && std::max(matrix.rows(), matrix.cols()) <= kMaxNodes, where_,
-          "{} must be a matrix of at most {} rows and columns, found shape {}", name, kMaxNodes,
-          matrix.shape());
+  require(std::min(matrix.rows(), matrix.cols()) >= 0 &&
+              std::max(matrix.rows(), matrix.cols()) <= kMaxNodes,
+          where_, "{} must be a matrix of at most {} rows and columns, found shape {}", name,
+          kMaxNodes, matrix.shape());
   require(matrix.base() == 0 || matrix.base() == 1, where_,
           "the index base of {} must be 0 or 1, found {}", name, matrix.base());
   check_tensor(name, matrix.values());
@@ -56,7 +57,7 @@ void Rules::check(std::string_view name, const Sparse& matrix) {
   check_index("column", matrix.col_index(), matrix.format() == Format::kCsc, matrix.cols());
 }
 
-void Rules::check_result(std::string_view name, const Dense& result, const Shape& shape,
+void Rules::check_result(std::string_view name, const Dense& result, const Extents& shape,
                          std::optional<DType> asked, DType dtype) {
   check(name, result);
   require_shape(name, result.shape(), shape);
@@ -125,7 +126,8 @@ void Rules::require_writable(std::string_view name, const Tensor& tensor) const 
   require(!tensor.storage()->is_read_only, where_, "{} takes the result, but is read-only", name);
 }
 
-Shape Rules::product_shape(const Shape& a, Trans trans_a, const Shape& b, Trans trans_b) const {
+Extents Rules::product_shape(const Extents& a, Trans trans_a, const Extents& b,
+                             Trans trans_b) const {
   const int a_inner = trans_a == Trans::kNone ? 1 : 0;
   const int b_inner = trans_b == Trans::kNone ? 0 : 1;
   require(a[a_inner] == b[b_inner], where_, "the {} of a {} must match the {} of b {}",
@@ -133,7 +135,8 @@ Shape Rules::product_shape(const Shape& a, Trans trans_a, const Shape& b, Trans 
   return {a[1 - a_inner], b[1 - b_inner]};
 }
 
-void Rules::require_shape(std::string_view name, const Shape& found, const Shape& product) const {
+void Rules::require_shape(std::string_view name, const Extents& found,
+                          const Extents& product) const {
   require(found == product, where_, "{} must have the product's shape {}, found {}", name, product,
           found);
 }

@@ -38,7 +38,7 @@ class Rules {
   void check(std::string_view name, const Sparse& matrix);
   void check_tensor(std::string_view name, const Tensor& tensor);
   /// For the matrix that takes a product of `shape`, from operands of `dtype`.
-  void check_result(std::string_view name, const Dense& result, const Shape& shape,
+  void check_result(std::string_view name, const Dense& result, const Extents& shape,
                     std::optional<DType> asked, DType dtype);
   /// The scalar as a number or, on a GPU, as a copy of its parts in the type of the sums.
   Scalar settle(std::string_view name, const Scalar& scalar, DType dtype);
@@ -51,8 +51,8 @@ class Rules {
   void require_result_type(std::string_view name, DType result, DType dtype) const;
   void require_writable(std::string_view name, const Tensor& tensor) const;
   /// The shape of op(a) op(b), from those of a and b.
-  Shape product_shape(const Shape& a, Trans trans_a, const Shape& b, Trans trans_b) const;
-  void require_shape(std::string_view name, const Shape& found, const Shape& product) const;
+  Extents product_shape(const Extents& a, Trans trans_a, const Extents& b, Trans trans_b) const;
+  void require_shape(std::string_view name, const Extents& found, const Extents& product) const;
 
  private:
   void check_device(std::string_view name, Device device);

@@ -8,7 +8,7 @@
 namespace nearhop::blas {
 namespace {
 
-Shape check_spmm(Rules& rules, const Sparse& a, const Dense& b, const SpmmOptions& options) {
+Extents check_spmm(Rules& rules, const Sparse& a, const Dense& b, const SpmmOptions& options) {
   rules.check("a", a);
   rules.check("b", b);
   rules.require_value_type("b", b.dtype());
@@ -46,7 +46,7 @@ Dense spmm(const Sparse& a, const Dense& b, Dense c, const SpmmOptions& options)
 
 Tensor spmm(const Sparse& a, const Dense& b, const SpmmOptions& options) {
   Rules rules("blas.spmm");
-  const TensorSpec spec{check_spmm(rules, a, b, options), options.dtype.value_or(b.dtype())};
+  const TensorSpec spec{Shape(check_spmm(rules, a, b, options)), options.dtype.value_or(b.dtype())};
   rules.require_result_type("dtype", spec.dtype, b.dtype());
   const Scalar alpha = rules.settle("alpha", options.alpha, b.dtype());
   require(rules.settle("beta", options.beta, b.dtype()).is(0), rules.where(),

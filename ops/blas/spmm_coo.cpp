@@ -18,7 +18,7 @@ struct Occupied {
   Tensor cols;
 };
 
-Occupied occupied_part(const Coordinates& entries, const Shape& shape, bool drops_cols) {
+Occupied occupied_part(const Coordinates& entries, const Extents& shape, bool drops_cols) {
   const auto renumber = [](const Tensor& indices, std::int64_t& count) -> DistinctIndices {
     DistinctIndices distinct =
         NEARHOP_RUN(distinct_indices, Context::current(indices.device()), indices, count);
@@ -55,12 +55,13 @@ std::pair<Occupied, Sparse> occupied_matrix(std::string_view where, const Sparse
           imaginary ? Sparse(weighted(a.graph()), weighted(*imaginary)) : weighted(a.graph())};
 }
 
-Shape check_spmm_coo(Rules& rules, const Sparse& a, const Dense& b, const SpmmCooOptions& options) {
+Extents check_spmm_coo(Rules& rules, const Sparse& a, const Dense& b,
+                       const SpmmCooOptions& options) {
   rules.check("a", a);
   rules.check("b", b);
   if (b.dtype() != DType::kInt8) rules.require_value_type("b, unless it is int8,", b.dtype());
   rules.require_factor_type("a", a, "b", b.dtype());
-  const Shape shape = rules.product_shape(a.shape(), Trans::kNone, b.shape(), options.trans_b);
+  const Extents shape = rules.product_shape(a.shape(), Trans::kNone, b.shape(), options.trans_b);
   if (const Tensor& scale = options.scale; scale.defined() && b.dtype() == DType::kInt8) {
     rules.check_tensor("scale", scale);
     require(scale.shape() == Shape{shape[1]} && is_floating(scale.dtype()), rules.where(),
@@ -102,7 +103,7 @@ Dense spmm_coo(const Sparse& a, const Dense& b, Dense out, const SpmmCooOptions&
 
 Tensor spmm_coo(const Sparse& a, const Dense& b, const SpmmCooOptions& options) {
   Rules rules("blas.spmm_coo");
-  const Shape shape = check_spmm_coo(rules, a, b, options);
+  const Shape shape(check_spmm_coo(rules, a, b, options));
   DType dtype = b.dtype() == DType::kInt8 ? DType::kFloat32 : b.dtype();
   if (!a.is_prepared() && !is_complex(dtype)) dtype = a.values().dtype();
   dtype = options.dtype.value_or(dtype);
