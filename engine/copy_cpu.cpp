@@ -2,6 +2,7 @@
 #include <nearhop/engine/copy_kernels.h>
 #include <nearhop/engine/parallel.h>
 
+#include <cmath>
 #include <cstring>
 
 namespace nearhop {
@@ -61,11 +62,18 @@ void copy(const Context& /*context*/, const Tensor& from, Tensor& to) {
 
 void fill(const Context& /*context*/, double value, Tensor& to) {
   const MutableMatrixRef out = to.mutable_matrix();
+  const bool is_zero = value == 0 && !std::signbit(value);
   dispatch_any(to.dtype(), [&]<class T>() {
     const T converted = convert<T>(value);
     parallel_runs(to.rows(), to.cols(), to.is_contiguous(),
                   [&](std::int64_t row, std::int64_t col, std::int64_t count) {
-                    std::fill_n(out.row<T>(row) + col, count, converted);
+                    T* const run = out.row<T>(row) + col;
+                    // memset need not read the lines that it overwrites.
+                    if (is_zero) {
+                      std::memset(run, 0, count * sizeof(T));
+                    } else {
+                      std::fill_n(run, count, converted);
+                    }
                   });
   });
 }

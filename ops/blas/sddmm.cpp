@@ -23,14 +23,16 @@ Shape tile_shape(Device device, std::int64_t cols) {
   return {side * side / width, width};
 }
 
-// The times of both algorithms are linear in the depth. The CPU's constants are measured
-// nanoseconds; a GPU's are only estimates, from its ratio of arithmetic to bandwidth.
-bool dense_is_faster(const Sparse& c, std::int64_t depth) {
-  const auto k = static_cast<double>(depth);
-  const double cells = static_cast<double>(c.rows()) * static_cast<double>(c.cols());
-  const double per_cell = c.device().is_cpu() ? 0.3 + 0.022 * k : 0.3 + 0.004 * k;
-  const double saved_per_entry = 0.6 + 0.05 * k;
-  return cells * per_cell < static_cast<double>(c.num_entries()) * saved_per_entry;
+// What a cell of the dense product costs, and what it saves an entry, are both linear in the depth.
+// The CPU's constants are nanoseconds, measured in float32 on Zen 3. A GPU's is only an estimate,
+// from its ratio of arithmetic to bandwidth.
+bool dense_is_faster(const Sparse& c, const Dense& left, const Dense& right) {
+  const auto depth = static_cast<double>(left.cols() * (is_complex(left.dtype()) ? 2 : 1));
+  // The dense kernel pads thin matrices.
+  const double cells = static_cast<double>(round_up(left.rows(), 6)) *
+                       static_cast<double>(round_up(right.rows(), 8));
+  const double per_cell = 0.6 + (c.device().is_cpu() ? 0.025 : 0.005) * depth;
+  return cells * per_cell < static_cast<double>(c.num_entries()) * (0.8 + 0.07 * depth);
 }
 
 // Rows [begin, begin + count) of a matrix, in its own order.
@@ -194,10 +196,9 @@ Sparse sddmm(const Dense& a, const Dense& b, const Sparse& c, const SddmmOptions
       factors = {factors.right, factors.left, factors.conjugates_right, factors.conjugates_left};
     }
     const std::int64_t cols = factors.right.rows();
-    const bool is_dense =
-        options.algorithm == SddmmAlgorithm::kAuto
-            ? dense_is_faster(c, factors.left.cols() * (is_complex(dtype) ? 2 : 1))
-            : options.algorithm == SddmmAlgorithm::kDense;
+    const bool is_dense = options.algorithm == SddmmAlgorithm::kAuto
+                              ? dense_is_faster(c, factors.left, factors.right)
+                              : options.algorithm == SddmmAlgorithm::kDense;
     const bool cuts_rows = is_dense && tile_shape(c.device(), cols)[1] < cols;
     const Graph pattern = pattern_of(rules.where(), "c", is_turned ? c.transposed() : c,
                                      cuts_rows ? RowOrder::kSorted : RowOrder::kAny);
