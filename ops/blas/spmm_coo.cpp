@@ -78,9 +78,8 @@ void add_occupied_rows(const Rules& rules, const Sparse& a, const Dense& b,
   const auto [part, matrix] =
       occupied_matrix(rules.where(), a, sum_type(b.dtype()), /*drops_cols=*/!x.is_row_major());
   Tensor scale;
-  if (b.dtype() == DType::kInt8) {
-    scale = options.scale.defined() ? options.scale.detach().to(DType::kFloat32).contiguous()
-                                    : Tensor::full({{x.cols()}}, 127, b.device());
+  if (b.dtype() == DType::kInt8 && options.scale.defined()) {
+    scale = options.scale.detach().to(DType::kFloat32).contiguous();
   }
   const Product product{.a = matrix,
                         .is_kept = a.is_prepared(),

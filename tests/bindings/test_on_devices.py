@@ -76,6 +76,22 @@ def test_a_layer_runs_on_parameters_that_are_on_the_device(name, options, inputs
         np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
+def test_blas_writes_in_place_with_scalars_and_arrays_on_the_device():
+    def move(array):
+        return nh.Tensor(array).to(DEVICE)
+
+    a, c = nh.blas.Sparse.coo((9, 9), *map(move, (DST + 1, SRC + 1, WEIGHT)), base=1), move(X)
+    product = nh.spmm(nh.Graph.from_edges(SRC, DST, 9, WEIGHT), X)
+    assert nh.blas.spmm(nh.blas.prepare(a), c, c, move(np.array(2.0)), -1) is c
+    np.testing.assert_allclose(c.numpy(), 2 * product - X)
+    np.testing.assert_allclose(nh.blas.spmm(a, there(X)).tensor.numpy(), product)
+    nh.blas.sddmm(move(X), move(X), a, trans_b=True)
+    np.testing.assert_allclose(a.values.numpy(), (X[DST] * X[SRC]).sum(1))
+    assert nh.blas.spgemm(a, a).values.device == DEVICE
+    with pytest.raises(ValueError, match=f"b is on cpu, but a is on {DEVICE}"):
+        nh.blas.spmm(a, X)
+
+
 @pytest.fixture(scope="module")
 def torch():
     torch = pytest.importorskip("torch")

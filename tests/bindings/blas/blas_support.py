@@ -1,5 +1,7 @@
 """Operands in every form, and the error bound of docs/blas.md."""
 
+from functools import cached_property
+
 import ml_dtypes
 import numpy as np
 import scipy.sparse
@@ -84,13 +86,16 @@ class Entries:
     def matrix(self, values):
         return scipy.sparse.csr_array((values, (self.rows, self.cols)), self.shape)
 
+    @cached_property
     def exact(self):
         return self.matrix(wide(self.values))
 
+    @cached_property
     def sizes(self):
         """Duplicates each add their own magnitude."""
         return self.matrix(abs(wide(self.values)))
 
+    @cached_property
     def counts(self):
         return self.matrix(np.ones(len(self.values)))
 
@@ -110,9 +115,7 @@ def assert_within_bound(found, exact, sizes, terms):
 
 def check_spmm(entries, a, rng, out_dtype, width, trans="NN", orders="CC"):
     dtype = entries.values.dtype
-    exact, sizes, counts = (
-        op(m, trans[0]) for m in (entries.exact(), entries.sizes(), entries.counts())
-    )
+    exact, sizes, counts = (op(m, trans[0]) for m in (entries.exact, entries.sizes, entries.counts))
     b = random(rng, (exact.shape[1], width), dtype)
     given_b = in_order(op(b, trans[1]), orders[0])
     product, sizes, terms = exact @ wide(b), sizes @ abs(wide(b)), counts.sum(1)[:, None]
@@ -153,12 +156,12 @@ def check_spgemm(left, right, found):
     axis = int(found.format == "csc")
     if found.format != "coo":
         indices[axis] = np.repeat(np.arange(found.shape[axis]), np.diff(indices[axis]))
-    counts = (left.counts() @ right.counts()).asformat("csc" if axis else "csr")
+    counts = (left.counts @ right.counts).asformat("csc" if axis else "csr")
     counts.sort_indices()
     pattern = counts.tocoo()
     np.testing.assert_array_equal(indices, [pattern.row, pattern.col])
     exact, sizes = (
         product[pattern.row, pattern.col]
-        for product in (left.exact() @ right.exact(), left.sizes() @ right.sizes())
+        for product in (left.exact @ right.exact, left.sizes @ right.sizes)
     )
     assert_within_bound(found.values, exact, sizes, pattern.data)

@@ -81,8 +81,8 @@ def test_spmm_coo(rng, dtype, b_dtype, shape):
     scale = rng.uniform(-2, 2, 5).astype(np.float32)
     b = (random(rng, (shape[1], 5), np.float32) * 30).clip(-128, 127).astype(b_dtype)
     scaled = wide(b) * (scale / 127 if b_dtype == np.int8 else 1)
-    exact, sizes = entries.exact() @ scaled, entries.sizes() @ abs(scaled)
-    terms = entries.counts().sum(1)[:, None]
+    exact, sizes = entries.exact @ scaled, entries.sizes @ abs(scaled)
+    terms = entries.counts.sum(1)[:, None]
     before = random(rng, exact.shape, dtype)
     matrices = [
         *(entries.described(*form) for form in FORMS[::5]),

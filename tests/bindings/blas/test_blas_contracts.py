@@ -12,7 +12,7 @@ from nearhop import blas
 
 RNG = np.random.default_rng(0)
 ENTRIES = Entries.random(RNG, (6, 6), 20, np.float64)
-A, B = ENTRIES.exact(), RNG.normal(size=(6, 6))
+A, B = ENTRIES.exact, RNG.normal(size=(6, 6))
 COMPLEX = Entries.random(RNG, (6, 6), 20, np.complex128)
 close = np.testing.assert_allclose
 
@@ -73,7 +73,7 @@ def test_16_bit_sums_are_rounded_once(dtype):
 
 @pytest.mark.parametrize("entries", [ENTRIES, COMPLEX], ids=["real", "complex"])
 def test_a_result_may_overlap_an_operand(entries):
-    a, dtype = entries.exact(), entries.values.dtype
+    a, dtype = entries.exact, entries.values.dtype
     for view in (lambda x: x[:6], lambda x: x[1:], lambda x: x[:6].T):
         memory = random(RNG, (7, 6), dtype)
         expected = a @ memory[:6] + 2 * view(memory)
@@ -142,7 +142,7 @@ def test_empty_operands(dtype, m, k, n):
 
 def test_a_graph_takes_on_the_others_type_and_is_never_changed():
     g = nh.Graph.from_edges(ENTRIES.cols, ENTRIES.rows, 6)
-    ones = ENTRIES.counts()
+    ones = ENTRIES.counts
     for b in (B.astype(np.float32), B * (1 + 2j)):
         found = blas.spmm(g, b, trans_a="C")
         assert found.dtype == b.dtype
@@ -157,7 +157,7 @@ def test_a_graph_takes_on_the_others_type_and_is_never_changed():
 
 def test_a_prepared_matrix_is_a_copy_and_may_be_complex():
     given = COMPLEX.described("coo")
-    prepared, a, b = blas.prepare(given), COMPLEX.exact(), B * (1 - 2j)
+    prepared, a, b = blas.prepare(given), COMPLEX.exact, B * (1 - 2j)
     given.values[:], given.row_index[:] = 0, 0
     for g in (prepared, pickle.loads(pickle.dumps(prepared)), prepared.to("cpu")):
         close(blas.spmm(g, b, trans_a="C"), a.conj().T @ b)
@@ -188,8 +188,8 @@ CSR = blas.Sparse.csr((6, 6), np.array([1, 2, 2, 2, 2, 2, 3]), np.array([1, 6]),
 READ_ONLY = np.broadcast_to(B, (6, 6))
 REFUSALS = [
     ({"b": B.astype(np.float32)}, "no product of float64 values in a with float32 values in b"),
-    ({"a": COMPLEX.exact()}, "no product of complex128 values in a with float64 values in b"),
-    ({"a": blas.prepare(COMPLEX.exact())}, "no product of a complex a with a float64 b"),
+    ({"a": COMPLEX.exact}, "no product of complex128 values in a with float64 values in b"),
+    ({"a": blas.prepare(COMPLEX.exact)}, "no product of a complex a with a float64 b"),
     ({"a": A.astype(int)}, "no product of int64 values in a"),
     ({"b": B.astype(np.int32)}, "b must be float16, .* found int32"),
     ({"b": B.astype(np.uint8)}, "b has the unsupported type uint8"),
