@@ -76,8 +76,9 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
   const bool streams =
       kLanes<D> == kLanes<Tag<T>> && strip.cols == kWidth && writer.streams(strip.col, strip.cols);
   const typename RowWriter<Acc>::Direct direct = writer.direct();
-  const bool looks_ahead =
-      !walk.in_csr_order && (walk.weight != nullptr || direct.addend.data != nullptr);
+  const bool has_addend = direct.addend.data != nullptr;
+  const bool looks_ahead = walk.in_csr_order ? has_addend && strip.cols < direct.addend.ld
+                                             : has_addend || walk.weight != nullptr;
   // The row of edge i, after asking for that of a later edge.
   const auto row_of = [&](const NodeId* src, std::int64_t i) HWY_ATTR NEARHOP_ALWAYS_INLINE {
     if (!kPlain || ahead > 0) {
@@ -116,7 +117,8 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
   const NodeId* src = walk.src;
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
-    // Out of CSR order, the hardware cannot foresee these reads either.
+    // Out of CSR order, or with gaps between the rows, the hardware cannot foresee these reads
+    // either.
     if (!kPlain && looks_ahead && walk.end - next > kSegmentsAhead) {
       const Segment& later = next[kSegmentsAhead];
       if (walk.weight != nullptr) {
@@ -124,7 +126,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
         hwy::Prefetch(first);
         hwy::Prefetch(first + std::min<std::int64_t>(later.length, kCacheLine / sizeof(Acc)));
       }
-      if (direct.addend.data != nullptr && later.target >= 0 && later.suspends == 0) {
+      if (has_addend && later.target >= 0 && later.suspends == 0) {
         writer.prefetch_addend(later.target, strip.col, strip.cols);
       }
     }
