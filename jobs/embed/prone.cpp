@@ -65,9 +65,20 @@ SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
   });
 }
 
+// Only its upper triangle is needed, so each strip of rows begins at the diagonal.
 Tensor gram_of(Workspace& work, const TallMatrix& x) {
   return work.sum(x, [](std::int64_t /*begin*/, const Tensor& block) {
-    return matmul(block, block, {.trans_a = true});
+    constexpr std::int64_t kStripRows = 48;
+    const std::int64_t dim = block.cols();
+    Tensor gram = Tensor::zeros({{dim, dim}}, block.device());
+    for (std::int64_t first = 0; first < dim; first += kStripRows) {
+      const Tensor right = block.narrow(1, first, dim - first);
+      const Tensor left = right.narrow(1, 0, std::min(kStripRows, dim - first));
+      gram.narrow(0, first, left.cols())
+          .narrow(1, first, right.cols())
+          .copy_from(matmul(left, right, {.trans_a = true}));
+    }
+    return gram;
   });
 }
 

@@ -2,7 +2,7 @@
 #include <nearhop/jobs/embed/steps.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/functions.h>
-#include <nearhop/ops/matmul/matmul.h>
+#include <nearhop/ops/elementwise/row_dots.h>
 
 #include <cmath>
 #include <cstring>
@@ -31,9 +31,7 @@ Tensor random_rows(const Ids& ids, RandomKey key, std::int64_t dim) {
 
 }  // namespace
 
-Tensor row_squares(const Tensor& x) {
-  return matmul(mul(x, x), Tensor::full({{x.cols(), 1}}, 1, x.device()));
-}
+Tensor row_squares(const Tensor& x) { return row_dots(x, x); }
 
 Tensor unit_rows(Tensor x) {
   constexpr double kLeastSquare = 1e-36;

@@ -4,6 +4,7 @@
 #include <nearhop/engine/op.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/kernels.h>
+#include <nearhop/ops/elementwise/row_dots.h>
 #include <nearhop/ops/epilogue/epilogue.h>
 #include <nearhop/ops/rows/kernels.h>
 
@@ -139,6 +140,12 @@ Tensor mul(Tensor a, double b) {
   require_real("mul", "a", a);
   Tensor factor = Tensor::full({{}, accumulator_of(a.dtype())}, b, a.device());
   return mul(std::move(a), std::move(factor));
+}
+
+Tensor row_dots(const Tensor& a, const Tensor& b) {
+  require_float("row_dots", "a", a);
+  require_spec("row_dots", "b", b, a.spec());
+  return call(RunProducts({a.rows(), 1}), a, b);
 }
 
 Tensor sum(const Tensor& x) {
