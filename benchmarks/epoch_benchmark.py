@@ -1,14 +1,12 @@
 """A training epoch of `nearhop train` beside the same model in PyG and DGL: time and memory."""
 
-import json
 import statistics
-import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from processes import WorkerProcess, peak_bytes
+from processes import WorkerProcess, measured
 from suite import Suite
 from tables import milliseconds, print_table
 
@@ -64,13 +62,7 @@ def peer_case(suite: Suite, epoch: Epoch) -> dict[str, Any]:
 
 def train(suite: Suite, epoch: Epoch, threads: int, executor: str) -> tuple[dict[str, Any], int]:
     command = [*train_command(suite, epoch), f"--threads={threads}", f"--executor={executor}"]
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    )
-    assert process.stdout
-    output = process.stdout.read()
-    peak = peak_bytes(process)
-    return json.loads(output), peak
+    return measured(command)
 
 
 def measure(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -> list[list[str]]:

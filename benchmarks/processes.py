@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,17 @@ def peak_bytes(process: subprocess.Popen[str]) -> int:
     if process.returncode != 0:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return usage.ru_maxrss * 1024
+
+
+def measured(command: Sequence[str]) -> tuple[dict[str, Any], int]:
+    """The command's report, and its peak memory."""
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    assert process.stdout
+    output = process.stdout.read()
+    peak = peak_bytes(process)
+    return json.loads(output), peak
 
 
 class WorkerProcess:

@@ -20,6 +20,7 @@ import nearhop
 import node2vec_benchmark
 import parity_benchmark
 import partition_benchmark
+import precision_benchmark
 import propagate_benchmark
 import pyg_benchmark
 import pyg_loaders_benchmark
@@ -47,6 +48,7 @@ TABLES = (
     "blas",
     "propagate",
     "epoch",
+    "precision-epoch",
     "sampling",
     "walks",
     "node2vec",
@@ -72,6 +74,7 @@ NEED_NO_PEER = {
     "dense",
     "low-precision",
     "epoch",
+    "precision-epoch",
     "ingest",
     "quality",
     "ranks-bytes",
@@ -184,6 +187,8 @@ def main() -> None:
             serving_benchmark.run(BUILD / "benchmarks" / "serving_worker", pythons, threads)
         if "epoch" in arguments.tables:
             epoch_benchmark.run(suite, pythons, threads)
+        if "precision-epoch" in arguments.tables:
+            precision_benchmark.run(suite, threads)
         if "graphs" in arguments.tables:
             graphs_benchmark.run(suite, pythons, threads)
         if "ingest" in arguments.tables and arguments.arrow:

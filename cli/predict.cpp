@@ -3,7 +3,9 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/predict.h>
 #include <nearhop/models/model_file.h>
+#include <nearhop/models/precision.h>
 
+#include <iostream>
 #include <memory>
 
 #include "command.h"
@@ -22,6 +24,8 @@ struct PredictFlags {
   std::string device = "cpu";
   std::optional<std::int64_t> memory_limit;
   std::string spill_folder;
+  std::string precision = "fp32";
+  bool int8_features = false;
 };
 
 Report run(const PredictFlags& flags) {
@@ -32,23 +36,34 @@ Report run(const PredictFlags& flags) {
   const Device device = Device::parse(flags.device);
   require_available(device);
   const std::unique_ptr<Model> model = load_model(flags.model, device);
-  const Data data = read_data(flags.data, data_options_for(*model, flags.tables));
+  Data data = read_data(flags.data, data_options_for(*model, flags.tables));
   print_assumptions(std::get_if<Dataset>(&data));
-  PredictOptions options{.pairs = flags.pairs};
+  PredictOptions options{.pairs = flags.pairs,
+                         .precision = parse_precision(flags.precision),
+                         .int8_features = flags.int8_features};
+  const auto* const nodes = std::get_if<Dataset>(&data);
+  const bool holds_int8 =
+      flags.int8_features && nodes != nullptr && is_smaller_in_int8(nodes->x, model->scaler());
   if (flags.memory_limit) options.budget = {*flags.memory_limit, flags.spill_folder};
   Table table;
   try {
-    table = predict(*model, data, options);
+    table = predict(*model, std::move(data), options);
   } catch (const InvalidArgument& error) {
     fail<FileError>(flags.model, "cannot be used on {}: {}", flags.data, error.what());
   }
+  if (flags.int8_features && !holds_int8)
+    std::cerr << "note: the features stayed sparse, which is smaller than int8\n";
   remove_unfinished_writes(flags.output);
   write_table(table, flags.output);
 
   std::vector<std::string> names(table.size());
   std::ranges::transform(table, names.begin(), &Field::name);
   const std::int64_t rows = table.front().values.rows();
-  return {{{"path", flags.output}, {"num_rows", rows}, {"fields", names}},
+  return {{{"path", flags.output},
+           {"num_rows", rows},
+           {"fields", names},
+           {"precision", flags.precision},
+           {"int8_features", holds_int8}},
           fmt::format("wrote {}: {} rows of {}\n", flags.output, with_commas(rows),
                       fmt::join(names, ", "))};
 }
@@ -73,6 +88,11 @@ Command add_predict(CLI::App& parent) {
   app.add_option("--spill-folder", flags->spill_folder, "Where on disk")
       ->check(CLI::ExistingDirectory)
       ->needs(limit);
+  app.add_option("--precision", flags->precision, "Of the activations")
+      ->check(
+          CLI::IsMember(std::vector<std::string>(kPrecisionNames.begin(), kPrecisionNames.end())))
+      ->capture_default_str();
+  app.add_flag("--int8-features", flags->int8_features, "Hold the node features in 8 bits");
   add_device(app, flags->device);
   return {&app, [flags] { return run(*flags); }};
 }

@@ -115,7 +115,10 @@ std::string_view name_of(Scaling scaling) {
 Features Scaler::operator()(const Features& x) const {
   if (scaling == Scaling::kNone) return x;
   constexpr std::string_view kWhere = "scale_features";
-  require_float(kWhere, "x", x.values());
+  require(!x.is_quantized(), kWhere,
+          "features must be scaled before they are quantised; give those to a model's on_scaled()");
+  require_real(kWhere, "x", x.values());
+  if (is_half(x.dtype())) return (*this)(x.to(DType::kFloat32)).to(x.dtype());
   if (const Device device = x.values().device(); !device.is_cpu()) {
     const Features scaled = (*this)(x.to(Device{}));
     return scaled.is_sparse() ? x.with_values(scaled.values().to(device)) : scaled.to(device);

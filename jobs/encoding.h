@@ -13,7 +13,10 @@ class Encoding {
   /// Moves the graph and its features to `device`.
   Encoding(const Model& model, const Dataset& data, Device device);
 
-  Tensor whole() const { return model_(graph_, x_, inputs_); }
+  /// Quantised features have been scaled already.
+  Tensor whole() const {
+    return x_.is_quantized() ? model_.on_scaled(graph_, x_, inputs_) : model_(graph_, x_, inputs_);
+  }
   /// The same without a gradient, in half of the device's free memory if the model allows that.
   Tensor whole_within_room() const;
   Tensor sampled(const MiniBatch& batch) const { return model_(batch, batch.x, inputs_); }

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/stream.h>
@@ -18,6 +19,7 @@ Passes::Passes(Objective& objective, Optimizer& optimizer, const TrainOptions& o
 }
 
 double Passes::train(int epoch) {
+  const Autocast autocast(options_.precision);
   objective_.model().train();
   double total = 0;
   double examples = 0;
@@ -60,6 +62,7 @@ Tensor Passes::planned_step(const Objective::Loss& loss) {
 }
 
 Tensor Passes::validation_outputs() {
+  const Autocast autocast(options_.precision);
   objective_.model().eval();
   const auto outputs = [this] {
     const NoGrad no_grad;

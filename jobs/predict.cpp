@@ -1,3 +1,4 @@
+#include <nearhop/engine/allocator.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/encoding.h>
@@ -5,6 +6,7 @@
 #include <nearhop/jobs/predict.h>
 #include <nearhop/jobs/setup.h>
 #include <nearhop/jobs/table_notes.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/index/gather.h>
 
 #include <charconv>
@@ -129,16 +131,30 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
   const NoGrad no_grad;
   const Tensor weight = model.parameters().front();
   const Device device = weight.device();
+  const Autocast autocast(options.precision);
+  require(weight.dtype() != DType::kFloat64 ||
+              (options.precision == DType::kFloat32 && !options.int8_features),
+          kWhere, "a lower precision needs a float32 model, found float64");
+  require(!options.int8_features ||
+              (std::holds_alternative<Dataset>(data) && architecture->options.in_channels > 0),
+          kWhere, "int8 features are for a model that reads the node features of one graph");
   Tensor outputs;
   if (const auto* const graphs = std::get_if<GraphCollection>(&data)) {
     const std::vector<std::int64_t> all = counting(graphs->num_graphs());
     outputs = encode_graphs(model, *graphs, all, device, options.budget);
     table.push_back({"graph", Tensor::of(all)});
   } else {
-    const Encoding encoding(model, graph_of(data, architecture->options, weight.dtype()), device);
+    Dataset nodes = graph_of(data, architecture->options, weight.dtype());
+    if (options.int8_features && is_smaller_in_int8(nodes.x, model.scaler())) {
+      std::get<Dataset>(data).x = {};
+      nodes.x = quantize_features(nodes.x, model.scaler());
+      release_cached_memory();
+    }
+    const Encoding encoding(model, nodes, device);
     const auto encode = [&] { return encoding.whole(); };
     outputs = options.budget ? run_within(*options.budget, encode) : encode();
   }
+  outputs = widened(std::move(outputs));
 
   if (!options.pairs.empty()) {
     const auto* const choices = std::get_if<Interactions>(&data);

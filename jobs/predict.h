@@ -21,7 +21,7 @@ struct PredictOptions {
   const Ranks* ranks = nullptr;
   /// Of the activations, as for an Autocast. The results are float32 even so.
   DType precision = DType::kFloat32;
-  /// Holds one graph's dense node features in int8. Sparse ones stay as they are. If the data is
+  /// Holds one graph's node features in int8, unless they are smaller as they are. If the data is
   /// moved in, its own features are freed before the model runs.
   bool int8_features = false;
 };

@@ -3,6 +3,7 @@
 #include <nearhop/jobs/checkpoint.h>
 #include <nearhop/jobs/settings.h>
 #include <nearhop/jobs/setup.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/schedule.h>
 
 namespace nearhop {
@@ -47,6 +48,7 @@ TrainedModel train(const Recipe& recipe, Data data, RunOptions options) {
       .validate_every = recipe.validate_every,
       .schedule = make_schedule(recipe),
       .clip = recipe.clip,
+      .precision = parse_precision(recipe.precision),
       .run = std::move(options)};
   manual_seed(recipe.seed);
   Setup setup = set_up(recipe, std::move(data));

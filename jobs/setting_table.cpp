@@ -1,6 +1,7 @@
 // Each setting once: its help, its range, and the runs that it applies to.
 #include <nearhop/jobs/settings.h>
 #include <nearhop/jobs/situation.h>
+#include <nearhop/models/precision.h>
 
 namespace nearhop {
 namespace {
@@ -115,6 +116,8 @@ std::vector<Setting> make_table() {
        {"--schedule step", [](const Situation&, const R& r) { return r.schedule == "step"; }}},
       {"warmup", kTraining, "Epochs over which the rate first rises", &R::warmup, kCount},
       {"clip", kTraining, "Largest norm of a gradient; 0: any", &R::clip},
+      {"precision", kTraining, "Of the activations; the weights are always float32", &R::precision,
+       one_of(kPrecisionNames)},
       {"batch_size", kTraining, "Nodes, links or graphs in each step; 0: all", &R::batch_size},
       {"fanouts", kTraining, "Neighbours to sample at each hop, such as 15,10; -1: all", &R::fanouts,
        {}, {"--batch-size, and nodes or links without types", [](const Situation& run, const R& r) {

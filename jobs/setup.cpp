@@ -5,6 +5,7 @@
 #include <nearhop/jobs/supervision.h>
 #include <nearhop/jobs/table_notes.h>
 #include <nearhop/jobs/tasks.h>
+#include <nearhop/models/precision.h>
 
 namespace nearhop {
 namespace {
@@ -137,7 +138,8 @@ class Builder {
     const double kept = recipe_.batch_size == 0 && stacks_weights ? recipe_.layers : 1;
     const double per_row = (is_deep ? kept * hidden : 0) + out;
     constexpr double kCopiesOfWeights = 3;  // themselves, their gradient, and the optimiser's state
-    return sizeof(float) * (kCopiesOfWeights * weights + per_row * static_cast<double>(rows));
+    const auto item = static_cast<double>(size_of(parse_precision(recipe_.precision)));
+    return sizeof(float) * kCopiesOfWeights * weights + item * per_row * static_cast<double>(rows);
   }
 
   void describe_layers() {

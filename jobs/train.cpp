@@ -1,4 +1,5 @@
 #include <nearhop/engine/atomic_file.h>
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/checkpoint.h>
@@ -79,6 +80,7 @@ void run_epochs(Objective& objective, Optimizer& optimizer, const TrainOptions& 
   Checkpointing checkpoint = options.run.checkpoint;
   checkpoint.identity["the metric"] = name_of(result.metric);
   checkpoint.identity["the base rate"] = fmt::format("{}", lr);
+  checkpoint.identity["the precision"] = to_string(options.precision);
   if (!checkpoint.path.empty()) {
     require_writable(checkpoint.path);
     if (std::filesystem::exists(checkpoint.path))
@@ -116,6 +118,7 @@ void run_epochs(Objective& objective, Optimizer& optimizer, const TrainOptions& 
 
 void score_all_parts(const Objective& objective, TrainResult& result) {
   const NoGrad no_grad;
+  const Autocast as_it_is_saved(DType::kFloat32);
   objective.model().eval();
   std::vector parts{Part::kTrain, Part::kVal, Part::kTest};
   std::erase_if(parts, [&](Part part) { return !objective.has(part); });
@@ -150,6 +153,12 @@ TrainResult train(Objective& objective, Optimizer& optimizer, const TrainOptions
   require(options.validate_every > 0, "train", "validate_every must be positive, found {}",
           options.validate_every);
   require(options.clip >= 0, "train", "clip must not be negative, found {}", options.clip);
+  // Float16 would need its losses scaled.
+  require(options.precision == DType::kFloat32 || options.precision == DType::kBFloat16, "train",
+          "precision must be float32 or bfloat16, found {}", options.precision);
+  const DType weights = objective.model().parameters().front().dtype();
+  require(options.precision == DType::kFloat32 || weights == DType::kFloat32, "train",
+          "a precision of {} needs a float32 model, found {}", options.precision, weights);
   TrainResult result{.metric = chosen_metric(objective, options)};
   History history(result.metric);
   run_epochs(objective, optimizer, options, history, result);

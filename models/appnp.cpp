@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/appnp.h>
 #include <nearhop/models/options.h>
 #include <nearhop/models/scaled_edges.h>
@@ -26,18 +27,19 @@ APPNP::APPNP(const Options& options) : options_(options) {
 }
 
 Tensor APPNP::operator()(const Hops& hops, const Tensor& x, const Tensor& edge_weight) const {
-  require_float("APPNP", "x", x);
-  const GcnOptions scaling{.add_self_loops = options_.add_self_loops, .dtype = x.dtype()};
-  const Tensor restart = mul(x, options_.alpha);
+  require_real("APPNP", "x", x);
+  const GcnOptions scaling{.add_self_loops = options_.add_self_loops,
+                           .dtype = accumulator_of(x.dtype())};
+  Tensor hidden = autocasted(x);
+  const Tensor restart = mul(hidden, options_.alpha);
   const HopEdges edges(hops, options_.K, edge_weight, options_.normalize, scaling,
                        1 - options_.alpha);
   const bool drops = is_training() && options_.dropout > 0;
   const bool continues = drops && options_.cumulative_dropout && !hops.is_sampled();
-  Tensor hidden = x;
   WeightedEdges step;
   for (int hop = 0; hop < options_.K; ++hop) {
     if (hop == 0 || !continues) step = edges.at(hop);
-    if (drops) step = with_dropout(step, options_.dropout, x.dtype());
+    if (drops) step = with_dropout(step, options_.dropout, scaling.dtype);
     hidden = aggregate(step, hidden, {.addend = hops.destinations(hop, restart)});
   }
   return hidden;

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/graph/loops.h>
 #include <nearhop/models/attention_conv.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/groups.h>
@@ -41,7 +42,12 @@ Tensor AttentionConv::bipartite(const Graph& graph, const Features& x_src, const
       x_src.rows() == graph.num_src() && dst_rows == graph.num_dst(), layout_.name,
       "x must have a row for each of the graph's {} sources and {} destinations, found {} and {}",
       graph.num_src(), graph.num_dst(), x_src.rows(), dst_rows);
-  return convolve(graph, x_src, x_dst, std::move(call));
+  call.epilogue = autocasted(std::move(call.epilogue));
+  // Each side is projected up to three times.
+  const auto cast = [](const Features& x) { return awaits_cast(x) ? Features(activations(x)) : x; };
+  const Features src = cast(x_src);
+  if (are_same(x_src, x_dst)) return convolve(graph, src, src, std::move(call));
+  return convolve(graph, src, cast(x_dst), std::move(call));
 }
 
 Tensor AttentionConv::attend(const Graph& graph, AttentionCall call, const Attend& op) const {

@@ -1,6 +1,7 @@
 #include <nearhop/graph/one_hot.h>
 #include <nearhop/models/basic_gnn.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/stack_layer.h>
 
 namespace nearhop {
@@ -77,7 +78,8 @@ Sampling BasicGNN::sampling(const Graph& graph) const {
 
 Features BasicGNN::encode(const Hops& hops, const Features& x) const {
   const double probability = in_training(options().input_dropout);
-  if (embedding_ != nullptr) return dropout(hops.sources(embedding_->weight()), probability);
+  if (embedding_ != nullptr)
+    return dropout(autocasted(hops.sources(embedding_->weight())), probability);
   if (node_encoder_ == nullptr) return input(hops, x);
   const std::vector<std::int64_t>& counts = options().node_categories;
   check_features(hops, x, std::ssize(counts));
@@ -97,14 +99,15 @@ Features BasicGNN::edge_features(const Hops& hops, int hop, const Tensor& edge_a
 Tensor BasicGNN::run_layers(const Hops& hops, const Features& x, const ModelInputs& inputs,
                             std::vector<Features>* earlier) const {
   Features hidden = encode(hops, x);
-  const DType dtype = hidden.dtype();
+  const DType dtype = activation_dtype(hidden);
   Features edge_attr;
   for (int i = 0; i < options().num_layers; ++i) {
     const Layer& layer = layers_[i];
     if (earlier != nullptr) earlier->push_back(hidden);
     if (i == 0 || hops.is_sampled()) edge_attr = edge_features(hops, i, inputs.edge_attr, dtype);
-    const Graph graph =
-        kind() == ModelKind::kGcn ? hops.gcn_graph(i, {.dtype = dtype}) : hops.graph(i);
+    const Graph graph = kind() == ModelKind::kGcn
+                            ? hops.gcn_graph(i, {.dtype = accumulator_of(dtype)})
+                            : hops.graph(i);
     const Relations relations =
         kind() == ModelKind::kRgcn ? hops.edges(i, inputs.relations) : inputs.relations;
     const Features own = hops.destinations(i, hidden);
@@ -112,7 +115,7 @@ Tensor BasicGNN::run_layers(const Hops& hops, const Features& x, const ModelInpu
 
     Epilogue epilogue = layer.is_output ? Epilogue{} : between();
     if (options().residual && !layer.is_output && hidden.cols() == options().hidden_channels) {
-      epilogue.addend = own.to_dense();
+      epilogue.addend = activations(own);
     }
     hidden = normalized(layer.norm, std::move(epilogue),
                         [&](Epilogue last) { return layer.conv(call, std::move(last)); });

@@ -1,5 +1,6 @@
 #include <nearhop/models/builtin_model.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/share/share.h>
 
 namespace nearhop {
@@ -28,12 +29,16 @@ void BuiltinModel::check_features(const Hops& hops, const Features& x, std::int6
 
 Features BuiltinModel::input(const Hops& hops, const Features& x) const {
   check_features(hops, x, options_.in_channels);
-  require_float(name_of(kind_), "x", x.values());
-  return feature_dropout(x, in_training(options_.input_dropout));
+  const double probability = in_training(options_.input_dropout);
+  if (x.is_quantized()) return probability > 0 ? dropout(activations(x), probability) : x;
+  require_real(name_of(kind_), "x", x.values());
+  // Ahead of the dropout, the conversion is work on constants, which a plan does once.
+  return feature_dropout(probability > 0 && awaits_cast(x) ? activations(x) : x, probability);
 }
 
 Sampling BuiltinModel::gcn_sampling(const Graph& graph, bool add_self_loops) const {
-  const GcnOptions scaling{.add_self_loops = add_self_loops, .dtype = parameters().front().dtype()};
+  const GcnOptions scaling{.add_self_loops = add_self_loops,
+                           .dtype = accumulator_of(parameters().front().dtype())};
   return {gcn_normalize(graph, scaling), {.carry_weights = true}};
 }
 

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/gat_conv.h>
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/matmul/matmul.h>
@@ -32,8 +33,9 @@ GATConv::GATConv(const Options& options)
 Tensor GATConv::as_matrix(const Tensor& att) const {
   const std::int64_t heads = options_.heads;
   // Rows of the result are shorter than these by one vector, so each begins one vector further on.
-  const Tensor gaps = Tensor::zeros({{heads, all_heads_channels()}, att.dtype()}, att.device());
-  const Tensor padded = concat({att.view({heads, options_.out_channels}), gaps}, 1);
+  const Tensor gaps =
+      Tensor::zeros({{heads, all_heads_channels()}, accumulator_of(att.dtype())}, att.device());
+  const Tensor padded = concat({widened(att).view({heads, options_.out_channels}), gaps}, 1);
   return padded.view({padded.numel()})
       .narrow(0, 0, heads * all_heads_channels())
       .view({heads, all_heads_channels()});
@@ -42,17 +44,22 @@ Tensor GATConv::as_matrix(const Tensor& att) const {
 Tensor GATConv::convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
                          AttentionCall call) const {
   const Tensor h_src = (*lin_src_)(x_src);
+  // Scores are few, and a softmax magnifies their errors, so they are never rounded to 16 bits.
+  const DType wide = accumulator_of(h_src.dtype());
+  const auto scores = [wide](const Tensor& h, const Tensor& vectors) {
+    return matmul(h, vectors, {.trans_b = true, .dtype = wide});
+  };
   Tensor score_src;
   Tensor score_dst;
   if (lin_dst_ == lin_src_ && are_same(x_src, x_dst)) {
-    const Tensor both = linear(h_src, concat({as_matrix(att_src_), as_matrix(att_dst_)}, 0));
+    const Tensor both = scores(h_src, concat({as_matrix(att_src_), as_matrix(att_dst_)}, 0));
     score_src = both.narrow(1, 0, options_.heads);
     score_dst = both.narrow(1, options_.heads, options_.heads);
   } else {
-    score_src = linear(h_src, as_matrix(att_src_));
-    score_dst = x_dst.defined() ? linear((*lin_dst_)(x_dst), as_matrix(att_dst_))
-                                : Tensor::zeros({{graph.num_dst(), options_.heads}, h_src.dtype()},
-                                                h_src.device());
+    score_src = scores(h_src, as_matrix(att_src_));
+    score_dst = x_dst.defined()
+                    ? scores((*lin_dst_)(x_dst), as_matrix(att_dst_))
+                    : Tensor::zeros({{graph.num_dst(), options_.heads}, wide}, h_src.device());
   }
 
   if (lin_edge_ == nullptr) call.edge_attr = {};
@@ -64,7 +71,8 @@ Tensor GATConv::convolve(const Graph& graph, const Features& x_src, const Featur
     options.negative_slope = options_.negative_slope;
     if (options.edge.defined()) {
       // The two weights are multiplied first, so that edges x channels never exists.
-      options.edge = linear(options.edge, matmul(as_matrix(att_edge_), lin_edge_->weight()));
+      options.edge =
+          linear(widened(options.edge), matmul(as_matrix(att_edge_), widened(lin_edge_->weight())));
     }
     return gat_attention(edges, score_src, score_dst, split_heads(h_src), std::move(options));
   });

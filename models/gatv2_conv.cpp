@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/gatv2_conv.h>
 
 namespace nearhop {
@@ -35,7 +36,7 @@ Tensor GATv2Conv::convolve(const Graph& graph, const Features& x_src, const Feat
   return attend(graph, std::move(call), [&](const Graph& edges, AttentionOptions options) {
     options.negative_slope = negative_slope_;
     if (options.edge.defined()) options.edge = split_heads((*lin_edge_)(options.edge));
-    return gatv2_attention(edges, left, right, att_, std::move(options));
+    return gatv2_attention(edges, left, right, widened(att_), std::move(options));
   });
 }
 

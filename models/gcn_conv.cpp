@@ -14,7 +14,8 @@ GCNConv::GCNConv(const Options& options)
 
 Tensor GCNConv::weighted(const Graph& graph, const Features& x, const Tensor& edge_weight,
                          Epilogue epilogue) const {
-  const GcnOptions scaling{options_.add_self_loops, options_.improved, lin_.weight().dtype()};
+  const GcnOptions scaling{options_.add_self_loops, options_.improved,
+                           accumulator_of(lin_.weight().dtype())};
   const WeightedEdges edges = scaled_edges(graph, edge_weight, options_.normalize, scaling);
   return lin_.aggregated(
       edges.graph, x, {.weight = edges.weight, .epilogue = with_bias(std::move(epilogue), bias_)});

@@ -1,5 +1,6 @@
 #include <nearhop/models/gcnii.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/functions.h>
@@ -30,19 +31,23 @@ GCN2Conv::GCN2Conv(const Options& options) : options_(options) {
 }
 
 Tensor GCN2Conv::near_identity(const Tensor& weight) const {
-  return scaled_sum(1 - beta_, identity_, beta_, weight);
+  return scaled_sum(1 - beta_, widened(identity_), beta_, widened(weight));
 }
 
 Tensor GCN2Conv::operator()(const Graph& graph, const Tensor& x, const Tensor& x_0,
                             Epilogue epilogue, const Tensor& edge_weight) const {
-  return restarting(graph, x, mul(x_0, options_.alpha), std::move(epilogue), edge_weight);
+  return restarting(graph, x, mul(autocasted(x_0), options_.alpha), std::move(epilogue),
+                    edge_weight);
 }
 
 Tensor GCN2Conv::restarting(const Graph& graph, const Tensor& x, const Tensor& restart,
                             Epilogue epilogue, const Tensor& edge_weight) const {
-  const DType dtype = weight1_.dtype();
-  require_spec("GCN2Conv", "x_0", restart, {{graph.num_dst(), options_.channels}, dtype});
-  const GcnOptions scaling{.add_self_loops = options_.add_self_loops, .dtype = dtype};
+  require_real("GCN2Conv", "x", x);
+  require_spec("GCN2Conv", "x_0", restart,
+               {{graph.num_dst(), options_.channels}, autocasted(x.dtype())});
+  epilogue = autocasted(std::move(epilogue));
+  const GcnOptions scaling{.add_self_loops = options_.add_self_loops,
+                           .dtype = accumulator_of(weight1_.dtype())};
   const WeightedEdges step =
       scaled_edges(graph, edge_weight, options_.normalize, scaling, 1 - options_.alpha);
   if (weight2_.defined()) {
@@ -72,7 +77,7 @@ GCNII::GCNII(const ModelOptions& options)
 
 Tensor GCNII::run(const Hops& hops, const Features& x, const ModelInputs& /*inputs*/) const {
   Tensor hidden = first_(input(hops, x), {.activation = options().act});
-  const GcnOptions scaling{.dtype = hidden.dtype()};
+  const GcnOptions scaling{.dtype = accumulator_of(hidden.dtype())};
   const Tensor restart = mul(hidden, options().alpha);
   hidden = dropout(std::move(hidden), in_training(options().dropout));
   for (int layer = 0; layer < options().num_layers; ++layer) {

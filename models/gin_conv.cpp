@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/models/gin_conv.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/gine/gine.h>
 
@@ -17,7 +18,8 @@ Tensor gin_own_term(const Graph& graph, Tensor x_dst, const Tensor& eps, bool tr
           x_dst.rows());
   // Saves a pass in the usual case. Looking would make a GPU wait.
   if (!trains_eps && eps.device().is_cpu() && eps.item() == 0) return x_dst;
-  return mul(std::move(x_dst), add(eps, Tensor::full(eps.spec(), 1, eps.device())).view({}));
+  const Tensor wide = widened(eps);
+  return mul(std::move(x_dst), add(wide, Tensor::full(wide.spec(), 1, eps.device())).view({}));
 }
 
 GINConv::GINConv(const Options& options) : IsomorphismConv(options) {
@@ -26,16 +28,19 @@ GINConv::GINConv(const Options& options) : IsomorphismConv(options) {
 
 Tensor GINConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                           Epilogue epilogue) const {
+  if (&x_src == &x_dst && awaits_cast(x_src))
+    return (*this)(graph, activations(x_src), std::move(epilogue));
   const Graph edges = graph.unweighted();
   const auto first = [&](const Linear& lin, Epilogue after) {
     if (lin.goes_last(edges, x_src)) {
-      const Tensor total =
-          spmm(edges, x_src.values(), {.epilogue = {.addend = own_term(edges, x_dst.to_dense())}});
+      const Tensor total = aggregate_features(
+          edges, x_src, {.epilogue = {.addend = own_term(edges, activations(x_dst))}});
       return lin(total, std::move(after));
     }
     const Tensor h_src = lin.project(x_src);
     Tensor own = own_term(edges, &x_src == &x_dst ? h_src : lin.project(x_dst));
-    after.addend = after.addend.defined() ? add(std::move(own), after.addend) : std::move(own);
+    after.addend =
+        after.addend.defined() ? add(std::move(own), autocasted(after.addend)) : std::move(own);
     return spmm(edges, h_src, {.epilogue = with_bias(std::move(after), lin.bias())});
   };
   return nn().starting_with(first, std::move(epilogue));
@@ -48,7 +53,9 @@ GINEConv::GINEConv(const Options& options) : IsomorphismConv(options) {
 
 Tensor GINEConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                            const Features& edge_attr, Epilogue epilogue) const {
-  require_float("GINEConv", "edge_attr", edge_attr.values());
+  require_real("GINEConv", "edge_attr", edge_attr.values());
+  if (&x_src == &x_dst && awaits_cast(x_src))
+    return (*this)(graph, activations(x_src), edge_attr, std::move(epilogue));
   const std::int64_t width = lin_ != nullptr ? lin_->in_channels() : nn().in_channels();
   require(edge_attr.rows() == graph.num_edges() && edge_attr.cols() == width, "GINEConv",
           "edge_attr must have shape [{}, {}], found [{}, {}]", graph.num_edges(), width,
@@ -57,8 +64,8 @@ Tensor GINEConv::bipartite(const Graph& graph, const Features& x_src, const Feat
                             ? edge_attr
                             : edge_attr.values().view({graph.num_edges(), width});
   return nn()(
-      gine_aggregate(graph, x_src.to_dense(), lin_ != nullptr ? (*lin_)(rows) : rows.to_dense(),
-                     {.addend = own_term(graph, x_dst.to_dense())}),
+      gine_aggregate(graph, activations(x_src), lin_ != nullptr ? (*lin_)(rows) : activations(rows),
+                     {.addend = own_term(graph, activations(x_dst))}),
       std::move(epilogue));
 }
 

@@ -1,5 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/models/graph_conv.h>
+#include <nearhop/models/precision.h>
 
 namespace nearhop {
 
@@ -13,6 +14,10 @@ GraphConv::GraphConv(const Options& options)
 
 Tensor GraphConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                             Epilogue epilogue, const Tensor& edge_weight) const {
+  if (&x_src == &x_dst && awaits_cast(x_src)) {
+    const Features x = activations(x_src);
+    return bipartite(graph, x, x, std::move(epilogue), edge_weight);
+  }
   if (x_dst.defined()) {
     require(x_dst.rows() == graph.num_dst(), "GraphConv",
             "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),

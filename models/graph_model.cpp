@@ -1,6 +1,7 @@
 #include <nearhop/models/basic_gnn.h>
 #include <nearhop/models/graph_model.h>
 #include <nearhop/models/options.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/pool/pool.h>
 #include <nearhop/ops/share/share.h>
@@ -54,7 +55,7 @@ Tensor GraphModel::forward(const Graph& graph, const Features& x, const ModelInp
       dynamic_cast<const BasicGNN&>(encoder_).layer_results(graph, x, inputs);
   Tensor total;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    Tensor scores = head(i, results[i].to_dense(), is_training() ? readout_.dropout : 0);
+    Tensor scores = head(i, activations(results[i]), is_training() ? readout_.dropout : 0);
     total = i == 0 ? std::move(scores) : add(std::move(total), std::move(scores));
   }
   return total;

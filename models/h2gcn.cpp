@@ -32,7 +32,7 @@ H2GCN::H2GCN(const ModelOptions& options)
 
 Tensor H2GCN::run(const Hops& hops, const Features& x, const ModelInputs& /*inputs*/) const {
   std::vector<Tensor> rounds{embed_(input(hops, x), {.activation = options().act})};
-  const auto& [near, far] = neighbourhoods(hops.graph(0), rounds[0].dtype());
+  const auto& [near, far] = neighbourhoods(hops.graph(0), accumulator_of(rounds[0].dtype()));
   for (int round = 0; round < options().num_layers; ++round) {
     rounds.push_back(concat({spmm(near, rounds.back()), spmm(far, rounds.back())}));
   }

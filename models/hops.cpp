@@ -44,6 +44,7 @@ Tensor Hops::destinations(int hop, const Tensor& x) const {
 
 Features Hops::destinations(int hop, const Features& x) const {
   if (!is_sampled()) return x;
+  if (x.is_quantized()) return Features::from_int8(destinations(hop, x.values()), x.scale());
   if (!x.is_sparse()) return destinations(hop, x.values());
   const Structure& all = x.pattern().structure();
   const std::int64_t rows = graph(hop).num_dst();

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/light_gcn.h>
 #include <nearhop/models/linear.h>
 #include <nearhop/models/options.h>
@@ -17,8 +18,8 @@ Tensor first_embeddings(const ModelOptions& options) {
 
 Tensor LGConv::operator()(const Graph& graph, const Tensor& x, Epilogue epilogue,
                           const Tensor& edge_weight) const {
-  require_float("LGConv", "x", x);
-  const GcnOptions scaling{.add_self_loops = false, .dtype = x.dtype()};
+  require_real("LGConv", "x", x);
+  const GcnOptions scaling{.add_self_loops = false, .dtype = accumulator_of(x.dtype())};
   return aggregate(scaled_edges(graph, edge_weight, normalize_, scaling), x, std::move(epilogue));
 }
 
@@ -31,9 +32,9 @@ LightGCN::LightGCN(const ModelOptions& options)
 
 // Horner's rule, a0 x + A (a1 x + A (...)), makes each layer one SpMM.
 Tensor LightGCN::run(const Hops& hops, const Features& /*x*/, const ModelInputs& /*inputs*/) const {
-  const Tensor x = hops.sources(embedding_.weight());
-  const auto alpha = [&](int layer) { return alpha_.narrow(0, layer, 1).view({}); };
-  const GcnOptions scaling{.add_self_loops = false, .dtype = x.dtype()};
+  const Tensor x = autocasted(hops.sources(embedding_.weight()));
+  const auto alpha = [&](int layer) { return widened(alpha_.narrow(0, layer, 1).view({})); };
+  const GcnOptions scaling{.add_self_loops = false, .dtype = accumulator_of(x.dtype())};
   const int layers = options().num_layers;
   Tensor term = mul(x, alpha(layers));
   Tensor total = term;

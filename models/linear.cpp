@@ -1,8 +1,8 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/models/given_parameters.h>
 #include <nearhop/models/linear.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/elementwise/elementwise.h>
-#include <nearhop/ops/matmul/matmul.h>
 
 #include <cmath>
 
@@ -27,12 +27,7 @@ Tensor Linear::operator()(const Features& x, Epilogue epilogue) const {
 }
 
 Tensor Linear::project(const Features& x, Epilogue epilogue) const {
-  if (!x.is_sparse()) return linear(x.values(), weight_, std::move(epilogue));
-  require(x.cols() == in_channels() && x.dtype() == weight_.dtype(), "linear",
-          "x must have {} columns of {}, found {} of {}", in_channels(), weight_.dtype(), x.cols(),
-          x.dtype());
-  return spmm(x.pattern(), transpose(weight_),
-              {.weight = x.values(), .epilogue = std::move(epilogue)});
+  return project_features(x, weight_, std::move(epilogue));
 }
 
 bool Linear::goes_last(const Graph& graph, const Features& x) const {
@@ -52,10 +47,10 @@ Tensor Linear::aggregated(const Graph& graph, const Features& x, SpmmOptions opt
   // Only sums and means commute with the product.
   if (goes_last(graph, x) || options.reduce == Reduce::kMax || options.reduce == Reduce::kMin) {
     Epilogue epilogue = std::exchange(options.epilogue, {});
-    return (*this)(spmm(graph, x.to_dense(), std::move(options)), std::move(epilogue));
+    return (*this)(aggregate_features(graph, x, std::move(options)), std::move(epilogue));
   }
   options.epilogue = with_bias(std::move(options.epilogue), bias_);
-  return spmm(graph, project(x), std::move(options));
+  return aggregate_features(graph, project(x), std::move(options));
 }
 
 Tensor glorot(const Shape& shape) {
@@ -64,7 +59,8 @@ Tensor glorot(const Shape& shape) {
 }
 
 Epilogue with_bias(Epilogue epilogue, const Tensor& bias) {
-  if (bias.defined()) epilogue.bias = epilogue.bias.defined() ? add(epilogue.bias, bias) : bias;
+  if (bias.defined())
+    epilogue.bias = epilogue.bias.defined() ? add(widened(epilogue.bias), widened(bias)) : bias;
   return epilogue;
 }
 

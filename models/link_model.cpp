@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/linear.h>
 #include <nearhop/models/link_model.h>
 #include <nearhop/models/options.h>
@@ -39,7 +40,7 @@ LinkDecoder::LinkDecoder(const LinkDecoding& options, std::int64_t channels) {
 }
 
 void LinkDecoder::check(const Tensor& z, const Tensor& relation) const {
-  require_float(kLinkDecoder, "z", z);
+  require_real(kLinkDecoder, "z", z);
   require(relation.defined() == rel_emb_.defined(), kLinkDecoder, "{}",
           relation.defined() ? "a dot product takes no relation"
                              : "DistMult needs the relation of each pair");
@@ -48,11 +49,11 @@ void LinkDecoder::check(const Tensor& z, const Tensor& relation) const {
 Tensor LinkDecoder::queries(const Tensor& z, const Tensor& nodes, const Tensor& relation) const {
   check(z, relation);
   if (!rel_emb_.defined()) return gather(z, nodes);
-  require_spec(kLinkDecoder, "z", z, {{z.rows(), rel_emb_.cols()}, rel_emb_.dtype()});
+  require_spec(kLinkDecoder, "z", z, {{z.rows(), rel_emb_.cols()}, z.dtype()});
   require(relation.numel() == nodes.numel(), kLinkDecoder,
           "relation must have an entry for each of the {} pairs, found {}", nodes.numel(),
           relation.numel());
-  return mul(gather(z, nodes), gather(rel_emb_, relation));
+  return mul(gather(z, nodes), gather(widened(rel_emb_), relation));
 }
 
 Tensor LinkDecoder::operator()(const Tensor& z, const Tensor& src, const Tensor& dst,

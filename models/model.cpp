@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/models/model.h>
 #include <nearhop/ops/elementwise/elementwise.h>
@@ -8,7 +9,11 @@
 namespace nearhop {
 
 Tensor Model::operator()(const Graph& graph, const Features& x, const ModelInputs& inputs) const {
-  return in_target_units(forward(graph, scaler_(x), inputs));
+  return on_scaled(graph, scaler_(x), inputs);
+}
+
+Tensor Model::on_scaled(const Graph& graph, const Features& x, const ModelInputs& inputs) const {
+  return in_target_units(forward(graph, x, inputs));
 }
 
 Tensor Model::operator()(const Sample& sample, const Features& x, const ModelInputs& inputs) const {
@@ -67,6 +72,7 @@ void Model::set_task(Task task) {
 }
 
 Tensor Model::in_target_units(Tensor out) const {
+  if (is_half(autocast_dtype()) || !task_.target_std.empty()) out = widened(std::move(out));
   if (task_.target_std.empty()) return out;
   const auto like_out = [&](const std::vector<double>& values) {
     return Tensor::of(values).to(out.dtype()).to(out.device());

@@ -15,7 +15,7 @@ std::string some_of(std::span<const std::string_view> names) {
 }
 
 bool is_loadable(DType from, DType into) {
-  return is_floating(into) ? from == DType::kFloat32 || from == DType::kFloat64 : from == into;
+  return is_floating(into) ? is_floating(from) : from == into;
 }
 
 }  // namespace

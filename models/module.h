@@ -32,7 +32,7 @@ class Module {
   /// The parameters, and the buffers (such as running statistics), which are kept but not learned.
   /// These are handles to the module's own memory, so a snapshot must clone them.
   std::vector<NamedTensor> state_dict() const;
-  /// Copies values in by name, from any device and either floating type. Throws, and changes
+  /// Copies values in by name, from any device and any floating type. Throws, and changes
   /// nothing, if a name is missing, unexpected or repeated, or a shape differs.
   void load_state_dict(std::span<const NamedTensor> state);
 

@@ -1,4 +1,5 @@
 #include <nearhop/models/options.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/rgcn_conv.h>
 #include <nearhop/ops/matmul/matmul.h>
 #include <nearhop/ops/matmul/relation.h>
@@ -26,8 +27,8 @@ RGCNConv::RGCNConv(const Options& options) : options_(options) {
 }
 
 Tensor RGCNConv::weight_of_each_relation() const {
-  if (!comp_.defined()) return weight_;
-  return matmul(comp_, weight_.view({weight_.rows(), weight_.cols()}))
+  if (!comp_.defined()) return widened(weight_);
+  return matmul(widened(comp_), widened(weight_).view({weight_.rows(), weight_.cols()}))
       .view(weight_.shape().with(0, options_.num_relations));
 }
 
@@ -40,15 +41,19 @@ Tensor RGCNConv::bipartite(const Relations& graph, const Features& x_src, const 
   require(x_dst.rows() == graph.graph().num_dst(), kRgcnConv,
           "x must have a row for each of the graph's {} destinations, found {}",
           graph.graph().num_dst(), x_dst.rows());
-  const Tensor sources = x_src.to_dense();
+  const Features sources = x_src.is_quantized() ? x_src : activations(x_src);
   const Tensor messages =
-      segment_matmul(spmm(graph.into_groups(), sources, {.reduce = options_.aggr}),
+      segment_matmul(aggregate_features(graph.into_groups(), sources, {.reduce = options_.aggr}),
                      weight_of_each_relation(), graph.offsets());
   if (root_.defined()) {
-    epilogue.addend = matmul(&x_src == &x_dst ? sources : x_dst.to_dense(), root_,
-                             {.epilogue = {.addend = std::exchange(epilogue.addend, {})}});
+    const Features& own = &x_src == &x_dst ? sources : x_dst;
+    Epilogue given = autocasted(Epilogue{.addend = std::exchange(epilogue.addend, {})});
+    epilogue.addend = own.is_quantized() ? project_features(own, transpose(root_), std::move(given))
+                                         : matmul(activations(own), widened(root_),
+                                                  {.epilogue = std::move(given)});
   }
-  return spmm(graph.out_of_groups(), messages, {.epilogue = with_bias(std::move(epilogue), bias_)});
+  return aggregate_features(graph.out_of_groups(), messages,
+                            {.epilogue = with_bias(std::move(epilogue), bias_)});
 }
 
 }  // namespace nearhop

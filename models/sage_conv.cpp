@@ -1,8 +1,8 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/graph/sampling/own_rows.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/sage_conv.h>
 #include <nearhop/ops/concat/concat.h>
-#include <nearhop/ops/matmul/matmul.h>
 
 namespace nearhop {
 
@@ -20,6 +20,8 @@ SAGEConv::SAGEConv(const Options& options)
 
 Tensor SAGEConv::bipartite(const Graph& graph, const Features& x_src, const Features& x_dst,
                            Epilogue epilogue) const {
+  if (&x_src == &x_dst && awaits_cast(x_src))
+    return (*this)(graph, activations(x_src), std::move(epilogue));
   if (lin_r_ != nullptr && x_dst.defined()) {
     require(x_dst.rows() == graph.num_dst(), "SAGEConv",
             "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
@@ -32,16 +34,17 @@ Tensor SAGEConv::bipartite(const Graph& graph, const Features& x_src, const Feat
 
 Tensor SAGEConv::on_block(const Graph& block, const Tensor& x, Epilogue epilogue) const {
   const std::int64_t width = lin_l_.in_channels();
-  require_spec("SAGEConv", "x", x, {{block.num_src(), width}, lin_l_.weight().dtype()});
+  require_real("SAGEConv", "x", x);
+  require_spec("SAGEConv", "x", x, {{block.num_src(), width}, x.dtype()});
   if (lin_r_ == nullptr || lin_r_->in_channels() != width || !block.device().is_cpu() ||
       !lin_l_.goes_last(block, x)) {
     return bipartite(block, x, x.narrow(0, 0, block.num_dst()), std::move(epilogue));
   }
   // With both terms side by side, one product does for two, and no sum passes through memory.
-  const Tensor both = spmm(with_own_rows(block), x, {.reduce = aggr_});
-  return linear(both.view({block.num_dst(), 2 * width}),
-                concat({lin_l_.weight(), lin_r_->weight()}),
-                with_bias(std::move(epilogue), lin_l_.bias()));
+  const Tensor both = aggregate_features(with_own_rows(block), x, {.reduce = aggr_});
+  return project_features(both.view({block.num_dst(), 2 * width}),
+                          concat({lin_l_.weight(), lin_r_->weight()}),
+                          with_bias(std::move(epilogue), lin_l_.bias()));
 }
 
 }  // namespace nearhop

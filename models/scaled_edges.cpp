@@ -1,4 +1,5 @@
 #include <nearhop/engine/check.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/models/scaled_edges.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/spmm/spmm.h>
@@ -11,8 +12,9 @@ WeightedEdges scaled_edges(const Graph& graph, const Tensor& edge_weight, bool n
     const Graph scaled = normalize ? gcn_normalize(graph, scaling) : graph;
     return {factor == 1 ? scaled : scaled_graph(scaled, factor, scaling.dtype), {}};
   }
+  const Tensor weight = widened(edge_weight);
   WeightedEdges edges =
-      normalize ? gcn_weights(graph, edge_weight, scaling) : WeightedEdges{graph, edge_weight};
+      normalize ? gcn_weights(graph, weight, scaling) : WeightedEdges{graph, weight};
   if (factor != 1) edges.weight = mul(std::move(edges.weight), factor);
   return edges;
 }
@@ -30,8 +32,9 @@ HopEdges::HopEdges(const Hops& hops, int count, const Tensor& edge_weight, bool 
   }
 }
 
-Tensor aggregate(const WeightedEdges& edges, const Tensor& x, Epilogue epilogue) {
-  return spmm(edges.graph, x, {.weight = edges.weight, .epilogue = std::move(epilogue)});
+Tensor aggregate(const WeightedEdges& edges, const Features& x, Epilogue epilogue) {
+  return aggregate_features(edges.graph, x,
+                            {.weight = edges.weight, .epilogue = std::move(epilogue)});
 }
 
 }  // namespace nearhop

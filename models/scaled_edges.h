@@ -26,6 +26,6 @@ class HopEdges {
 };
 
 /// The weighted sum of `x` over the edges.
-Tensor aggregate(const WeightedEdges& edges, const Tensor& x, Epilogue epilogue = {});
+Tensor aggregate(const WeightedEdges& edges, const Features& x, Epilogue epilogue = {});
 
 }  // namespace nearhop

@@ -14,9 +14,9 @@ SGConv::SGConv(const Options& options)
 Tensor SGConv::operator()(const Hops& hops, const Features& x, Epilogue epilogue,
                           const Tensor& edge_weight) const {
   const GcnOptions scaling{.add_self_loops = options_.add_self_loops,
-                           .dtype = lin_.weight().dtype()};
+                           .dtype = accumulator_of(lin_.weight().dtype())};
   const HopEdges edges(hops, options_.K, edge_weight, /*normalize=*/true, scaling);
-  const auto smoothed = [&](Tensor h, Epilogue after) {
+  const auto smoothed = [&](Features h, Epilogue after) {
     const int last = options_.K - 1;
     for (int hop = 0; hop < last; ++hop) h = aggregate(edges.at(hop), h);
     return aggregate(edges.at(last), h, std::move(after));
@@ -25,7 +25,7 @@ Tensor SGConv::operator()(const Hops& hops, const Features& x, Epilogue epilogue
   const bool is_constant =
       !x.is_sparse() && !x.values().requires_grad() && !edge_weight.requires_grad();
   if (lin_.goes_last(hops.graph(0), x) || (is_constant && is_training())) {
-    return lin_(smoothed(x.values(), {}), std::move(epilogue));
+    return lin_(smoothed(x, {}), std::move(epilogue));
   }
   return smoothed(lin_.project(x), with_bias(std::move(epilogue), lin_.bias()));
 }

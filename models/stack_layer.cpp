@@ -22,7 +22,8 @@ Tensor run(const Linear& lin, const StackCall& call, Epilogue epilogue) {
 }
 
 Tensor run(const SAGEConv& conv, const StackCall& call, Epilogue epilogue) {
-  const bool is_dense_block = &call.x_dst != &call.x_src && !call.x_src.is_sparse();
+  const bool is_dense_block =
+      &call.x_dst != &call.x_src && !call.x_src.is_sparse() && !call.x_src.is_quantized();
   return is_dense_block ? conv.on_block(call.graph, call.x_src.values(), std::move(epilogue))
                         : conv.bipartite(call.graph, call.x_src, call.x_dst, std::move(epilogue));
 }

@@ -36,7 +36,7 @@ void each_labelled(std::string_view op, const Tensor& predictions, const Tensor&
 }
 
 std::int64_t columns_of(std::string_view op, const Tensor& predictions) {
-  require_float(op, "the predictions", predictions);
+  require_real(op, "the predictions", predictions);
   return predictions.cols();
 }
 
@@ -76,7 +76,7 @@ double mean_error(std::string_view op, const Tensor& predictions, const Tensor& 
 
 double f1_score(const Tensor& logits, const Tensor& labels, Average average, const Tensor& mask) {
   constexpr std::string_view kName = "f1_score";
-  require_float(kName, "logits", logits);
+  require_real(kName, "logits", logits);
   require(logits.rank() == 2, kName, "logits must be [rows, classes], found shape {}",
           logits.shape());
   const std::int64_t rows = logits.rows();

@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/index/gather.h>
@@ -73,8 +74,8 @@ Graph pairs_on_host(std::string_view name, const Graph& graph, const Tensor& use
 
 double mean_reciprocal_rank(const Tensor& positive, const Tensor& negative) {
   constexpr std::string_view kName = "mean_reciprocal_rank";
-  require_float(kName, "positive", positive);
-  require_float(kName, "negative", negative);
+  require_real(kName, "positive", positive);
+  require_real(kName, "negative", negative);
   const std::int64_t rows = positive.rows();
   require(positive.rank() > 0 && positive.cols() == 1 && rows > 0, kName,
           "positive must be a vector that is not empty, found shape {}", positive.shape());
@@ -92,7 +93,7 @@ double mean_reciprocal_rank(const Tensor& positive, const Tensor& negative) {
     for (const double score : scores)
       total += 1 / (1 + static_cast<double>(rivals.size()) - count_below(rivals, score));
   } else {
-    const Tensor rivals = negative.detach().to(Device{});
+    const Tensor rivals = widened(negative.detach().to(Device{}));
     dispatch_float(rivals.dtype(), [&]<class T>() {
       for (std::int64_t row = 0; row < rows; ++row)
         total += 1 / rank_among<T>(
@@ -105,8 +106,8 @@ double mean_reciprocal_rank(const Tensor& positive, const Tensor& negative) {
 
 double recall_at_k(const Tensor& users, const Tensor& items, const Graph& held_out,
                    const Graph& excluded, std::int64_t k) {
-  require_float(kRecall, "users", users);
-  require_float(kRecall, "items", items);
+  require_real(kRecall, "users", users);
+  require_real(kRecall, "items", items);
   require(users.rank() == 2, kRecall, "users must be [users, width], found shape {}",
           users.shape());
   require_spec(kRecall, "items", items, {{items.rows(), users.cols()}, users.dtype()});
@@ -122,8 +123,8 @@ double recall_at_k(const Tensor& users, const Tensor& items, const Graph& held_o
     if (wanted.degree(user) > 0) tested.push_back(user);
   }
   require(!tested.empty(), kRecall, "held_out has no edges");
-  const Tensor queries = gather(users.detach().to(Device{}), Tensor::of(tested));
-  const Tensor keys = transpose(items.detach().to(Device{}));
+  const Tensor queries = gather(widened(users.detach().to(Device{})), Tensor::of(tested));
+  const Tensor keys = transpose(widened(items.detach().to(Device{})));
 
   constexpr std::int64_t kScoresPerBlock = 1 << 23;
   const std::int64_t num_items = items.rows();

@@ -104,6 +104,70 @@ def test_a_saved_model_predicts_what_training_reported(cli, data, tmp_path, pred
     assert -np.log(chance).mean() == pytest.approx(report["test_loss"], rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("g.npz", "--model gat --residual --layers 3 --norm layer"),
+        ("g.npz", "--model sage --batch-size 64"),
+        ("g.npz", "--task links"),
+        ("g.npz", "--task links --batch-size 512 --fanouts 3,3"),
+        ("values.npz", ""),
+        ("labels.npz", "--clip 1"),
+        ("graphs", ""),
+        ("triples", ""),
+        ("shop_train.npz", ""),
+    ],
+)
+def test_bf16_follows_float32_on_every_task(trained, name, flags):
+    exact = trained(name, f"{flags} --epochs 3")[1]
+    model, report = trained(name, f"{flags} --epochs 3 --precision bf16")
+    assert (exact["settings"]["precision"], report["settings"]["precision"]) == ("fp32", "bf16")
+    assert report["planned"] == exact["planned"]
+    assert report["loss"] != exact["loss"]
+    assert report["loss"] == pytest.approx(exact["loss"], rel=0.05)
+    assert b'"F32"' in model.read_bytes()
+    assert b'"BF16"' not in model.read_bytes()
+
+
+def test_bf16_gives_one_model_whatever_runs_it_and_scores_it_in_float32(data, trained, predicted):
+    files = set()
+    for flags in ("--threads 1", "--threads 3 --executor eager"):
+        model, report = trained("g.npz", f"--layers 3 --dropout 0.3 --precision bf16 {flags}")
+        files.add(model.read_bytes())
+    assert len(files) == 1
+    arrays, out = np.load(data / "g.npz"), predicted(model, "g.npz")
+    chance = out["probability"][np.arange(400), arrays["y"]][arrays["test_mask"]]
+    assert -np.log(chance).mean() == pytest.approx(report["test_loss"], rel=1e-4)
+
+
+def test_a_checkpoint_keeps_to_its_precision(cli, data, tmp_path):
+    run = ["train", data / "g.npz", "--epochs", 2, "--checkpoint", tmp_path / "run"]
+    cli.json(*run, "--precision", "bf16")
+    assert "--precision is 'bf16' there and 'fp32' here" in cli.error(*run)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--precision bf16", "--int8-features", "--int8-features --precision bf16 --memory-limit 40K"],
+)
+def test_prediction_in_lower_precision_stays_close(trained, predicted, flags):
+    model, _ = trained("g.npz", "--model sage --epochs 20")
+    exact = predicted(model, "g.npz")["probability"]
+    found = predicted(model, "g.npz", *flags.split())["probability"]
+    assert found.dtype == np.float32
+    assert 0 < abs(found - exact).max() < 0.05
+
+
+def test_int8_is_refused_without_node_features_and_spares_sparse_ones(cli, data, trained, tmp_path):
+    predict = ["predict", trained("graphs", "--epochs 1")[0], "-o", tmp_path / "out.npz"]
+    assert "features of one graph" in cli.error(*predict, data / "graphs", "--int8-features")
+    arrays = dict(np.load(data / "g.npz"))
+    np.savez(data / "words.npz", **arrays | {"x": np.eye(40, dtype="f4")[np.arange(400) % 40]})
+    for name, becomes_int8 in (("words.npz", False), ("g.npz", True)):
+        trained(name, "--epochs 1")
+        assert cli.json(*predict, data / name, "--int8-features")["int8_features"] == becomes_int8
+
+
 def test_values_and_labels_are_predicted_in_the_terms_of_the_data(data, trained, predicted):
     model, report = trained("values.npz", "--epochs 30")
     arrays = np.load(data / "values.npz")

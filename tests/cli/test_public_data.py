@@ -21,6 +21,14 @@ def test_the_defaults_reach_published_accuracy(cli, public_data, model, name, at
     assert statistics.mean(report["test_accuracy"] for report in reports) >= at_least
 
 
+def test_bf16_is_as_accurate_as_float32(cli, public_data):
+    def accuracy(precision):
+        run = ["train", public_data / "nodes" / "cora.npz", "--precision", precision]
+        return statistics.mean(cli.json(*run, "--seed", seed)["test_accuracy"] for seed in range(3))
+
+    assert accuracy("bf16") == pytest.approx(accuracy("fp32"), abs=0.005)
+
+
 def test_neither_the_threads_nor_the_name_of_the_file_matter(cli, public_data, tmp_path):
     cora = public_data / "nodes" / "cora.npz"
     renamed = shutil.copy(cora, tmp_path / "tolokers.npz")
