@@ -27,6 +27,7 @@ import pyg_loaders_benchmark
 import pyg_messages_benchmark
 import quality_benchmark
 import ranks_embed_benchmark
+import ranks_train_benchmark
 import sampling_benchmark
 import serving_benchmark
 import spgemm_benchmark
@@ -48,6 +49,7 @@ TABLES = (
     "blas",
     "propagate",
     "epoch",
+    "ranks-train",
     "precision-epoch",
     "sampling",
     "walks",
@@ -74,6 +76,7 @@ NEED_NO_PEER = {
     "dense",
     "low-precision",
     "epoch",
+    "ranks-train",
     "precision-epoch",
     "ingest",
     "quality",
@@ -187,6 +190,8 @@ def main() -> None:
             serving_benchmark.run(BUILD / "benchmarks" / "serving_worker", pythons, threads)
         if "epoch" in arguments.tables:
             epoch_benchmark.run(suite, pythons, threads)
+        if "ranks-train" in arguments.tables:
+            ranks_train_benchmark.run(suite, ROOT / "build" / "mpi" / "nearhop")
         if "precision-epoch" in arguments.tables:
             precision_benchmark.run(suite, threads)
         if "graphs" in arguments.tables:

@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/jobs/fingerprint.h>
 #include <nearhop/jobs/predict.h>
+#include <nearhop/jobs/ranks/shards.h>
+#include <nearhop/jobs/read_part.h>
 #include <nearhop/models/model_file.h>
 #include <nearhop/models/precision.h>
 
@@ -21,6 +24,7 @@ struct PredictFlags {
   NodeTables tables;
   std::string output;
   std::string pairs;
+  std::string partition;
   std::string device = "cpu";
   std::optional<std::int64_t> memory_limit;
   std::string spill_folder;
@@ -28,17 +32,48 @@ struct PredictFlags {
   bool int8_features = false;
 };
 
-Report run(const PredictFlags& flags) {
+void check_files(const PredictFlags& flags) {
   require_table_path(flags.output);
-  require_apart_from_data({flags.output}, flags.data, flags.tables);
-  for (const std::string& output : {flags.output, flags.tables.edges.rejects.string()})
+  require_apart_from_data({flags.output, flags.partition}, flags.data, flags.tables);
+  for (const std::string& output :
+       {flags.output, flags.partition, flags.tables.edges.rejects.string()})
     require_apart(output, {flags.model, flags.pairs});
-  const Device device = Device::parse(flags.device);
+}
+
+// Pairs may join any two nodes, and an embedding of each is in the model anyway.
+Data read_for_prediction(const PredictFlags& flags, const Model& model) {
+  const DataOptions options = data_options_for(model, flags.tables);
+  if (flags.pairs.empty() && model.architecture().value_or(Architecture()).options.num_nodes == 0)
+    return read_part(world(), flags.data, options, flags.partition);
+  require(flags.partition.empty() || world().size() == 1, "--partition",
+          "for pairs, and for a model without features, each rank holds the whole graph");
+  return read_whole_data(world(), flags.data, options);
+}
+
+// Returns the file that leads to the rows: the output itself, or the manifest of its shards.
+std::string write_prediction(const Table& table, const std::string& output) {
+  if (world().size() > 1) {
+    const auto write = [&](const std::filesystem::path& shard) { write_table(table, shard); };
+    return write_shards(world(), output, table.front().values.rows(), write).string();
+  }
+  remove_unfinished_writes(output);
+  write_table(table, output);
+  remove_shards(output);
+  return output;
+}
+
+Report run(const PredictFlags& flags) {
+  const Ranks& ranks = world();
+  if (ranks.is_first()) check_files(flags);
+  if (ranks.size() > 1) require_shards_writable(ranks, flags.output);
+  const Device device = ranks.device(flags.device);
   require_available(device);
   const std::unique_ptr<Model> model = load_model(flags.model, device);
-  Data data = read_data(flags.data, data_options_for(*model, flags.tables));
+  if (ranks.size() > 1) require_same_contents(ranks, flags.model, fingerprint(*model));
+  Data data = read_for_prediction(flags, *model);
   print_assumptions(std::get_if<Dataset>(&data));
   PredictOptions options{.pairs = flags.pairs,
+                         .ranks = &ranks,
                          .precision = parse_precision(flags.precision),
                          .int8_features = flags.int8_features};
   const auto* const nodes = std::get_if<Dataset>(&data);
@@ -53,19 +88,18 @@ Report run(const PredictFlags& flags) {
   }
   if (flags.int8_features && !holds_int8)
     std::cerr << "note: the features stayed sparse, which is smaller than int8\n";
-  remove_unfinished_writes(flags.output);
-  write_table(table, flags.output);
+  const std::string path = write_prediction(table, flags.output);
 
   std::vector<std::string> names(table.size());
   std::ranges::transform(table, names.begin(), &Field::name);
-  const std::int64_t rows = table.front().values.rows();
-  return {{{"path", flags.output},
-           {"num_rows", rows},
-           {"fields", names},
-           {"precision", flags.precision},
-           {"int8_features", holds_int8}},
-          fmt::format("wrote {}: {} rows of {}\n", flags.output, with_commas(rows),
-                      fmt::join(names, ", "))};
+  const std::int64_t rows = ranks.all_reduce(table.front().values.rows());
+  return {
+      {{"path", path},
+       {"num_rows", rows},
+       {"fields", names},
+       {"precision", flags.precision},
+       {"int8_features", holds_int8}},
+      fmt::format("wrote {}: {} rows of {}\n", path, with_commas(rows), fmt::join(names, ", "))};
 }
 
 }  // namespace
@@ -94,7 +128,8 @@ Command add_predict(CLI::App& parent) {
       ->capture_default_str();
   app.add_flag("--int8-features", flags->int8_features, "Hold the node features in 8 bits");
   add_device(app, flags->device);
-  return {&app, [flags] { return run(*flags); }};
+  add_partition_flag(app, flags->partition);
+  return {&app, [flags] { return run(*flags); }, /*runs_on_ranks=*/true};
 }
 
 }  // namespace nearhop::cli

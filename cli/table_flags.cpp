@@ -54,6 +54,12 @@ void add_data(CLI::App& app, const std::string& help, std::string& data, NodeTab
   app.option_defaults()->group(group);
 }
 
+void add_partition_flag(CLI::App& app, std::string& path) {
+  app.add_option("--partition", path,
+                 "For several ranks: a file of their parts, made if it is missing")
+      ->check(file_name());
+}
+
 void require_apart_from_data(const std::vector<std::filesystem::path>& outputs,
                              const std::string& data, const NodeTables& tables) {
   InputPaths inputs = tables.more_edges;

@@ -12,6 +12,9 @@ namespace nearhop::cli {
 void add_data(CLI::App& app, const std::string& help, std::string& data, NodeTables& tables,
               std::optional<TargetKind>* kind);
 
+/// --partition, for a command that divides a graph among ranks.
+void add_partition_flag(CLI::App& app, std::string& path);
+
 /// Throws if one of `outputs`, or the rejects file, would replace a file that is read.
 void require_apart_from_data(const std::vector<std::filesystem::path>& outputs,
                              const std::string& data, const NodeTables& tables);

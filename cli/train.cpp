@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/jobs/read_part.h>
 #include <nearhop/models/model_file.h>
 
 #include <iostream>
@@ -22,6 +23,7 @@ struct TrainFlags {
   std::string device = "cpu";
   std::string output;
   std::string page;
+  std::string partition;
   std::string checkpoint;
   double checkpoint_every = Checkpointing().every_seconds;
   std::optional<std::string> executor;
@@ -97,7 +99,8 @@ TrainedModel train_with_progress(const Recipe& recipe, Data data, RunOptions opt
 
 Report train_on(Data data, const TrainFlags& flags, const DataOptions& reading) {
   Recipe recipe = choose_recipe(data, flags.given);
-  recipe.device = Device::parse(flags.device);
+  recipe.device = world().device(flags.device);
+  recipe.ranks = &world();
   require(recipe.task != "links" || (reading.split == 0 && reading.folds == 0), "train",
           "--split and --folds divide labels; links are divided by --seed");
   const RunOptions options = run_options(flags, recipe);
@@ -112,7 +115,7 @@ Report train_on(Data data, const TrainFlags& flags, const DataOptions& reading) 
   if (flags.explain) std::cerr << trained.result.explanation;
   if (flags.profile)
     std::cerr << (trained.result.is_planned ? trained.result.profile : trained.result.explanation);
-  if (!flags.output.empty()) {
+  if (!flags.output.empty() && world().is_first()) {
     remove_unfinished_writes(flags.output);
     save_model(*trained.model, flags.output);
     report.json["path"] = flags.output;
@@ -125,18 +128,38 @@ Report train_on(Data data, const TrainFlags& flags, const DataOptions& reading) 
   return report;
 }
 
-Report run(const TrainFlags& flags) {
-  require_available(Device::parse(flags.device));
+// A full batch of nodes is divided by parts of the graph. Any other is divided by examples, and
+// each rank needs all of the data.
+Data read_for_training(const TrainFlags& flags, const DataOptions& reading) {
+  const auto given = [&](std::string_view name) {
+    const auto found = std::ranges::find(flags.given, name, &Settings::value_type::first);
+    return found != flags.given.end() ? to_string(found->second) : "";
+  };
+  const bool is_full_batch = given("batch_size").empty() || given("batch_size") == "0";
+  if (is_full_batch && given("task") != "links" && given("model") != "lightgcn")
+    return read_part(world(), flags.data, reading, flags.partition);
+  require(flags.partition.empty() || world().size() == 1, "--partition",
+          "it is for a full batch of nodes; for mini-batches and links, each rank holds the whole "
+          "graph");
+  return read_whole_data(world(), flags.data, reading);
+}
+
+void check_files(const TrainFlags& flags) {
   for (const std::string& path : {flags.output, flags.checkpoint, flags.page}) {
     if (!path.empty()) require_writable(path);
   }
-  require_apart_from_data({flags.checkpoint, flags.output, flags.page}, flags.data,
+  require_apart_from_data({flags.checkpoint, flags.output, flags.page, flags.partition}, flags.data,
                           flags.reading.tables);
+}
+
+Report run(const TrainFlags& flags) {
+  require_available(world().device(flags.device));
+  if (world().is_first()) check_files(flags);
   DataOptions reading = flags.reading;
   for (const auto& [name, value] : flags.given) {
     if (name == "seed") reading.seed = std::get<std::int64_t>(value);
   }
-  Data data = read_data(flags.data, reading);
+  Data data = read_for_training(flags, reading);
   print_assumptions(std::get_if<Dataset>(&data));
   try {
     return train_on(std::move(data), flags, reading);
@@ -183,6 +206,7 @@ Command add_train(CLI::App& parent) {
       ->capture_default_str()
       ->needs(checkpoint);
   add_device(app, flags->device);
+  add_partition_flag(app, flags->partition);
   app.add_option("--executor", flags->executor, "How full-batch steps run")
       ->check(one_of(kExecutorNames));
   app.add_flag("--explain", flags->explain, "Print the plan of a step, and its memory");
@@ -190,7 +214,7 @@ Command add_train(CLI::App& parent) {
   for (const Setting& setting : all_settings())
     add_setting(app, setting, flags->given)->group(std::string(setting.group));
   add_reading(app, flags->reading);
-  return {&app, [flags] { return run(*flags); }};
+  return {&app, [flags] { return run(*flags); }, /*runs_on_ranks=*/true};
 }
 
 }  // namespace nearhop::cli

@@ -1,7 +1,9 @@
 #include "train_report.h"
 
 #include <fmt/format.h>
+#include <nearhop/datasets/whole.h>
 #include <nearhop/engine/parallel.h>
+#include <nearhop/jobs/fingerprint.h>
 #include <nearhop/ops/simd/simd.h>
 
 #include "progress.h"
@@ -10,14 +12,13 @@ namespace nearhop::cli {
 namespace {
 
 template <class Labelled>
-std::string targets_of(const Labelled& data) {
+std::string targets_of(const Labelled& data, const std::array<std::int64_t, 3>& split) {
   if (!data.y.defined()) return "no labels";
   constexpr std::array kNouns{"classes", "labels", "targets"};
   return fmt::format("{} {}; {} split of {} / {} / {}", data.num_outputs(),
                      kNouns.at(static_cast<int>(data.target)),
-                     data.num_splits > 0 ? "the file's" : "a seeded",
-                     with_commas(count_selected(data.train)), with_commas(count_selected(data.val)),
-                     with_commas(count_selected(data.test)));
+                     data.num_splits > 0 ? "the file's" : "a seeded", with_commas(split[0]),
+                     with_commas(split[1]), with_commas(split[2]));
 }
 
 std::string sizes_of(const Dataset& data, bool with_targets) {
@@ -25,9 +26,11 @@ std::string sizes_of(const Dataset& data, bool with_targets) {
                                    ? fmt::format("{} {}", with_commas(data.x.cols()),
                                                  data.x.is_sparse() ? "sparse" : "dense")
                                    : "no";
-  return fmt::format("{} nodes, {} edges, {} features{}", with_commas(data.num_nodes()),
-                     with_commas(data.graph.num_edges()), features,
-                     with_targets ? ", " + targets_of(data) : "");
+  const Whole* const whole = data.whole.get();
+  return fmt::format("{} nodes, {} edges, {} features{}",
+                     with_commas(whole != nullptr ? whole->num_nodes : data.num_nodes()),
+                     with_commas(whole != nullptr ? whole->num_edges : data.graph.num_edges()),
+                     features, with_targets ? ", " + targets_of(data, split_sizes(data)) : "");
 }
 
 Json nullable(std::optional<double> value) { return value ? Json(*value) : Json(); }
@@ -67,10 +70,12 @@ std::string describe(const Data& data, std::string_view task) {
   if (const auto* const nodes = std::get_if<Dataset>(&data))
     return sizes_of(*nodes, task == "nodes");
   if (const auto* const graphs = std::get_if<GraphCollection>(&data)) {
-    return fmt::format("{} graphs, {} nodes, {} edges, {} features, {}",
-                       with_commas(graphs->num_graphs()), with_commas(graphs->num_nodes()),
-                       with_commas(graphs->graph.num_edges()), with_commas(graphs->x.cols()),
-                       targets_of(*graphs));
+    return fmt::format(
+        "{} graphs, {} nodes, {} edges, {} features, {}", with_commas(graphs->num_graphs()),
+        with_commas(graphs->num_nodes()), with_commas(graphs->graph.num_edges()),
+        with_commas(graphs->x.cols()),
+        targets_of(*graphs, {count_selected(graphs->train), count_selected(graphs->val),
+                             count_selected(graphs->test)}));
   }
   if (const auto* const facts = std::get_if<KnowledgeGraph>(&data)) {
     return fmt::format("{} entities, {} relations; {} / {} / {} triples",
@@ -114,7 +119,9 @@ Report report_of(const TrainedModel& trained, const Settings& settings) {
                {"num_parameters", trained.model->num_parameters()},
                {"device", to_string(trained.model->parameters().front().device())},
                {"threads", num_threads()},
-               {"simd", simd_target()}});
+               {"simd", simd_target()},
+               {"ranks", world().size()}});
+  if (world().size() > 1) json["weights_by_rank"] = world().all_gather(fingerprint(*trained.model));
   for (const auto& [name, value] : settings)
     json["settings"][name] = std::visit([](const auto& held) { return Json(held); }, value);
   for (const EpochReport& epoch : result.history) {

@@ -1,5 +1,6 @@
 #include <nearhop/datasets/dataset.h>
 #include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/whole.h>
 
 namespace nearhop {
 
@@ -24,6 +25,11 @@ std::int64_t count_selected(const Tensor& mask) {
   if (!mask.defined()) return 0;
   const Tensor flags = mask.to(Device{}).contiguous();
   return std::count(flags.data<bool>(), flags.data<bool>() + flags.numel(), true);
+}
+
+std::array<std::int64_t, 3> split_sizes(const Dataset& data) {
+  if (data.whole != nullptr) return data.whole->split;
+  return {count_selected(data.train), count_selected(data.val), count_selected(data.test)};
 }
 
 std::vector<std::int64_t> selected_rows(const Tensor& mask) {

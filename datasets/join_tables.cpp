@@ -137,7 +137,8 @@ bool NodeTables::is_given() const {
          !edges.weight.empty() || edges.directed || edges.bipartite;
 }
 
-Dataset join_tables(const std::filesystem::path& edges, const ReadOptions& options) {
+StreamedDataset join_tables(const std::filesystem::path& edges, const ReadOptions& options,
+                            bool streams) {
   const NodeTables& tables = options.tables;
   const std::string name = edges.string();
   require<FileError>(options.split == 0, name, "split {} was asked for, but it has none",
@@ -164,10 +165,15 @@ Dataset join_tables(const std::filesystem::path& edges, const ReadOptions& optio
   }
   Dataset data;
   data.graph = named.graph;
+  FeatureStream stream;
   if (!tables.features.empty()) {
-    const NodeFeatures features = read_node_features(tables);
+    std::error_code ignored;
+    const bool is_pipe =
+        tables.features == "-" || std::filesystem::is_other(tables.features, ignored);
+    const NodeFeatures features =
+        streams && !is_pipe ? list_node_features(tables, stream) : read_node_features(tables);
     data.graph = renumbered(named, features.ids, tables.features.string());
-    data.x = as_features(features.x);
+    if (features.x.defined()) data.x = as_features(features.x);
     if (const std::int64_t more = features.ids.size() - named.ids.size(); more > 0) {
       std::int64_t first = 0;
       while (named.ids.find(features.ids[first])) ++first;
@@ -186,11 +192,14 @@ Dataset join_tables(const std::filesystem::path& edges, const ReadOptions& optio
     source->tables.feature_columns = features.columns;
     append(source->summary, features.summary);
   }
+  const bool is_stored = format == InputFormat::kGraphStore && reading.directed == true &&
+                         reading.weight.empty() && !reading.bipartite &&
+                         data.num_nodes() == named.ids.size();
   data.graph = data.graph.sorted();
   if (data.graph.is_weighted()) data.graph = data.graph.to(DType::kFloat32);
   if (options.with_targets && !tables.labels.empty()) add_targets(options, *source, data);
   data.source = source;
-  return data;
+  return {std::move(data), std::move(stream), is_stored};
 }
 
 }  // namespace nearhop

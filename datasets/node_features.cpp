@@ -1,3 +1,4 @@
+#include <nearhop/datasets/feature_stream.h>
 #include <nearhop/datasets/node_features.h>
 #include <nearhop/datasets/table/reader.h>
 #include <nearhop/datasets/text.h>
@@ -7,56 +8,119 @@
 namespace nearhop {
 namespace {
 
-struct Block {
+struct FeatureBlock {
   std::int64_t sequence;
   std::vector<std::string> ids;
   std::vector<float> values;
 };
 
-std::vector<Block> read_blocks(table::Reader& reader) {
-  std::vector<std::vector<Block>> by_worker(kMaxThreads);
+table::Schema feature_schema(const NodeTables& tables) {
+  std::error_code ignored;
+  const bool has_labels = std::filesystem::equivalent(tables.features, tables.labels, ignored);
+  return {has_labels ? table::Kind::kLabelledFeatures : table::Kind::kFeatures,
+          {.source = tables.id_column, .target = has_labels ? tables.label_column : ""},
+          tables.feature_columns};
+}
+
+// In the order of the file, and holding only one round of the reader's.
+void each_feature_block(table::Reader& reader, const std::function<void(FeatureBlock&)>& use) {
+  std::vector<std::vector<FeatureBlock>> by_worker(kMaxThreads);
   const auto keep = [&](const table::Rows& rows, std::int64_t sequence, int worker) {
     by_worker[worker].push_back({sequence, {rows.first.begin(), rows.first.end()}, rows.numbers});
   };
-  while (reader.read_round(keep)) {
+  for (bool has_more = true; has_more;) {
+    has_more = reader.read_round(keep);
+    std::vector<FeatureBlock> blocks;
+    for (std::vector<FeatureBlock>& part : by_worker) {
+      std::ranges::move(part, std::back_inserter(blocks));
+      part.clear();
+    }
+    std::ranges::sort(blocks, {}, &FeatureBlock::sequence);
+    for (FeatureBlock& block : blocks) use(block);
   }
-  std::vector<Block> blocks;
-  for (std::vector<Block>& part : by_worker) std::ranges::move(part, std::back_inserter(blocks));
-  std::ranges::sort(blocks, {}, &Block::sequence);
-  return blocks;
+}
+
+// Finds the node of each row, and refuses a second row for one.
+class RowPlacer {
+ public:
+  RowPlacer(const Ids& ids, std::string name)
+      : ids_(ids), name_(std::move(name)), is_filled_(ids.size()) {}
+
+  NodeId operator()(const std::string& id) {
+    const std::optional<NodeId> node = ids_.find(id);
+    if (!node) refuse_change();
+    if (is_filled_[*node]) fail<FileError>(name_, "it has two rows for {}", excerpt(id));
+    is_filled_[*node] = true;
+    return *node;
+  }
+  void require_all() const {
+    if (std::ranges::count(is_filled_, false) > 0) refuse_change();
+  }
+  [[noreturn]] void refuse_change() const {
+    fail<FileError>(name_, "it changed while it was read");
+  }
+
+ private:
+  Ids ids_;
+  std::string name_;
+  std::vector<bool> is_filled_;
+};
+
+struct FeatureTable {
+  NodeFeatures features;  // without x
+  std::int64_t width;
+  std::vector<FeatureBlock> blocks;
+};
+
+FeatureTable read_feature_table(const NodeTables& tables, bool keeps_values) {
+  table::Reader reader(feature_schema(tables), InputPaths{tables.features});
+  std::vector<FeatureBlock> blocks;
+  each_feature_block(reader, [&](FeatureBlock& block) {
+    if (!keeps_values) block.values = std::vector<float>();
+    blocks.push_back(std::move(block));
+  });
+  const std::int64_t width = reader.schema().num_numbers();
+  require<FileError>(width > 0, tables.features.string(), "it has no columns of features");
+  std::vector<std::string_view> listed;
+  for (const FeatureBlock& block : blocks)
+    listed.insert(listed.end(), block.ids.begin(), block.ids.end());
+  return {{Ids::of(listed), {}, reader.schema().number_columns(), reader.summary()},
+          width,
+          std::move(blocks)};
 }
 
 }  // namespace
 
 NodeFeatures read_node_features(const NodeTables& tables) {
-  const std::string name = tables.features.string();
-  std::error_code ignored;
-  const bool has_labels = std::filesystem::equivalent(tables.features, tables.labels, ignored);
-  table::Reader reader(
-      {has_labels ? table::Kind::kLabelledFeatures : table::Kind::kFeatures,
-       {.source = tables.id_column, .target = has_labels ? tables.label_column : ""},
-       tables.feature_columns},
-      InputPaths{tables.features});
-  std::vector<Block> blocks = read_blocks(reader);
-  const std::int64_t width = reader.schema().num_numbers();
-  require<FileError>(width > 0, name, "it has no columns of features");
-
-  std::vector<std::string_view> listed;
-  for (const Block& block : blocks) listed.insert(listed.end(), block.ids.begin(), block.ids.end());
-  NodeFeatures features{Ids::of(listed), {}, reader.schema().number_columns(), reader.summary()};
+  auto [features, width, blocks] = read_feature_table(tables, /*keeps_values=*/true);
   features.x = Tensor::empty({{features.ids.size(), width}});
   auto* const x = features.x.mutable_data<float>();
-  std::vector<bool> is_filled(features.ids.size());
-  for (Block& block : blocks) {
-    for (std::int64_t row = 0; row < std::ssize(block.ids); ++row) {
-      const std::int64_t node = features.ids.find(block.ids[row]).value_or(0);
-      if (is_filled[node]) fail<FileError>(name, "it has two rows for {}", excerpt(block.ids[row]));
-      is_filled[node] = true;
-      std::copy_n(block.values.begin() + row * width, width, x + node * width);
-    }
+  RowPlacer place(features.ids, tables.features.string());
+  for (FeatureBlock& block : blocks) {
+    for (std::int64_t row = 0; row < std::ssize(block.ids); ++row)
+      std::copy_n(block.values.begin() + row * width, width, x + place(block.ids[row]) * width);
     block = {};
   }
   return features;
+}
+
+NodeFeatures list_node_features(const NodeTables& tables, FeatureStream& stream) {
+  const FeatureTable listed = read_feature_table(tables, /*keeps_values=*/false);
+  stream = {.rows = listed.features.ids.size(), .cols = listed.width, .may_become_sparse = true};
+  stream.each_block = [tables, ids = listed.features.ids,
+                       width = listed.width](const FeatureStream::Visit& visit) {
+    table::Reader reader(feature_schema(tables), InputPaths{tables.features});
+    RowPlacer place(ids, tables.features.string());
+    each_feature_block(reader, [&](const FeatureBlock& block) {
+      const std::int64_t rows = std::ssize(block.ids);
+      if (std::ssize(block.values) != rows * width) place.refuse_change();
+      std::vector<NodeId> nodes(rows);
+      std::ranges::transform(block.ids, nodes.begin(), std::ref(place));
+      visit(Tensor::of(nodes), Tensor::borrow(block.values.data(), {{rows, width}}));
+    });
+    place.require_all();
+  };
+  return listed.features;
 }
 
 }  // namespace nearhop

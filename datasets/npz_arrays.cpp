@@ -27,11 +27,12 @@ Tensor whole_numbers(const NamedArray& array) {
   return values.to(DType::kInt64);
 }
 
-Tensor finite_floats(const NamedArray& array) {
+Tensor finite_floats(const NamedArray& array, std::int64_t first_row) {
   Tensor values = array.values.to(DType::kFloat32);
   const auto* const value = values.data<float>();
   if (const auto i = find_first(values.numel(), [=](auto j) { return !std::isfinite(value[j]); })) {
-    fail(array.name, "row {} holds {}; expected finite float32 values", *i / values.cols(),
+    fail(array.name, "row {} holds {}; expected finite float32 values",
+         first_row + *i / values.cols(),
          array.values.view({values.numel()}).narrow(0, *i, 1).item());
   }
   return values;

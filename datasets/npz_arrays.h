@@ -21,8 +21,8 @@ NamedArray read_any(const NpzReader& file, std::initializer_list<std::string> na
 
 /// As int32 or int64. Spreadsheets and loadtxt make floats of whole numbers.
 Tensor whole_numbers(const NamedArray& array);
-/// As float32.
-Tensor finite_floats(const NamedArray& array);
+/// As float32. Errors count its rows from `first_row`.
+Tensor finite_floats(const NamedArray& array, std::int64_t first_row = 0);
 
 /// Names the array in the errors of a graph's factory.
 Graph build_from(std::string_view name, const std::function<Graph()>& build);

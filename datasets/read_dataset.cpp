@@ -3,6 +3,7 @@
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/dataset.h>
 #include <nearhop/datasets/edge_rows.h>
+#include <nearhop/datasets/feature_stream.h>
 #include <nearhop/datasets/from_arrays.h>
 #include <nearhop/datasets/join_tables.h>
 #include <nearhop/datasets/matrix_files.h>
@@ -10,14 +11,12 @@
 #include <nearhop/datasets/npz_parts.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
+#include <nearhop/graph/permutation.h>
 #include <nearhop/graph/transforms.h>
 #include <nearhop/graph/validation.h>
 
 namespace nearhop {
 namespace {
-
-// Below this share of nonzeros, an SpMM beats the dense product.
-constexpr double kSparseBelow = 0.1;
 
 Features read_features(const NpzReader& file) {
   if (file.contains("attr_indptr")) return Features(read_scipy_matrix(file, "attr_"));
@@ -34,9 +33,11 @@ NamedArray label_array(const NpzReader& file) {
 }
 
 // What the arrays with a row per node agree on.
-std::optional<NodeCounts> agreed_num_nodes(const NpzReader& file, const Dataset& data) {
+std::optional<NodeCounts> agreed_num_nodes(const NpzReader& file, const Dataset& data,
+                                           const FeatureStream& stream = {}) {
   std::vector<std::pair<std::string_view, std::int64_t>> claims;
   if (data.x.defined()) claims.emplace_back("the features", data.x.rows());
+  if (stream.defined()) claims.emplace_back("the features", stream.rows);
   if (data.y.defined()) claims.emplace_back("the labels", data.y.rows());
   for (const char* name : {"num_nodes", "adj_shape"}) {
     const NamedArray array = read_any(file, {name});
@@ -128,27 +129,49 @@ Graph listed_edges(const NpzReader& file, const NamedArray& array,
                     [&] { return Graph::from_edges(ends(0), ends(1), num_nodes, weights); });
 }
 
+// Features that are in `stream` are not read.
 Dataset read_parts(const NpzReader& file, const ReadOptions& options,
-                   const std::optional<Graph>& graph) {
+                   const std::optional<Graph>& graph, const FeatureStream& stream = {}) {
   require(!file.contains(kGraphOffsets), kGraphOffsets,
           "this is a collection of graphs; read it with read_collection");
   Dataset data;
-  data.x = read_features(file);
+  if (!stream.defined()) data.x = read_features(file);
   if (options.with_targets) read_labels(file, options.target, data);
-  read_edges(file, agreed_num_nodes(file, data), graph, data);
+  read_edges(file, agreed_num_nodes(file, data, stream), graph, data);
   if (data.y.defined()) read_split(file, options, "node", data);
   return data;
 }
 
+// Unless it `streams`, or if they cannot be streamed, the features are in the result's data.
+StreamedDataset read_any_dataset(const std::filesystem::path& path, const ReadOptions& options,
+                                 bool streams) {
+  require(options.split >= 0, "read_dataset", "split must not be negative, found {}",
+          options.split);
+  const InputFormat format = input_format({path});
+  const bool has_own_nodes = format == InputFormat::kNpz || format == InputFormat::kOgb;
+  if (!has_own_nodes || options.tables.is_given()) return join_tables(path, options, streams);
+  if (format == InputFormat::kOgb) return {read_ogb_nodes(path, options)};
+  const NpzReader file(path);
+  try {
+    const FeatureStream stream = streams ? stream_npz_features(path) : FeatureStream();
+    return {read_parts(file, options, std::nullopt, stream), stream};
+  } catch (const InvalidArgument& error) {
+    fail<FileError>(path.string(), "{}", error.what());
+  }
+}
+
 }  // namespace
+
+// Below this share of nonzeros, an SpMM beats the dense product.
+bool is_better_sparse(double density) { return density < 0.1; }
 
 Features as_features(const Tensor& x) {
   const auto* const value = x.data<float>();
   const std::int64_t zeros = parallel_reduce(
       x.numel(), grain_for(1), std::int64_t{0},
       [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
-  const bool is_sparse =
-      static_cast<double>(x.numel() - zeros) < kSparseBelow * static_cast<double>(x.numel());
+  const bool is_sparse = x.numel() > 0 && is_better_sparse(static_cast<double>(x.numel() - zeros) /
+                                                           static_cast<double>(x.numel()));
   return is_sparse ? Features::sparse_from(x) : Features(x);
 }
 
@@ -215,18 +238,21 @@ Graph read_npz_graph(const std::filesystem::path& path) try {
 }
 
 Dataset read_dataset(const std::filesystem::path& path, const ReadOptions& options) {
-  require(options.split >= 0, "read_dataset", "split must not be negative, found {}",
-          options.split);
-  const InputFormat format = input_format({path});
-  const bool has_own_nodes = format == InputFormat::kNpz || format == InputFormat::kOgb;
-  if (!has_own_nodes || options.tables.is_given()) return join_tables(path, options);
-  if (format == InputFormat::kOgb) return read_ogb_nodes(path, options);
-  const NpzReader file(path);
-  try {
-    return read_parts(file, options, std::nullopt);
-  } catch (const InvalidArgument& error) {
-    fail<FileError>(path.string(), "{}", error.what());
-  }
+  return read_any_dataset(path, options, /*streams=*/false).data;
+}
+
+StreamedDataset stream_dataset(const std::filesystem::path& path, const ReadOptions& options) {
+  StreamedDataset streamed = read_any_dataset(path, options, /*streams=*/true);
+  return streamed.data.x.defined() ? as_streamed(std::move(streamed.data)) : streamed;
+}
+
+StreamedDataset as_streamed(Dataset data) {
+  const Features x = std::exchange(data.x, {});
+  if (!x.defined()) return {std::move(data)};
+  const auto one_block = [x](const FeatureStream::Visit& visit) {
+    visit(counting({{x.rows()}, DType::kInt32}, Device{}), x);
+  };
+  return {std::move(data), {x.rows(), x.cols(), x.dtype(), x.is_sparse(), false, one_block}};
 }
 
 }  // namespace nearhop

@@ -18,4 +18,7 @@ struct Whole {
   FeatureStatistics features{};
 };
 
+/// Of the whole, whether `data` is that or a part of it.
+std::array<std::int64_t, 3> split_sizes(const Dataset& data);
+
 }  // namespace nearhop

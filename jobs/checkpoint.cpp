@@ -1,6 +1,8 @@
+#include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/random.h>
 #include <nearhop/jobs/checkpoint.h>
+#include <nearhop/jobs/fingerprint.h>
 #include <nearhop/models/safetensors.h>
 
 #include <cmath>
@@ -69,10 +71,30 @@ void require_same_run(const Checkpointing& where, const TensorFile& file) {
                      fmt::join(differences, "; "));
 }
 
+// The tensors that the first rank reads. It is not verified if there is no file.
+TensorFile read_on_first(const Checkpointing& where, const Ranks& ranks) {
+  TensorFile file{.path = where.path};
+  if (ranks.is_first()) {
+    require_writable(where.path);
+    if (std::filesystem::exists(where.path)) {
+      file = read_safetensors(where.path);
+      require_same_run(where, file);
+    }
+    remove_unfinished_writes(where.path);
+  }
+  file.is_verified = ranks.all_reduce(std::int64_t{file.is_verified}) > 0;
+  file.tensors.resize(ranks.all_reduce(std::int64_t{std::ssize(file.tensors)}));
+  for (auto& [name, tensor] : file.tensors) {
+    name = ranks.broadcast(name);
+    tensor = ranks.broadcast(tensor);
+  }
+  return file;
+}
+
 }  // namespace
 
-void identify_data(Checkpointing& where, const Data& data) {
-  if (!where.path.empty()) where.identity["the data's fingerprint"] = fingerprint(data);
+void identify_data(Checkpointing& where, const Data& data, const Ranks& ranks) {
+  if (!where.path.empty()) where.identity["the data's fingerprint"] = fingerprint(ranks, data);
 }
 
 void save_checkpoint(const Checkpointing& where, const Module& model, const Optimizer& optimizer,
@@ -91,10 +113,10 @@ void save_checkpoint(const Checkpointing& where, const Module& model, const Opti
   write_safetensors(file, where.path);
 }
 
-void load_checkpoint(const Checkpointing& where, Module& model, Optimizer& optimizer,
-                     History& history) {
-  const TensorFile file = read_safetensors(where.path);
-  require_same_run(where, file);
+void resume_from_checkpoint(const Checkpointing& where, const Ranks& ranks, Module& model,
+                            Optimizer& optimizer, History& history) {
+  const TensorFile file = read_on_first(where, ranks);
+  if (!file.is_verified) return;
   try {
     const Tensor& random = file.tensor("random");
     require_spec("checkpoint", "random", random, {{2}, DType::kInt64});

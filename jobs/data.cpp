@@ -1,10 +1,8 @@
 #include <nearhop/datasets/data_kind.h>
 #include <nearhop/datasets/split.h>
 #include <nearhop/engine/check.h>
-#include <nearhop/engine/random.h>
 #include <nearhop/jobs/data.h>
-
-#include <cstring>
+#include <nearhop/jobs/scatter_dataset.h>
 
 namespace nearhop {
 namespace {
@@ -26,91 +24,41 @@ Labelled with_fold(Labelled data, const DataOptions& options) {
   return data;
 }
 
-// It guards against mistakes, and not against an adversary.
-class Fingerprint {
- public:
-  template <class... Parts>
-  static std::uint64_t of(const Parts&... parts) {
-    Fingerprint all;
-    (all.add(parts), ...);
-    return all.value_;
-  }
-
- private:
-  void add(std::string_view bytes) {
-    std::uint64_t total = bytes.size();
-    for (std::size_t at = 0; at < bytes.size(); at += sizeof(total)) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, bytes.data() + at, std::min(sizeof(word), bytes.size() - at));
-      total += RandomKey(word).bits(at);
-    }
-    value_ = RandomKey(value_).bits(total);
-  }
-  void add(const Tensor& tensor) {
-    add(tensor.defined() ? to_string(tensor.spec()) : "");
-    if (!tensor.defined()) return;
-    const Tensor values = tensor.to(Device{}).contiguous();
-    add(std::string_view(static_cast<const char*>(values.matrix().data),
-                         values.numel() * size_of(values.dtype())));
-  }
-  void add(const Graph& graph) {
-    const Structure& csr = graph.structure();
-    value_ = of(std::to_string(value_), std::to_string(graph.num_src()), csr.offsets(), csr.src(),
-                graph.csr_weight(), graph.edge_order());
-  }
-  void add(const Triples& triples) {
-    for (const Tensor& part : {triples.head, triples.relation, triples.tail}) add(part);
-  }
-  void add(const std::vector<std::string>& names) {
-    for (const std::string& name : names) add(name);
-  }
-
-  std::uint64_t value_ = 0;
-};
-
-std::uint64_t hash(const Dataset& data) {
-  return Fingerprint::of(data.graph, data.x.is_sparse() ? data.x.pattern() : Graph(),
-                         data.x.values(), data.edge_attr, data.edge_type, data.y,
-                         to_string(data.target), data.train, data.val, data.test);
+// New data need not have the attributes that a model was trained without.
+bool must_leave_out(const DataOptions& options) {
+  return !options.attributes && options.with_targets;
 }
 
-std::uint64_t hash(const GraphCollection& data) {
-  return Fingerprint::of(data.graph, data.x, data.edge_attr, data.offsets, data.y,
-                         to_string(data.target), data.train, data.val, data.test);
+DataKind checked_kind(const std::filesystem::path& path, const DataOptions& options) {
+  const DataKind kind = data_kind(path, options.tables);
+  require(!options.no_test || options.folds > 0, "read_data", "no_test needs folds");
+  require(!must_leave_out(options) || kind == DataKind::kGraphs, path.string(),
+          "only collections of graphs have attributes to leave out");
+  return kind;
 }
 
-std::uint64_t hash(const KnowledgeGraph& data) {
-  return Fingerprint::of(data.entities, data.relations, data.train, data.val, data.test);
+ReadOptions for_one_graph(const DataOptions& options) {
+  return {.split = options.folds > 0 ? 0 : options.split,
+          .seed = options.seed,
+          .target = options.target,
+          .with_targets = options.with_targets,
+          .tables = options.tables};
 }
-
-std::uint64_t hash(const Interactions& data) { return Fingerprint::of(data.train, data.test); }
 
 }  // namespace
 
 Data read_data(const std::filesystem::path& path, const DataOptions& options) {
-  const DataKind kind = data_kind(path, options.tables);
-  require(!options.no_test || options.folds > 0, "read_data", "no_test needs folds");
-  // New data need not have the attributes that a model was trained without.
-  const bool must_leave_out = !options.attributes && options.with_targets;
-  require(!must_leave_out || kind == DataKind::kGraphs, path.string(),
-          "only collections of graphs have attributes to leave out");
-  const std::int64_t split = options.folds > 0 ? 0 : options.split;
-  if (kind == DataKind::kNodes) {
-    return with_fold(read_dataset(path, {.split = split,
-                                         .seed = options.seed,
-                                         .target = options.target,
-                                         .with_targets = options.with_targets,
-                                         .tables = options.tables}),
-                     options);
-  }
+  const DataKind kind = checked_kind(path, options);
+  if (kind == DataKind::kNodes)
+    return with_fold(read_dataset(path, for_one_graph(options)), options);
   if (kind == DataKind::kGraphs) {
-    GraphCollection data = read_collection(path, {.split = split,
+    GraphCollection data = read_collection(path, {.split = options.folds > 0 ? 0 : options.split,
                                                   .seed = options.seed,
                                                   .target = options.target,
                                                   .attributes = options.attributes,
                                                   .with_targets = options.with_targets,
                                                   .labels = options.labels});
-    require(!must_leave_out || data.left_out_attributes, path.string(),
+    require(!must_leave_out(options) || data.left_out_attributes, path.string(),
             "there are no attributes to leave out; only TU's are, where it has labels as well");
     return with_fold(std::move(data), options);
   }
@@ -121,8 +69,12 @@ Data read_data(const std::filesystem::path& path, const DataOptions& options) {
   return read_interactions(path);
 }
 
-std::string fingerprint(const Data& data) {
-  return fmt::format("{:016x}", std::visit([](const auto& held) { return hash(held); }, data));
+std::optional<StreamedDataset> stream_data(const std::filesystem::path& path,
+                                           const DataOptions& options) {
+  if (checked_kind(path, options) != DataKind::kNodes) return {};
+  StreamedDataset streamed = stream_dataset(path, for_one_graph(options));
+  streamed.data = with_fold(std::move(streamed.data), options);
+  return streamed;
 }
 
 }  // namespace nearhop

@@ -1,13 +1,15 @@
 #include <nearhop/datasets/statistics.h>
+#include <nearhop/datasets/whole.h>
 #include <nearhop/jobs/situation.h>
 #include <nearhop/jobs/tasks.h>
 
 namespace nearhop {
 namespace {
 
-bool counts_words(const Features& x) {
+bool counts_words(const Features& x, const Dataset& data) {
   if (!x.defined() || x.cols() < 100) return false;
-  const FeatureStatistics features = feature_statistics(x);
+  const FeatureStatistics features =
+      data.whole != nullptr ? data.whole->features : feature_statistics(x);
   return features.is_nonnegative && features.density < 0.5;
 }
 
@@ -25,7 +27,7 @@ void for_model(Recipe& recipe, const Situation& run) {
 
 void for_nodes(Recipe& recipe, const Situation& run, const Dataset& data) {
   recipe.metric = name_of(metrics_for(data.target).front());
-  if (count_selected(data.train) < 1000) {
+  if (split_sizes(data).front() < 1000) {
     recipe.weight_decay = run.kind == ModelKind::kSgc ? 1e-5 : 5e-4;
     if (run.takes("heads")) recipe.attention_dropout = recipe.dropout = 0.6;
     if (run.takes("edge_dropout")) recipe.edge_dropout = 0.5;
@@ -33,7 +35,7 @@ void for_nodes(Recipe& recipe, const Situation& run, const Dataset& data) {
   }
   if (run.kind == ModelKind::kSgc) recipe.lr = 0.2;
   if (run.kind == ModelKind::kGcnii) recipe.epochs = 1000;
-  if (!counts_words(run.x)) return;
+  if (!counts_words(run.x, data)) return;
   recipe.scaling = Scaling::kRows;
   if (run.takes("dropout") && run.kind != ModelKind::kH2gcn) recipe.input_dropout = recipe.dropout;
 }
@@ -52,8 +54,8 @@ void for_graphs(Recipe& recipe, const Situation& run, const GraphCollection& dat
 }
 
 void for_links(Recipe& recipe, const Situation& run, const Data& data) {
-  if (counts_words(run.x)) recipe.scaling = Scaling::kRows;
   if (run.job == Job::kLinks) {
+    if (counts_words(run.x, std::get<Dataset>(data))) recipe.scaling = Scaling::kRows;
     recipe.metric = "auc";
   } else if (run.job == Job::kRecommendation) {
     recipe.metric = "recall";

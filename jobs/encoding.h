@@ -17,9 +17,11 @@ class Encoding {
   Tensor whole() const {
     return x_.is_quantized() ? model_.on_scaled(graph_, x_, inputs_) : model_(graph_, x_, inputs_);
   }
-  /// The same without a gradient, in half of the device's free memory if the model allows that.
-  Tensor whole_within_room() const;
-  Tensor sampled(const MiniBatch& batch) const { return model_(batch, batch.x, inputs_); }
+  /// The same without a gradient, in half of this rank's share of the device's free memory if the
+  /// model allows that.
+  Tensor whole_within_room(const Ranks& ranks) const;
+  /// As this rank's share of the batch.
+  Tensor sampled(const MiniBatch& batch, const Ranks& ranks) const;
   /// The graph and the options of a loader whose batches sampled() can take. Throws if the fan-outs
   /// do not suit the model.
   std::pair<Graph, LoaderOptions> for_loader(const Graph& graph, const Batching& batching) const;

@@ -21,7 +21,7 @@ Pairs joined(const EdgeList& positive, const EdgeList& negative, const Tensor& r
 
 PairObjective::PairObjective(LinkModel& model, const Dataset& data, EdgeList links, Tensor relation,
                              Batching batching, const LinkOptions& options)
-    : Objective(model),
+    : Objective(model, batching.ranks),
       decoder_(model.decoder()),
       encoding_(model, data, device()),
       links_(std::move(links)),
@@ -39,15 +39,16 @@ void PairObjective::run_epoch(int epoch, const Step& step) {
   if (loader_) {
     for (const MiniBatch& batch : loader_->epoch(epoch)) {
       const Pairs pairs = joined(batch.positive, batch.negative);
-      step([&] { return loss_on(encoding_.sampled(batch), pairs, batch.nodes); },
-           pairs.num_positive);
+      const Term term = term_of(pairs);
+      step([&] { return loss_on(encoding_.sampled(batch, ranks()), pairs, term, batch.nodes); },
+           term.examples());
     }
     return;
   }
   const RandomKey key = RandomKey(~batching_.seed).fork(epoch);
   if (is_full_batch()) {
     full_batch_ = with_negatives(links_, relation_, key.fork(0));
-    step([this] { return full_batch_loss(); }, 1);
+    step([this, term = term_of(full_batch_)] { return full_batch_loss(term); }, 1);
     return;
   }
   std::int64_t index = 0;
@@ -58,29 +59,36 @@ void PairObjective::run_epoch(int epoch, const Step& step) {
     for (Tensor* part : {&pairs.src, &pairs.dst, &pairs.relation}) {
       if (part->defined()) *part = part->to(device());
     }
-    step([&] { return loss_on(encoding_.whole(), pairs); }, pairs.num_positive);
+    const Term term = term_of(pairs);
+    step([&] { return loss_on(encoding_.whole(), pairs, term); }, term.examples());
   });
 }
 
 Pairs PairObjective::with_negatives(const EdgeList& links, const Tensor& relation,
                                     RandomKey key) const {
   const EdgeList each{repeated(links.src, negatives_), repeated(links.dst, negatives_)};
-  return joined(links, draw(each, repeated(relation, negatives_), key),
-                repeated(relation, negatives_ + 1));
+  const EdgeList negative = draw(each, repeated(relation, negatives_), key);
+  const Portion own = portion_of(ranks());
+  return joined(
+      EdgeList{own.of(links.src), own.of(links.dst)},
+      EdgeList{own.of_each(negative.src, negatives_), own.of_each(negative.dst, negatives_)},
+      relation.defined() ? repeated(own.of(relation), negatives_ + 1) : Tensor());
 }
 
-Tensor PairObjective::full_batch_loss() const {
+Tensor PairObjective::full_batch_loss(const Term& term) const {
   const auto current = [this](const Tensor& values) {
     return step_input(values.spec(), device(), [&values](Tensor& out) { out.copy_from(values); });
   };
   const Pairs pairs{current(full_batch_.src), current(full_batch_.dst),
                     relation_.defined() ? full_batch_.relation.to(device()) : Tensor(),
                     full_batch_.num_positive};
-  return loss_on(encoding_.whole(), pairs);
+  return loss_on(encoding_.whole(), pairs, term);
 }
 
-Tensor PairObjective::loss_on(const Tensor& z, const Pairs& pairs, const Tensor& nodes) const {
-  return loss(decoder_(z, pairs.src, pairs.dst, pairs.relation), pairs, nodes);
+Tensor PairObjective::loss_on(const Tensor& z, const Pairs& pairs, const Term& term,
+                              const Tensor& nodes) const {
+  const Tensor scores = decoder_(z, pairs.src, pairs.dst, pairs.relation);
+  return term.of(scores, [&] { return loss(scores, pairs, nodes); });
 }
 
 Tensor PairObjective::loss(const Tensor& scores, const Pairs& pairs,

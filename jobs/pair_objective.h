@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nearhop/jobs/encoding.h>
+#include <nearhop/jobs/shares.h>
 
 namespace nearhop {
 
@@ -19,7 +20,7 @@ class PairObjective : public Objective {
   void run_epoch(int epoch, const Step& step) override;
   bool is_full_batch() const override { return batching_.batch_size == 0; }
   Tensor outputs(Part /*part*/) const override {
-    return loader_ ? encoding_.whole_within_room() : encoding_.whole();
+    return loader_ ? encoding_.whole_within_room(ranks()) : encoding_.whole();
   }
   std::vector<Tensor> outputs_of_all(std::span<const Part> parts) const override {
     std::vector<Tensor> all(parts.size(), outputs(Part::kTest));
@@ -38,9 +39,14 @@ class PairObjective : public Objective {
   virtual Tensor loss(const Tensor& scores, const Pairs& pairs, const Tensor& nodes) const;
 
  private:
+  /// This rank's portion of them.
   Pairs with_negatives(const EdgeList& links, const Tensor& relation, RandomKey key) const;
-  Tensor loss_on(const Tensor& z, const Pairs& pairs, const Tensor& nodes = {}) const;
-  Tensor full_batch_loss() const;
+  Term term_of(const Pairs& pairs) const {
+    return {ranks(), pairs.num_positive, pairs.num_positive};
+  }
+  Tensor loss_on(const Tensor& z, const Pairs& pairs, const Term& term,
+                 const Tensor& nodes = {}) const;
+  Tensor full_batch_loss(const Term& term) const;
 
   const LinkDecoder& decoder_;
   Encoding encoding_;

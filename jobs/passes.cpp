@@ -3,6 +3,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/stream.h>
 #include <nearhop/jobs/passes.h>
+#include <nearhop/jobs/shares.h>
 #include <nearhop/models/clip.h>
 
 #include <cmath>
@@ -40,9 +41,10 @@ Tensor Passes::step(const Objective::Loss& loss) {
   optimizer_.zero_grad();
   const Tensor value = loss();
   value.backward();
+  Tensor total = sum_gradients(objective_.ranks(), parameters_, value.detach());
   if (options_.clip > 0) clip_grad_norm(parameters_, options_.clip);
   optimizer_.step();
-  return value.detach();
+  return total;
 }
 
 Tensor Passes::planned_step(const Objective::Loss& loss) {
@@ -68,12 +70,17 @@ Tensor Passes::validation_outputs() {
     const NoGrad no_grad;
     return objective_.outputs(Part::kVal);
   };
+  // The plans share their intermediate results' memory, but each keeps what it hoists. Ranks must
+  // hoist alike, since that may include their exchanges.
+  constexpr std::int64_t kMostToKeepTwice = 32 << 20;
+  if (!most_hoisted_) {
+    const std::int64_t own = step_plan_ ? step_plan_->summary().hoisted_bytes : 0;
+    most_hoisted_ = objective_.ranks().all_reduce(own, AllReduce::kMax);
+  }
   if (!step_plan_ || !plans_validation_) return outputs();
   if (!validation_plan_) {
-    // The plans share their intermediate results' memory, but each keeps what it hoists.
-    constexpr std::int64_t kMostToKeepTwice = 32 << 20;
-    const bool hoists = options_.run.executor == Executor::kPlan &&
-                        step_plan_->summary().hoisted_bytes <= kMostToKeepTwice;
+    const bool hoists =
+        options_.run.executor == Executor::kPlan && most_hoisted_ <= kMostToKeepTwice;
     validation_plan_.emplace(outputs,
                              PlanOptions{.hoist = hoists, .share_memory_with = &*step_plan_});
   }

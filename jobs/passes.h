@@ -28,6 +28,7 @@ class Passes {
   /// Empty for as long as planning is worth trying.
   std::string why_eager_;
   bool plans_validation_ = true;
+  std::optional<std::int64_t> most_hoisted_;
   std::optional<Plan> step_plan_;
   std::optional<Plan> validation_plan_;
 };

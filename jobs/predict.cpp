@@ -1,3 +1,4 @@
+#include <nearhop/datasets/whole.h>
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
@@ -5,6 +6,7 @@
 #include <nearhop/jobs/pair_file.h>
 #include <nearhop/jobs/predict.h>
 #include <nearhop/jobs/setup.h>
+#include <nearhop/jobs/shares.h>
 #include <nearhop/jobs/table_notes.h>
 #include <nearhop/models/precision.h>
 #include <nearhop/ops/index/gather.h>
@@ -106,6 +108,25 @@ Dataset graph_of(const Data& data, const ModelOptions& options, DType dtype) {
   return nodes;
 }
 
+// A row for each node: its number, any name, and in a bipartite graph its side.
+Table node_fields(const Dataset* nodes, std::int64_t count, const Task& task) {
+  if (nodes != nullptr && nodes->whole != nullptr)
+    return {
+        {.name = "node", .values = nodes->whole->nodes.to(DType::kInt64), .texts = ids_of(*nodes)}};
+  const bool is_named = nodes != nullptr && nodes->source != nullptr;
+  Table table{{"node", Tensor::of(counting(count)), is_named ? ids_of(*nodes) : task.node_labels}};
+  if (is_named && nodes->source->ids.is_bipartite()) {
+    std::vector<std::int64_t> sides(count, 1);
+    std::fill_n(sides.begin(), nodes->source->ids.num_sources(), 0);
+    table.push_back({"side", Tensor::of(sides), {"source", "target"}});
+  }
+  return table;
+}
+
+void keep_portion(Table& table, Portion portion) {
+  for (Field& field : table) field.values = portion.of(field.values);
+}
+
 }  // namespace
 
 DataOptions data_options_for(const Model& model, const NodeTables& tables) {
@@ -126,7 +147,17 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
   require(options.pairs.empty() || architecture->links.has_value(), kWhere,
           "only a link model scores pairs");
   require_fit(*architecture, model.task(), data);
+  const auto* const one_graph = std::get_if<Dataset>(&data);
+  const bool is_part = one_graph != nullptr && one_graph->graph.is_part();
+  require(!is_part || one_graph->whole != nullptr, kWhere,
+          "a part must come from read_part() or take_part()");
+  require(!is_part || (options.pairs.empty() && architecture->options.num_nodes == 0), kWhere,
+          "for pairs, and for a model without features, each rank needs the whole graph");
+  require(!is_part || !options.int8_features, kWhere,
+          "int8 features are not for a graph that is divided among ranks");
+  const Portion portion = portion_of(is_part ? alone() : or_alone(options.ranks));
   Table table = options.pairs.empty() ? Table() : read_pairs(options.pairs, data);
+  keep_portion(table, portion);
 
   const NoGrad no_grad;
   const Tensor weight = model.parameters().front();
@@ -140,9 +171,9 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
           kWhere, "int8 features are for a model that reads the node features of one graph");
   Tensor outputs;
   if (const auto* const graphs = std::get_if<GraphCollection>(&data)) {
-    const std::vector<std::int64_t> all = counting(graphs->num_graphs());
-    outputs = encode_graphs(model, *graphs, all, device, options.budget);
-    table.push_back({"graph", Tensor::of(all)});
+    const Tensor own = portion.of(Tensor::of(counting(graphs->num_graphs())));
+    outputs = encode_graphs(model, *graphs, own.to_vector<std::int64_t>(), device, options.budget);
+    table.push_back({"graph", own});
   } else {
     Dataset nodes = graph_of(data, architecture->options, weight.dtype());
     if (options.int8_features && is_smaller_in_int8(nodes.x, model.scaler())) {
@@ -167,15 +198,9 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
     return table;
   }
   if (table.empty()) {
-    const auto* const nodes = std::get_if<Dataset>(&data);
-    const bool is_named = nodes != nullptr && nodes->source != nullptr;
-    table.push_back({"node", Tensor::of(counting(outputs.rows())),
-                     is_named ? ids_of(*nodes) : model.task().node_labels});
-    if (is_named && nodes->source->ids.is_bipartite()) {
-      std::vector<std::int64_t> sides(outputs.rows(), 1);
-      std::fill_n(sides.begin(), nodes->source->ids.num_sources(), 0);
-      table.push_back({"side", Tensor::of(sides), {"source", "target"}});
-    }
+    table = node_fields(one_graph, outputs.rows(), model.task());
+    keep_portion(table, portion);
+    outputs = portion.of(outputs);
   }
   add_results(table, outputs.to(Device{}), model.task());
   return table;

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/random.h>
 #include <nearhop/jobs/checkpoint.h>
+#include <nearhop/jobs/pooled.h>
 #include <nearhop/jobs/settings.h>
 #include <nearhop/jobs/setup.h>
 #include <nearhop/models/precision.h>
@@ -38,7 +39,7 @@ std::function<double(int)> make_schedule(const Recipe& recipe) {
 
 TrainedModel train(const Recipe& recipe, Data data, RunOptions options) {
   const Settings settings = settings_of(recipe, data);
-  identify_data(options.checkpoint, data);
+  identify_data(options.checkpoint, data, or_alone(recipe.ranks));
   for (const auto& [name, value] : settings)
     options.checkpoint.identity[flag_for(name)] = to_string(value);
   const TrainOptions loop{

@@ -1,5 +1,6 @@
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/jobs/pooled.h>
 #include <nearhop/jobs/setup.h>
 #include <nearhop/jobs/situation.h>
 #include <nearhop/jobs/supervision.h>
@@ -15,12 +16,15 @@ class Builder {
   Builder(const Recipe& recipe, const Data& data)
       : recipe_(recipe),
         run_(data, recipe.task, recipe.model),
-        batching_{recipe.batch_size, recipe.fanouts, recipe.seed} {}
+        batching_{recipe.batch_size, recipe.fanouts, recipe.seed, recipe.ranks} {}
 
   Setup operator()(Dataset& data) {
+    require(!data.graph.is_part() || run_.job == Job::kNodes, "train",
+            "for links, each rank needs the whole graph, and not a part");
+    const Ranks& holders = data.graph.is_part() ? or_alone(recipe_.ranks) : alone();
     data.x = std::exchange(run_.x, {});
     if (data.x.defined()) {
-      setup_.scaler = fit_scaler(data.x, recipe_.scaling);
+      setup_.scaler = fit_pooled_scaler(holders, data.x, recipe_.scaling);
       data.x = setup_.scaler(data.x);
     }
     if (!run_.takes("edge_dim")) data.edge_attr = {};
@@ -28,9 +32,10 @@ class Builder {
     describe_inputs(data.x, data.edge_attr, data.num_nodes(), data.num_edge_types);
     if (data.source != nullptr) describe_source(*data.source);
     if (run_.job == Job::kNodes) {
-      describe_targets(data);
+      describe_targets(data, holders);
       options().out_channels = data.num_outputs();
-      Model& model = build(data.num_nodes(), data.graph.device());
+      const int parts_to_come = or_alone(recipe_.ranks).size() / holders.size();
+      Model& model = build(data.num_nodes() / parts_to_come, data.graph.device());
       return finish(node_objective(model, data, batching_, setup_.task.target_std));
     }
     LinkModel& model = build_for_links({}, data.num_nodes(), data.graph.device());
@@ -50,7 +55,7 @@ class Builder {
     options().node_categories = data.node_categories;
     note_features(data);
     describe_inputs(run_.x, has_categories ? Tensor() : data.edge_attr, 0, 0);
-    describe_targets(data);
+    describe_targets(data, alone());
     for (const std::int64_t label : data.class_labels)
       setup_.task.class_labels.push_back(std::to_string(label));
     if (!run_.takes("jk")) options().out_channels = recipe_.hidden;
@@ -61,7 +66,8 @@ class Builder {
         .num_layers = recipe_.readout_dropout > 0 && !recipe_.pool_layers ? 2 : 1,
         .dropout = recipe_.readout_dropout,
         .per_layer = recipe_.pool_layers};
-    Model& model = build(recipe_.batch_size > 0 ? 1 : count_selected(data.train), Device{});
+    const std::int64_t own_graphs = count_selected(data.train) / or_alone(recipe_.ranks).size();
+    Model& model = build(recipe_.batch_size > 0 ? 1 : own_graphs, Device{});
     return finish(graph_objective(model, data, batching_, setup_.task.target_std));
   }
 
@@ -114,11 +120,11 @@ class Builder {
   }
 
   template <class Labelled>
-  void describe_targets(Labelled& data) {
+  void describe_targets(Labelled& data, const Ranks& holders) {
     Task& task = setup_.task;
     task.outputs = parse_enum<OutputKind>("train", kOutputKindNames, to_string(data.target));
     if (data.target != TargetKind::kRegression) return;
-    Standardized targets = standardize_targets(data.y, data.train);
+    Standardized targets = standardize_targets(data.y, data.train, holders);
     data.y = targets.y;
     task.target_mean = std::move(targets.mean);
     task.target_std = std::move(targets.std);

@@ -1,4 +1,5 @@
 #include <nearhop/engine/check.h>
+#include <nearhop/jobs/read_part.h>
 #include <nearhop/jobs/situation.h>
 
 namespace nearhop {
@@ -36,6 +37,7 @@ Situation::Situation(const Data& data, std::string_view task_name, std::string_v
   bool has_edge_types = job == Job::kTriples;
   if (const auto* const nodes = std::get_if<Dataset>(&data)) {
     if (nodes->x.defined() && nodes->x.cols() > 0 && kind != ModelKind::kLightGcn) x = nodes->x;
+    if (nodes->graph.is_part()) require_runs_on_parts(kind);
     has_edge_features = nodes->edge_attr.defined();
     has_edge_types = nodes->edge_type.defined();
     if (job == Job::kNodes) {

@@ -1,9 +1,9 @@
-#include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/autocast.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/checkpoint.h>
 #include <nearhop/jobs/passes.h>
+#include <nearhop/jobs/pooled.h>
 #include <nearhop/jobs/tasks.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 
@@ -41,9 +41,22 @@ Metric chosen_metric(const Objective& objective, const TrainOptions& options) {
   return metric;
 }
 
+// The first rank's scores. Even a rounding that differed could stop the ranks at different epochs.
+Scores agreed_scores(const Objective& objective, Part part, const Tensor& outputs,
+                     std::span<const Metric> wanted) {
+  Scores scores = objective.score(part, outputs, wanted);
+  std::vector<double> values;
+  for (const Metric metric : wanted)
+    values.insert(values.end(), {scores[metric] ? 1.0 : 0.0, scores[metric].value_or(0)});
+  values = objective.ranks().broadcast(Tensor::of(values)).to_vector<double>();
+  for (std::size_t i = 0; i < wanted.size(); ++i)
+    scores[wanted[i]] = values[2 * i] != 0 ? std::optional(values[2 * i + 1]) : std::nullopt;
+  return scores;
+}
+
 void validate(Passes& passes, const Objective& objective, Metric metric, EpochReport& report) {
-  const Scores scores =
-      objective.score(Part::kVal, passes.validation_outputs(), std::array{metric, Metric::kLoss});
+  const Scores scores = agreed_scores(objective, Part::kVal, passes.validation_outputs(),
+                                      std::array{metric, Metric::kLoss});
   require(scores[metric].has_value(), "train",
           "{} is not defined on this validation set; choose another metric", name_of(metric));
   report.val_loss = scores.loss;
@@ -81,12 +94,9 @@ void run_epochs(Objective& objective, Optimizer& optimizer, const TrainOptions& 
   checkpoint.identity["the metric"] = name_of(result.metric);
   checkpoint.identity["the base rate"] = fmt::format("{}", lr);
   checkpoint.identity["the precision"] = to_string(options.precision);
-  if (!checkpoint.path.empty()) {
-    require_writable(checkpoint.path);
-    if (std::filesystem::exists(checkpoint.path))
-      load_checkpoint(checkpoint, model, optimizer, history);
-    remove_unfinished_writes(checkpoint.path);
-  }
+  if (!checkpoint.path.empty())
+    resume_from_checkpoint(checkpoint, objective.ranks(), model, optimizer, history);
+  const bool saves = !checkpoint.path.empty() && objective.ranks().is_first();
   result.epochs_resumed = history.epochs();
   const auto is_done = [&] {
     return history.epochs() >= options.epochs ||
@@ -106,8 +116,7 @@ void run_epochs(Objective& objective, Optimizer& optimizer, const TrainOptions& 
       validate(passes, objective, result.metric, report);
     }
     if (history.add(report)) history.best_state = snapshot(model);
-    if (!checkpoint.path.empty() &&
-        (is_done() || seconds_since(saved) >= checkpoint.every_seconds)) {
+    if (saves && (is_done() || seconds_since(saved) >= checkpoint.every_seconds)) {
       save_checkpoint(checkpoint, model, optimizer, history);
       saved = Clock::now();
     }
@@ -128,7 +137,7 @@ void score_all_parts(const Objective& objective, TrainResult& result) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     require<Error>(std::isfinite(sum(outputs[i]).item()), "train", "{}", kNotFinite);
     *scores[static_cast<int>(parts[i])] =
-        objective.score(parts[i], outputs[i], objective.metrics());
+        agreed_scores(objective, parts[i], outputs[i], objective.metrics());
   }
 }
 
@@ -139,6 +148,8 @@ Objective::Objective(Module& model, const Ranks* ranks) : model_(model), ranks_(
   require(!parameters.empty(), "train", "the model has no parameters");
   device_ = parameters.front().device();
 }
+
+const Ranks& Objective::ranks() const { return or_alone(ranks_); }
 
 std::vector<Tensor> Objective::outputs_of_all(std::span<const Part> parts) const {
   std::vector<Tensor> all(parts.size());

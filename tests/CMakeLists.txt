@@ -20,7 +20,7 @@ nearhop_unite(sources
   models/embedding_test.cpp models/planned_training_test.cpp models/precision_test.cpp
   ops/dense_half_test.cpp
   ops/functions_test.cpp ops/gine_test.cpp ops/metrics_test.cpp ops/norm_test.cpp
-  ops/pairs_test.cpp ops/pointwise_loss_test.cpp
+  ops/pairs_test.cpp ops/pointwise_loss_test.cpp ops/share_test.cpp
   models/formulas_test.cpp models/model_file_test.cpp models/models_test.cpp
   ops/attention_test.cpp ops/blas_test.cpp
   ops/elementwise_test.cpp ops/gcn_weights_test.cpp ops/index_test.cpp

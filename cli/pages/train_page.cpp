@@ -78,6 +78,8 @@ Html score_table(const TrainResult& result) {
 
 void write_train_page(const std::filesystem::path& path, const std::string& source,
                       const Data& data, const TrainedModel& trained, const Settings& settings) {
+  const auto confusion = confusion_of(*trained.model, data, kMaxClasses, world());
+  if (!world().is_first()) return;
   const TrainResult& result = trained.result;
   const auto setting = [&](std::string_view name) {
     return to_string(std::ranges::find(settings, name, &Settings::value_type::first)->second);
@@ -92,7 +94,7 @@ void write_train_page(const std::filesystem::path& path, const std::string& sour
        {"Each epoch", format_seconds(result.epoch_seconds)},
        {"Parameters", with_commas(trained.model->num_parameters())}});
   add_curves(page, result);
-  if (const auto confusion = confusion_of(*trained.model, data, kMaxClasses)) {
+  if (confusion) {
     page.add_card("Confusion matrix",
                   fmt::format("On the {} set. A row is a true class, and a column a prediction.",
                               kPartNames.at(static_cast<int>(confusion->part))),

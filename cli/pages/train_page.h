@@ -7,7 +7,7 @@
 
 namespace nearhop::cli {
 
-/// `data` is as it was read, and `source` is where from.
+/// `data` is as it was read, and `source` is where from. All ranks call it, and the first writes.
 void write_train_page(const std::filesystem::path& path, const std::string& source,
                       const Data& data, const TrainedModel& trained, const Settings& settings);
 

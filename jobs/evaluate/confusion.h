@@ -3,6 +3,7 @@
 
 #include <nearhop/jobs/data.h>
 #include <nearhop/jobs/objective.h>
+#include <nearhop/jobs/ranks/ranks.h>
 #include <nearhop/models/model.h>
 
 #include <optional>
@@ -20,8 +21,9 @@ struct Confusion {
 };
 
 /// For at most `max_classes`, the commonest. Nothing unless the model gives each node or graph one
-/// class. `data` is as predict() takes it, but with its targets and splits.
+/// class. `data` is as predict() takes it, but with its targets and splits. For a part of the
+/// data of `ranks` it is collective, and counts all the parts.
 std::optional<Confusion> confusion_of(const Model& model, const Data& data,
-                                      std::int64_t max_classes);
+                                      std::int64_t max_classes, const Ranks& ranks = alone());
 
 }  // namespace nearhop

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/ops/loss/classification.h>
 #include <nearhop/ops/loss/targets.h>
+#include <nearhop/ops/metrics/class_counts.h>
 #include <nearhop/ops/metrics/counting.h>
 #include <nearhop/ops/metrics/metrics.h>
 
@@ -74,7 +75,7 @@ double mean_error(std::string_view op, const Tensor& predictions, const Tensor& 
 
 }  // namespace
 
-double f1_score(const Tensor& logits, const Tensor& labels, Average average, const Tensor& mask) {
+Tensor count_classes(const Tensor& logits, const Tensor& labels, const Tensor& mask) {
   constexpr std::string_view kName = "f1_score";
   require_real(kName, "logits", logits);
   require(logits.rank() == 2, kName, "logits must be [rows, classes], found shape {}",
@@ -100,10 +101,26 @@ double f1_score(const Tensor& logits, const Tensor& labels, Average average, con
     ++classes[predicted].predicted;
     if (predicted == label[row]) ++classes[predicted].correct;
   }
-  std::erase_if(classes,
-                [](const ClassCounts& counts) { return counts.predicted + counts.actual == 0; });
-  require(!classes.empty(), kName, "none of the {} rows is both in the mask and labelled", rows);
-  return average_f1(classes, average);
+  std::vector<double> counts;
+  for (const ClassCounts& one : classes)
+    counts.insert(counts.end(), {one.correct, one.predicted, one.actual});
+  return Tensor::of(counts, {logits.cols(), 3});
+}
+
+double f1_of_counts(const Tensor& counts, Average average) {
+  std::vector<ClassCounts> classes;
+  for (std::int64_t row = 0; row < counts.rows(); ++row) {
+    const double* const one = counts.matrix().row<double>(row);
+    if (one[1] + one[2] > 0) classes.push_back({one[0], one[1], one[2]});
+  }
+  return classes.empty() ? kNotANumber : average_f1(classes, average);
+}
+
+double f1_score(const Tensor& logits, const Tensor& labels, Average average, const Tensor& mask) {
+  const double score = f1_of_counts(count_classes(logits, labels, mask), average);
+  require(!std::isnan(score), "f1_score", "none of the {} rows is both in the mask and labelled",
+          logits.rows());
+  return score;
 }
 
 double multilabel_f1_score(const Tensor& logits, const Tensor& targets, Average average,
