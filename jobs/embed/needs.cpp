@@ -59,10 +59,13 @@ std::int64_t Needs::writing_bytes() const {
   return kFileBytes + (library_bytes(align_to_) > 0 ? 0 : library_bytes(output_));
 }
 
+std::int64_t Needs::graph_bytes() const {
+  return 8 * size_.num_nodes + (size_.weighted ? 8 : 4) * size_.num_edges + id_table_bytes_;
+}
+
 std::int64_t Needs::in_memory() const {
   const std::int64_t nodes = size_.num_nodes;
   const std::int64_t edges = size_.num_edges;
-  const std::int64_t graph = 8 * nodes + (size_.weighted ? 8 : 4) * edges + id_table_bytes_;
   std::int64_t work = own_.memory_bytes + method_->num_tall * tall_bytes_;
   if (method_->run == nullptr) {
     // Two sets of weights, loops, the transpose, and what spmm() remembers of each structure.
@@ -72,12 +75,16 @@ std::int64_t Needs::in_memory() const {
   }
   if (!align_to_.empty()) work += tall_bytes_ + 8 * nodes;
   // The pool keeps up to an eighth more than is in use.
-  return fixed_bytes() + graph + work + work / 8 + num_threads() * worker_bytes() + writing_bytes();
+  return fixed_bytes() + graph_bytes() + work + work / 8 + num_threads() * worker_bytes() +
+         writing_bytes();
 }
 
-// The rows in transit, the edges split by where their sources are, and numbers for the ghosts.
-std::int64_t Needs::on_rank(std::int64_t most_own, std::int64_t ghosts) const {
-  return in_memory() + 5 * most_own * dim_ + 16 * size_.num_edges + 64 * ghosts;
+// The buffers of the distributed step, and some numbers for each ghost.
+std::int64_t Needs::on_rank(std::int64_t most_own, std::int64_t most_rows) const {
+  const std::int64_t row_bytes = round_up(4 * dim_, kCacheLine);
+  const std::int64_t buffers = std::clamp(std::max(most_own * row_bytes * 5 / 4, 32 * kMiB),
+                                          most_rows * kCacheLine, most_rows * row_bytes);
+  return in_memory() - graph_bytes() + buffers + 24 * most_rows;
 }
 
 // A number for each node, and the one hub that may be in hand.

@@ -14,9 +14,11 @@ class Needs {
         std::int64_t id_bytes, std::filesystem::path align_to, std::filesystem::path output);
 
   std::int64_t already_resident() const { return resident_; }
+  std::int64_t graph_bytes() const;
   std::int64_t in_memory() const;
-  /// For the size of one rank's part. `most_own` is the number of nodes in the largest part.
-  std::int64_t on_rank(std::int64_t most_own, std::int64_t ghosts) const;
+  /// Where the size is that of a rank's part, which is resident already. The arguments are as in
+  /// Halo::Layout.
+  std::int64_t on_rank(std::int64_t most_own, std::int64_t most_rows) const;
   std::int64_t least_limit() const;
   std::int64_t scratch_disk(bool in_files) const;
   std::int64_t output_disk() const;

@@ -11,38 +11,54 @@
 namespace nearhop {
 namespace {
 
-// A rank never works against the disk: more ranks are the way to need less.
-void require_within_limit(const Ranks& ranks, const EmbedJob& job, const EmbedRun& run,
-                          std::int64_t own_bytes) {
-  const std::int64_t most = ranks.all_reduce(own_bytes, AllReduce::kMax);
-  const std::int64_t limit = job.memory_limit.value_or(most);
+// A rank never works against the disk: more ranks are the way to need less. `bytes` are for this
+// rank's next stage, and `enough` for its whole job.
+void require_within(std::int64_t limit, const Ranks& ranks, std::string_view method,
+                    std::int64_t bytes, std::int64_t enough) {
+  if (ranks.all_reduce(bytes, AllReduce::kMax) <= limit) return;
+  // What a process holds varies a little from run to run.
+  const std::int64_t mebibytes = ceil_div(ranks.all_reduce(enough, AllReduce::kMax), 1 << 20) + 4;
   check_together(ranks, [&] {
-    // What a process holds varies a little from run to run.
-    require<OutOfMemory>(
-        most <= limit, "embed",
-        "{} on {} ranks needs a memory limit of at least {}M for each; found {}. A rank holds its "
-        "part in memory, so use more ranks, or one process, which can work on disk",
-        run.method().name, ranks.size(), ceil_div(most, 1 << 20) + 4,
-        format_bytes(static_cast<double>(limit)));
+    fail<OutOfMemory>(
+        "embed",
+        "{} on {} ranks needs a memory limit of {}M for each; found {}. A rank holds "
+        "its part in memory, so use more ranks, or one process, which can work on disk",
+        method, ranks.size(), mebibytes, format_bytes(static_cast<double>(limit)));
   });
 }
 
-// For `share` of the whole graph, with this many ghosts.
-std::int64_t part_bytes(const EmbedJob& job, EmbedRun& run, const GraphSize& share,
-                        std::int64_t id_bytes, std::int64_t most_own, std::int64_t ghosts) {
-  const Needs needs(run.method(), run.report().settings, share, id_bytes, job.align_to, job.output);
-  return needs.on_rank(most_own, ghosts);
+Needs needs_of_part(const EmbedJob& job, EmbedRun& run, std::int64_t num_nodes,
+                    std::int64_t num_edges, std::int64_t id_bytes) {
+  const EmbedReport& report = run.report();
+  const GraphSize size{num_nodes, num_edges, report.size.weighted, report.size.directed};
+  return {run.method(), report.settings, size, id_bytes, job.align_to, job.output};
 }
 
-// Before the parts are known: what it takes to find them, and what even ones would take.
-std::int64_t least_bytes(const Ranks& ranks, const EmbedJob& job, EmbedRun& run,
-                         const InputGraph& whole) {
-  GraphSize share = whole.size();
-  const std::int64_t finding = partition_bytes(share.num_nodes, share.num_edges);
-  share.num_nodes /= ranks.size();
-  share.num_edges /= ranks.size();
-  return std::max(trimmed_resident_bytes() + finding,
-                  part_bytes(job, run, share, whole.id_bytes() / ranks.size(), share.num_nodes, 0));
+// The parts are not known yet. They are taken to be nearly even, and to have all the ghosts they
+// can.
+void require_room_to_load(std::int64_t limit, const Ranks& ranks, const EmbedJob& job,
+                          EmbedRun& run, const InputGraph& whole) {
+  const GraphSize& size = whole.size();
+  const auto share = [&](std::int64_t all) { return ceil_div(all + all / 16, ranks.size()); };
+  const std::int64_t own = share(size.num_nodes);
+  const Needs needs = needs_of_part(job, run, own, share(size.num_edges), share(whole.id_bytes()));
+  const std::int64_t loaded = needs.graph_bytes() + 24 * size.num_nodes;
+  const std::int64_t loading =
+      needs.already_resident() +
+      std::max(partition_bytes(size.num_nodes, size.num_edges), 2 * loaded);
+  const std::int64_t ghosts = std::min(size.num_nodes - own, share(size.num_edges));
+  const std::int64_t working = loaded + needs.on_rank(own, 2 * own + 3 * ghosts);
+  require_within(limit, ranks, run.method().name, loading, std::max(loading, working));
+}
+
+void require_room_to_work(std::int64_t limit, const EmbedJob& job, EmbedRun& run,
+                          const InputGraph& part) {
+  const auto& [graph, ids, counts] = part.held();
+  const Halo::Layout& halo = halo_of(graph).layout();
+  const std::int64_t bytes =
+      needs_of_part(job, run, graph.num_dst(), graph.num_edges(), ids.text_bytes())
+          .on_rank(halo.most_own, halo.most_rows);
+  require_within(limit, part.ranks(), run.method().name, bytes, bytes);
 }
 
 std::int64_t count_cut_edges(const Graph& part) {
@@ -79,7 +95,7 @@ void require_method_for_ranks(const Ranks& ranks, const std::string& name) {
 
 InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole, Scratch& scratch) {
   const Ranks& ranks = scratch.ranks();
-  if (job.memory_limit) require_within_limit(ranks, job, run, least_bytes(ranks, job, run, whole));
+  if (job.memory_limit) require_room_to_load(*job.memory_limit, ranks, job, run, whole);
   if (job.progress) job.progress("partitioning", 0);
   Partition partition = share_partition(ranks, RowBlocks(whole.store()), job.partition);
   if (ranks.is_first()) {
@@ -89,17 +105,9 @@ InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole,
   InputGraph part = whole.part(ranks, std::exchange(partition, {}));
 
   const Graph& graph = part.held().graph;
-  const Halo& halo = halo_of(graph);
   run.report().ranks = {ranks.size(), ranks.all_reduce(count_cut_edges(graph)),
-                        ranks.all_reduce(halo.num_ghosts())};
-  if (job.memory_limit) {
-    GraphSize share = whole.size();
-    share.num_nodes = graph.num_dst();
-    share.num_edges = graph.num_edges();
-    require_within_limit(ranks, job, run,
-                         part_bytes(job, run, share, part.held().ids.text_bytes(),
-                                    halo.layout().most_own, halo.num_ghosts()));
-  }
+                        ranks.all_reduce(halo_of(graph).num_ghosts())};
+  if (job.memory_limit) require_room_to_work(*job.memory_limit, job, run, part);
   run.report().partition_seconds = run.lap();
   return part;
 }

@@ -2,6 +2,12 @@
 
 import numpy as np
 
+# Runs a command, and prints its peak. A child's starts at its parent's size, so this is small.
+MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+)
+
 
 def random_pairs(nodes, rows, seed=0):
     """Four communities, some hubs, and every node in some row."""

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from embed_support import embedded, random_pairs, write_edges
+from embed_support import MEASURE, embedded, random_pairs, write_edges
 
 MIB = 1 << 20
 NODES = 70_000
@@ -33,12 +33,7 @@ def measurable(cli):
 
 
 def peak_bytes(cli, *arguments):
-    """From a small process, since a child's peak starts at its parent's size."""
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
-    )
-    command = [sys.executable, "-S", "-c", script, cli.path, *map(str, arguments)]
+    command = [sys.executable, "-S", "-c", MEASURE, cli.path, *map(str, arguments)]
     return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()[-1])
 
 

@@ -2,10 +2,11 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
-from embed_support import embedded, random_pairs, write_edges
+from embed_support import MEASURE, embedded, random_pairs, write_edges
 from ranks_support import shards_of, write_partition
 
 NODES = 300
@@ -134,12 +135,24 @@ def test_shards_are_read_as_one_and_are_checked(mpirun, edges, tmp_path):
     assert not first.parent.exists()
 
 
+def test_too_low_a_limit_is_refused_with_one_that_each_rank_then_holds(mpirun, tmp_path):
+    edges = write_edges(tmp_path / "edges.csv", random_pairs(30_000, 60_000))
+    job = ("embed", edges, "-o", tmp_path / "out.npz", "--method=cleora", "--dim=512")
+    error = mpirun.error(2, *job, "--memory-limit=80M")
+    limit = int(re.search(r"on 2 ranks needs a memory limit of (\d+)M", error)[1]) << 20
+    assert list(tmp_path.iterdir()) == [edges]
+    measured = ("-S", "-c", MEASURE, mpirun.alone.path, *job, f"--memory-limit={limit}")
+    printed = mpirun.run(2, *measured, program=sys.executable).stdout
+    peaks = [int(line) for line in printed.splitlines() if line.isdigit()]
+    assert len(peaks) == 2
+    assert 80 << 20 < max(peaks) <= limit
+
+
 @pytest.mark.parametrize(
     ("flags", "problem"),
     [
         (["--method=node2vec"], "node2vec runs in one process only"),
         (["--dry-run"], "--dry-run is for one process"),
-        (["--dim=4096", "--memory-limit=100M"], "on 2 ranks needs a memory limit of at least"),
         # Only the rank that owns this id can tell.
         (["--dim=1", "--align-to=twice.txt", "--partition=parts"], 'the id "n1" twice'),
     ],
