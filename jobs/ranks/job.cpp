@@ -2,6 +2,7 @@
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/jobs/ranks/network.h>
+#include <poll.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <iostream>
 
 namespace nearhop {
@@ -28,9 +30,14 @@ std::optional<int> number_in(const char* variable) {
   return number;
 }
 
-// The launcher ends a job by signals, and does not tell the ranks why.
+// The launcher ends a job by signals, and does not tell the ranks why. Once any rank has gone it
+// kills the rest, so the others leave the first one time to speak.
 void explain_signal(int number) {
-  say_last_words("nearhop: error: the job was interrupted, or one of its ranks has died\n");
+  if (network->is_first()) {
+    say_last_words("nearhop: error: the job was interrupted, or one of its ranks has died\n");
+  } else {
+    poll(nullptr, 0, /*timeout=*/1000);
+  }
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -103,9 +110,7 @@ void join_job() {
   require(network == nullptr, "join_job", "a process can join a job only once");
   network = Network::join(expected).release();
   is_joined = true;
-  if (network->is_first()) {
-    for (const int number : {SIGINT, SIGTERM}) std::signal(number, explain_signal);
-  }
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, explain_signal);
   share_threads(*network);
 }
 

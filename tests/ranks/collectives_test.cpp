@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+#include <thread>
 
 #include "ranks/on_ranks.h"
 #include "support/harness.h"
@@ -67,6 +68,25 @@ TEST(OnRanks, ALongMessageArrivesWholeOnTheCpu) {
   if (ranks.rank() == 0) ranks.send(1, Tensor::of(numbers));
   const Tensor told = ranks.broadcast(ranks.rank() == 1 ? ranks.receive(0) : Tensor(), 1);
   EXPECT_TRUE(told.to_vector<std::int32_t>() == numbers);
+}
+
+TEST(OnRanks, AMessageArrivesWhileItsReceiverIsBusyOnTheCpu) {
+  if (world().size() == 1) GTEST_SKIP() << "only MPI has to be kept moving";
+  const Ranks& ranks = world();
+  const TemporaryFolder folder;
+  const std::filesystem::path has_left = ranks.broadcast((folder.path() / "has left").string());
+  const std::vector<Parcel> parcel{{1 - ranks.rank(), zeros({{2 << 20}})}};
+  const auto transfer = ranks.start(ranks.rank() == 0 ? parcel : std::vector<Parcel>(),
+                                    ranks.rank() == 1 ? parcel : std::vector<Parcel>());
+  if (ranks.rank() == 1) {
+    for (int nap = 0; nap < 3000 && !exists(has_left); ++nap) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    EXPECT_TRUE(exists(has_left));
+  }
+  transfer->wait();
+  if (ranks.is_first()) create_directory(has_left);
+  ranks.barrier();
 }
 
 TEST(OnRanks, EachRankOfAMachineTakesAnotherGpu) {

@@ -17,7 +17,6 @@ SETTINGS = {
     # Naming the transports saves a search for network cards at every start.
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
 
 
@@ -47,7 +46,8 @@ class Job:
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                env={**os.environ, **SETTINGS, **(env or {})},
+                # Two mpiruns would race to make one session folder.
+                env={**os.environ, **SETTINGS, "TMPDIR": self._folder.name, **(env or {})},
                 **options,
             )
 

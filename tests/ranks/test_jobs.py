@@ -107,7 +107,7 @@ def test_a_killed_rank_ends_the_job(training, tmp_path):
 def test_ctrl_c_ends_the_job(training, tmp_path):
     job, pids = training()
     job.process.send_signal(signal.SIGINT)
-    assert job.finish().returncode != 0
+    assert "the job was interrupted" in the_error(job.finish(), 1)
     assert_all_gone(pids, tmp_path)
 
 
