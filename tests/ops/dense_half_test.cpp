@@ -157,7 +157,7 @@ TEST(HalfOps, FollowTheirFloat32Selves) {
     const Tensor out = function(in[0], in[1], in[2]);
     EXPECT_EQ(out.dtype(), dtype);
     out.backward(eighths(out.shape(), 3).to(dtype));
-    std::vector all{values(out)};
+    std::vector<Values> all{values(out)};
     for (const Tensor& x : in) all.push_back(x.grad().defined() ? values(x.grad()) : Values());
     return all;
   };
