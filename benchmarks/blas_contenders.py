@@ -4,6 +4,7 @@ A case is a graph's `path` with one of CASES, or one of PATTERNS with one of VAR
 """
 
 import gc
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -66,7 +67,8 @@ def for_nearhop(case: str, a: Any, b: Any, c: Any) -> Methods:
 def torch_csr(a: Any) -> Any:
     import torch
 
-    return torch.sparse_csr_tensor(*map(torch.tensor, (a.indptr, a.indices, a.data)), a.shape)
+    offsets, cols, values = map(torch.tensor, (a.indptr, a.indices, a.data))
+    return torch.sparse_csr_tensor(offsets, cols, values, a.shape)
 
 
 def for_torch(case: str, given: Any, *arrays: Any) -> Methods:
@@ -198,7 +200,11 @@ def methods(library: str, path: str, case: str) -> Methods:
         return {"nearhop": coo_for_nearhop, "torch": coo_for_torch}[library](
             case, *very_sparse(path)
         )
-    set_up = {"nearhop": for_nearhop, "torch": for_torch, "scipy": for_scipy}
+    set_up: dict[str, Callable[..., Methods]] = {
+        "nearhop": for_nearhop,
+        "torch": for_torch,
+        "scipy": for_scipy,
+    }
     return set_up.get(library, for_graphblas)(case, *operands(path, case))
 
 

@@ -50,12 +50,14 @@ void update_run(const UpdateMatrixArgs& args, std::int64_t row, std::int64_t col
   const Update update(args);
   if (update.changes_nothing()) return;
   constexpr std::int64_t kBatch = 128;
-  std::array<typename Update::Value, kBatch> values{};
+  std::array<typename Update::Value, kBatch> values;
   for (const std::int64_t end = col + count; col < end; col += kBatch) {
     const std::int64_t size = std::min(kBatch, end - col);
     if (update.reads_product()) {
       for (std::int64_t j = 0; j < size; ++j) values[j] = update.product(row, col + j);
       for (std::int64_t j = 0; j < size; ++j) values[j] = update.scaled(values[j]);
+    } else {
+      std::fill_n(values.begin(), size, typename Update::Value{});
     }
     for (std::int64_t j = 0; j < size; ++j) update.finish(row, col + j, values[j]);
   }

@@ -1,12 +1,15 @@
 // The very sparse product, as an ordinary one between the rows that take part.
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
+#include <nearhop/engine/foreign.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/ops/blas/arrange.h>
 #include <nearhop/ops/blas/kernels.h>
 #include <nearhop/ops/blas/product.h>
 #include <nearhop/ops/blas/rules.h>
 #include <nearhop/ops/blas/staging.h>
+
+#include <cstdlib>
 
 namespace nearhop::blas {
 namespace {
@@ -91,6 +94,19 @@ void add_occupied_rows(const Rules& rules, const Sparse& a, const Dense& b,
   product.write_in_place(a, out, part.rows);
 }
 
+// Where few rows will be written, the system's own zero pages cost nothing for the others.
+Tensor zeros_for(const Sparse& a, const TensorSpec& spec) {
+  constexpr std::int64_t kRowsPerEntry = 16;  // a page fault costs about as much as clearing these
+  if (!a.device().is_cpu() || a.rows() <= kRowsPerEntry * a.num_entries() ||
+      spec.shape.numel() == 0) {
+    return Tensor::zeros(spec, a.device());
+  }
+  const std::shared_ptr<void> memory(std::calloc(spec.shape.numel(), size_of(spec.dtype)),
+                                     std::free);
+  require<OutOfMemory>(memory != nullptr, "blas.spmm_coo", "there is no room for a {}", spec);
+  return borrow_for_writing({}, memory.get(), spec, spec.shape.cols(), memory);
+}
+
 }  // namespace
 
 Dense spmm_coo(const Sparse& a, const Dense& b, Dense out, const SpmmCooOptions& options) {
@@ -107,7 +123,7 @@ Tensor spmm_coo(const Sparse& a, const Dense& b, const SpmmCooOptions& options) 
   if (!a.is_prepared() && !is_complex(dtype)) dtype = a.values().dtype();
   dtype = options.dtype.value_or(dtype);
   rules.require_result_type("dtype", dtype, b.dtype());
-  Dense out = Tensor::zeros({shape, dtype}, b.device());
+  Dense out = zeros_for(a, {shape, dtype});
   add_occupied_rows(rules, a, b, options, 0, out);
   return out.stored;
 }

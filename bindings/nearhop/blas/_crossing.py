@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from numbers import Number
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -129,8 +128,8 @@ class Crossing:
         return self.lend(self.checked(name, values))
 
     def scalar(self, name: str, value: Any) -> Any:
-        if isinstance(value, (int, float, complex, Number)):
-            return complex(value)  # type: ignore[call-overload]
+        if isinstance(value, (int, float, complex, np.number)):
+            return complex(value)
         return self.array(name, value)
 
     def dense(self, name: str, matrix: Any, is_result: bool = False) -> tuple[Any, bool]:

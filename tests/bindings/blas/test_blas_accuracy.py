@@ -23,6 +23,7 @@ from blas_support import (
     wide,
 )
 
+import nearhop as nh
 from nearhop import blas
 
 LAYOUTS = list(product(product("NTC", repeat=2), product("CF", repeat=2)))
@@ -106,6 +107,29 @@ def test_sizes_that_take_several_tiles_tasks_and_pieces_of_a_row(rng, dtype):
         check_spmm(entries, entries.described(format), rng, dtype, 150, layout[:2], layout[2:])
         check_sddmm(entries, (format,), rng, dtype, 5, "dense", layout[:2], layout[2:])
     check_sddmm(entries, ("csr",), rng, dtype, 150, "sampled")
+
+
+@pytest.mark.parametrize("b_dtype", [np.int8, np.float16, np.float32], ids=name_of)
+def test_spmm_coo_on_column_major_matrices_of_several_strips(rng, b_dtype):
+    entries = Entries.random(rng, (900, 800), 700, np.float32)
+    entries.values = np.round(entries.values * 3)
+    b, out = (np.asfortranarray(rng.integers(-9, 9, (rows, 150))) for rows in (800, 900))
+    found = blas.spmm_coo(entries.described("coo"), b.astype(b_dtype), out=out.astype(np.float32))
+    np.testing.assert_array_equal(found, entries.exact @ b + out)
+
+
+def test_the_threads_change_no_bit(rng):
+    entries = Entries.random(rng, (700, 600), 100_000, np.float32)
+    a, b = entries.described("coo"), random(rng, (600, 9), np.float32)
+    results = []
+    try:
+        for threads in (1, 3):
+            nh.set_num_threads(threads)
+            results.append(blas.spmm(a, b))
+    finally:
+        nh.set_num_threads(0)
+    assert results[0].tobytes() == results[1].tobytes()
+    np.testing.assert_allclose(results[0], entries.exact @ b, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["bcspwr10", "bcsstk13", "karate", "lp_e226", "young1c"])

@@ -1,6 +1,7 @@
 """What the calls read, write, return and refuse, on NumPy and SciPy."""
 
 import pickle
+import resource
 
 import numpy as np
 import pytest
@@ -115,6 +116,15 @@ def test_the_very_sparse_product_touches_only_the_rows_that_take_part(tmp_path):
     a = blas.Sparse.coo((size, size), [size - 1] * 2, [size - 1, 0], np.float16([3, 9]))
     blas.spmm_coo(a, b, np.float32([1, 2]), out)
     assert out[-2:].tobytes() == np.float16([[-0.0, np.nan], [4, -5]]).tobytes()
+
+
+def test_a_tall_new_result_is_not_cleared_row_by_row():
+    a = blas.Sparse.coo((2**22, 1), [5], [0], np.float32([2]))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    out = blas.spmm_coo(a, np.ones((1, 64), np.float32))
+    # All of it would be 512 pages, even of the huge kind.
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 256
+    assert (out[:9].sum(1).tolist(), out[-1].any()) == ([0] * 5 + [128] + [0] * 3, False)
 
 
 def test_the_scale_is_for_int8_only_and_optional():
