@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,30 +10,39 @@ from typing import Any
 
 import numpy as np
 
-import nearhop
+from ranks_embed_benchmark import MPIRUN
 from suite import Suite
 from tables import print_table
 
 PARTS = (2, 4, 16)
-ROW_BYTES = 256 * 4
-PROJECTED_NODES = 100e6
+WIDTH = 128
+ONE_PRODUCT = ("--method=cleora", "--iterations=1", "--directed", f"--dim={WIDTH}")
 PROJECTED_EDGES = 1.6e9
 LINK_BYTES_PER_SECOND = 25e9 / 8
 
 
-def store_of(suite: Suite, name: str) -> Path:
-    path = suite.cache / f"{name}.parts.nhg"
+def report_of(*command: object) -> Any:
+    return json.loads(subprocess.check_output([*map(str, command), "--json"]))
+
+
+def store_of(suite: Suite, name: str, folder: Path) -> Path:
     with np.load(suite.csr(name)) as csr:
-        offsets = csr["offsets"]
-        nearhop.save_graph(nearhop.Graph.from_csr(offsets, csr["src"], len(offsets) - 1), path)
-    return path
+        offsets, src = csr["offsets"], csr["src"]
+    dst = np.repeat(np.arange(len(offsets) - 1, dtype=src.dtype), np.diff(offsets))
+    np.savez(folder / "edges.npz", edge_index=np.stack([src, dst]))
+    report_of(suite.command, "convert", folder / "edges.npz", "--merge", "-o", folder / "graph.nhg")
+    return folder / "graph.nhg"
 
 
-def partition(suite: Suite, store: Path, parts: int) -> tuple[dict[str, Any], float]:
-    command = [str(suite.command), "partition", str(store), f"--parts={parts}", "--json"]
+def measure(command: Path, store: Path, parts: int) -> dict[str, Any]:
+    """The partition's report, its seconds, and the bytes that the ranks count in one product."""
+    kept = store.with_name("parts")
     began = time.perf_counter()
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    return report, time.perf_counter() - began
+    report = report_of(command, "partition", store, f"--parts={parts}", "-o", kept)
+    seconds = time.perf_counter() - began
+    flags = (*ONE_PRODUCT, "--partition", kept, "-o", store.with_name("vectors.npz"))
+    job = report_of(*MPIRUN, "-n", parts, command, "embed", store, *flags)
+    return {**report, "seconds": seconds, "bytes": job["ranks"]["bytes_sent"]}
 
 
 def excess(report: dict[str, Any], key: str) -> float:
@@ -41,55 +51,57 @@ def excess(report: dict[str, Any], key: str) -> float:
     return float(max(sizes) * len(sizes) / sum(sizes) - 1)
 
 
-def projection(name: str, report: dict[str, Any]) -> list[str]:
-    """Keeps the ghosts per edge, but gives no node to more than all the other machines."""
-    machines = len(report["parts"])
-    ghosts = report["ghosts"] / report["num_edges"] * PROJECTED_EDGES
-    ghosts = min(ghosts, (machines - 1) * PROJECTED_NODES)
-    busiest = ghosts * ROW_BYTES / machines * (1 + excess(report, "ghosts"))
+def measurement(name: str, report: dict[str, Any]) -> list[str]:
     return [
         name,
-        f"{report['ghosts'] / report['num_edges']:.4f}",
-        f"{ghosts * ROW_BYTES / 1e9:,.0f}",
+        str(len(report["parts"])),
+        f"{report['cut_edges'] / report['num_edges']:.1%}",
+        f"{excess(report, 'nodes'):.1%} / {excess(report, 'edges'):.1%}",
+        f"{report['seconds']:.2f}",
+        f"{report['ghosts']:,}",
+        f"{report['ghosts'] / report['num_nodes']:.2f}",
+        f"{report['bytes'] / 1e6:,.1f}",
+    ]
+
+
+def projection(name: str, report: dict[str, Any]) -> list[str]:
+    """Keeps the bytes per edge, and the busiest rank's share of them."""
+    total = report["bytes"] / report["num_edges"] * PROJECTED_EDGES
+    busiest = total / len(report["parts"]) * (1 + excess(report, "ghosts"))
+    return [
+        name,
+        f"{report['num_edges'] / report['num_nodes']:.0f}",
+        f"{total / 1e9:,.1f}",
         f"{busiest / 1e9:.1f}",
         f"{busiest / LINK_BYTES_PER_SECOND:.1f}",
     ]
 
 
-def run(suite: Suite, graphs: Sequence[str]) -> None:
+def run(suite: Suite, command: Path, graphs: Sequence[str]) -> None:
     measured, projected = [], []
     for name in graphs:
-        store = store_of(suite, name)
-        for parts in PARTS:
-            report, seconds = partition(suite, store, parts)
-            measured.append(
-                [
-                    name,
-                    str(parts),
-                    f"{report['cut_edges'] / report['num_edges']:.1%}",
-                    f"{excess(report, 'nodes'):.1%} / {excess(report, 'edges'):.1%}",
-                    f"{report['ghosts']:,}",
-                    f"{report['ghosts'] / report['num_nodes']:.2f}",
-                    f"{report['ghosts'] * ROW_BYTES / 1e6:,.1f}",
-                    f"{seconds:.2f}",
-                ]
-            )
-        projected.append(projection(name, report))
-        store.unlink()
+        with tempfile.TemporaryDirectory(dir=suite.cache) as folder:
+            store = store_of(suite, name, Path(folder))
+            reports = [measure(command, store, parts) for parts in PARTS]
+        measured += [measurement(name, report) for report in reports]
+        projected.append(projection(name, reports[-1]))
     print_table(
-        "Partitions, and what all ranks together send for one layer of width 256 in float32.",
-        ["Graph", "Parts", "Cut", "Excess nodes / edges", "Ghosts", "Per node", "MB", "Seconds"],
+        f"Partitions, and what all ranks together send for one layer of width {WIDTH} in float32.",
+        [
+            "Graph",
+            "Ranks",
+            "Cut",
+            "Excess nodes / edges",
+            "Seconds",
+            "Ghosts",
+            "Per node",
+            "MB sent",
+        ],
         measured,
     )
     print_table(
         "A projection, not a measurement: that layer for 100 million nodes and 1.6 billion edges "
-        f"on {PARTS[-1]} machines.",
-        [
-            "If it cuts like",
-            "Ghosts per edge",
-            "GB in all",
-            "GB into the busiest",
-            "s at 25 Gbit/s",
-        ],
+        f"on {PARTS[-1]} machines. Graphs of a degree near its 16 are the best guide.",
+        ["If it cuts like", "Degree", "GB in all", "GB into the busiest", "s at 25 Gbit/s"],
         projected,
     )

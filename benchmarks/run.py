@@ -176,7 +176,7 @@ def main() -> None:
         if "ranks-embed" in arguments.tables:
             ranks_embed_benchmark.run(suite, ROOT / "build" / "mpi" / "nearhop")
         if "ranks-bytes" in arguments.tables:
-            partition_benchmark.run(suite, graphs)
+            partition_benchmark.run(suite, ROOT / "build" / "mpi" / "nearhop", graphs)
         if "minibatch" in arguments.tables:
             minibatch_benchmark.run(suite, pythons, threads)
         for name, table in pyg_benchmark.TABLES.items():

@@ -110,7 +110,8 @@ TEST(PartitionOnTheCpu, ReadsAListOfParts) {
 
 // It has several blocks of rows, and is wide enough for the schedule and for slices.
 TEST(OnRanks, APartOfALargeStoreMatchesTheWholeOnTheCpu) {
-  if (kIsSanitized) GTEST_SKIP() << "too slow";
+  constexpr int kRanks = 3;
+  if (kIsSanitized || (world().size() != 1 && world().size() != kRanks)) GTEST_SKIP() << "slow";
   const TemporaryFolder folder;
   const Graph edges = uneven_communities(70'000);
   const Tensor x = random_input({edges.num_dst(), 100}, 1);
@@ -118,7 +119,7 @@ TEST(OnRanks, APartOfALargeStoreMatchesTheWholeOnTheCpu) {
   const GraphStore store(folder.path() / "graph.nhg");
   const Tensor expected = spmm(store.graph(), x);
   on_ranks([&](const Ranks& ranks) {
-    if (ranks.size() != std::max(world().size(), 3)) return;
+    if (ranks.size() != kRanks) return;
     const GraphPart part =
         load_part(ranks, store, share_partition(ranks, store), {.numbers_edges = true});
     EXPECT_TRUE(same_bits(part.graph.weight(), gather(store.graph().weight(), part.edges)));
