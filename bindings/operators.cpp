@@ -1,6 +1,7 @@
 #include "operators.h"
 
 #include <nearhop/ops/attention/attention.h>
+#include <nearhop/ops/formula/formula.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/segment.h>
 #include <nearhop/ops/matmul/matmul.h>
@@ -47,6 +48,19 @@ Call attention_call(const Graph& graph, std::string_view score, std::optional<do
   }};
 }
 
+Call formula_call(const Graph& graph, const std::vector<std::string>& sides,
+                  const std::vector<std::tuple<std::string, int, int, double>>& steps,
+                  std::string_view reduce) {
+  Formula formula;
+  for (const std::string& side : sides) formula.sides.push_back(parse_side(side));
+  for (const auto& [name, a, b, number] : steps) {
+    formula.steps.push_back({parse_operation(name), a, b, number});
+  }
+  return call_of([graph, formula, reduce = parse_reduce(reduce)](Inputs in) {
+    return aggregate_formula(graph, formula, {in.begin(), in.end()}, reduce);
+  });
+}
+
 Call gcn_weights_call(const Graph& graph, bool add_self_loops, bool improved) {
   const GcnOptions options{.add_self_loops = add_self_loops, .improved = improved};
   return call_of([=](Inputs in) { return gcn_weights(graph, in[0], options).weight; });
@@ -86,6 +100,7 @@ void bind_operators(py::module_& module) {
     return call_of([graph](Inputs in) { return edge_softmax(graph, in[0]); });
   });
   module.def("attention", &attention_call);
+  module.def("formula", &formula_call);
   module.def("gcn_weights", &gcn_weights_call);
   module.def("spgemm_values", [](const Graph& a, const Graph& b, const Graph& pattern) {
     return call_of([=](Inputs in) { return spgemm_values(a, b, pattern, in[0], in[1]); });

@@ -8,6 +8,7 @@ nearhop_add_library(ops
     edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp
     elementwise/broadcast.cpp elementwise/cpu.cpp elementwise/elementwise.cpp
     elementwise/functions.cpp elementwise/map_cpu.cpp
+    formula/cpu.cpp formula/formula.cpp formula/step_cpu.cpp
     gine/cpu.cpp gine/gine.cpp
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/finish_cpu.cpp epilogue/fused.cpp
     epilogue/fusion.cpp

@@ -54,6 +54,7 @@ SHAPES: dict[str, Callable[..., list[Shape]]] = {
     "attention": attention,
     "edge_softmax": lambda g, scores: [scores],
     "epilogue": lambda activation, dropout, x: [x],
+    "formula": lambda g, sides, steps, reduce, first, *_: [(g[DST], first[1])],
     "gather": lambda x, index: [(index[0], *x[1:])],
     "gcn_weights": lambda g, add_loops, improved, weight: [(None,) if add_loops else weight],
     "linear": lambda x, weight, bias: [(x[0], weight[0])],

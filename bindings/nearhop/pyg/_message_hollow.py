@@ -1,11 +1,15 @@
 """Tensors with a shape and no memory, which let ``message()`` run with its gathers put off."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from .._torch_replay import RandomStates
+
 HollowT = TypeVar("HollowT", bound="Hollow")
+ResultT = TypeVar("ResultT")
 
 QUERIES = {
     *(Tensor.size, Tensor.dim, Tensor.numel, Tensor.__len__, Tensor.is_floating_point),
@@ -21,6 +25,17 @@ class OtherForm(BaseException):
 def require(holds: bool) -> None:
     if not holds:
         raise OtherForm
+
+
+def attempt(device: torch.device, function: Callable[[], ResultT]) -> ResultT | None:
+    """None if the message has another form, and then its draws are undone."""
+    random = RandomStates(device)
+    states = random.states()
+    try:
+        return function()
+    except OtherForm:
+        random.restore(states)
+        return None
 
 
 class Hollow(Tensor):

@@ -1,8 +1,9 @@
 """A base class that runs a PyG layer's own ``message()`` on the engine.
 
-A message that is a weight times a source's row becomes an SpMM (_message_product.py). Any other
-that treats each edge by itself (_message_trace.py) runs a block of edges at a time
-(_message_blocks.py), with its first linear layers moved to the nodes (_message_linear.py).
+A message that is a weight times a source's row becomes an SpMM (_message_product.py), and a
+formula of each element becomes one kernel (_message_formula.py). Any other that treats each edge by
+itself (_message_trace.py) runs a block of edges at a time (_message_blocks.py), with its first
+linear layers moved to the nodes (_message_linear.py).
 For the rest, and where the graph is too small to gain, PyG's code runs.
 """
 
@@ -17,6 +18,7 @@ from .._ops import spmm
 from ._edges import Edges
 from ._message_blocks import flat, in_blocks, unflat
 from ._message_call import MessageCall, collect, roll_back, snapshot
+from ._message_formula import as_formula
 from ._message_product import Product, as_product
 from ._message_trial import Verdict, try_message
 from ._paths import NOT_CALLED, NotAccelerated, has_hook, note_path, reducer_of, require_unobserved
@@ -24,6 +26,7 @@ from ._paths import NOT_CALLED, NotAccelerated, has_hook, note_path, reducer_of,
 FEWEST_EDGES = 512
 # In edges x features: the least for which each of our paths is worth its fixed cost.
 FEWEST_FOR_SPMM = 1 << 16
+FEWEST_FOR_FORMULAS = 1 << 18
 FEWEST_FOR_LINEARS = 1 << 21
 FEWEST_FOR_BLOCKS = 1 << 23
 # A GPU waits for the host at each block, so there blocks are only for saving memory.
@@ -107,6 +110,11 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
         fewest = FEWEST_FOR_LINEARS if verdict.has_linears else FEWEST_FOR_BLOCKS
         fewest = fewest if call.device.type == "cpu" else FEWEST_FOR_GPU_BLOCKS
         suits_blocks = verdict.obstacle is None and call.num_edges * verdict.width >= fewest
+        suits_formula = (
+            verdict.is_formula
+            and reduce in ("sum", "mean")
+            and call.num_edges * call.width >= FEWEST_FOR_FORMULAS
+        )
         if verdict.is_product and not (verdict.makes_wide_weight and suits_blocks):
             earlier = None if verdict.obstacle is None else snapshot(self)
             product = as_product(self.message, call)
@@ -114,6 +122,8 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
                 return aggregate(product, edges, reduce)
             if earlier is not None:  # The message is about to run again.
                 roll_back(self, earlier)
+        if suits_formula and (formula := as_formula(self, call)) is not None:
+            return formula.aggregate(edges, reduce)
         if not suits_blocks:
             raise NotAccelerated(verdict.obstacle or TOO_SMALL)
         # Only here does the result rest on the trial, so only here must that be a fresh one.

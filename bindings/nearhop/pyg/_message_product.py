@@ -15,9 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._torch_replay import RandomStates
 from ._message_call import EDGE, SRC, MessageCall
-from ._message_hollow import Hollow, OtherForm, require
+from ._message_hollow import Hollow, attempt, require
 from ._operands import is_dense
 
 # An argument that is at most this share of the widest one is gathered, to take part in the weight.
@@ -135,14 +134,8 @@ class Deferred(Hollow):
 
 
 def as_product(message: Callable[..., Any], call: MessageCall) -> Product | None:
-    """Calls `message` once. If it has another form: None, and its draws are undone."""
-    random = RandomStates(call.device)
-    states = random.states()
-    try:
-        return deferred_call(message, call)
-    except OtherForm:
-        random.restore(states)
-        return None
+    """Calls `message` once. If it has another form: None."""
+    return attempt(call.device, lambda: deferred_call(message, call))
 
 
 def deferred_call(message: Callable[..., Any], call: MessageCall) -> Product:

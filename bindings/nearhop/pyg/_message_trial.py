@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._torch_replay import RandomStates
 from ._message_call import EDGE, MessageCall, has_changed, snapshot
+from ._message_formula import as_formula
 from ._message_linear import Plan, plan_linears
 from ._message_product import NARROW, as_product
 from ._message_trace import EdgeTrace, HasEffects
@@ -31,6 +32,7 @@ class Verdict:
     has_linears: bool = False
     #: Whether each argument must have memory of its own.
     needs_copies: bool = True
+    is_formula: bool = False
 
 
 @contextmanager
@@ -96,8 +98,9 @@ def examine(layer: Any, call: MessageCall) -> tuple[Verdict, Plan | None]:
         and weight.untyped_storage().data_ptr() not in given
     )
     has_linears = plan is not None
+    is_formula = obstacle is None and first.device.type == "cpu" and bool(as_formula(layer, first))
     verdict = Verdict(
-        obstacle, product is not None, is_wide, width, has_linears, trace.needs_copies
+        obstacle, product is not None, is_wide, width, has_linears, trace.needs_copies, is_formula
     )
     return verdict, plan
 
