@@ -18,6 +18,8 @@ from suite import Suite
 from tables import milliseconds, print_table
 
 ROUNDS = 3
+# Without bfloat16 instructions, torch's products take far longer than any warming up.
+LONG_STEP_SECONDS = 15
 OURS = ("nearhop", "nearhop, torch's dropout")
 CORA = EPOCHS[3]
 FULL_BATCH = (
@@ -103,6 +105,35 @@ def full_batch(suite: Suite, pythons: dict[str, str], threads: int) -> None:
     )
 
 
+def autocast_row(suite: Suite, epoch: Epoch, worker: WorkerProcess) -> list[str]:
+    ours, pyg = dict.fromkeys(("nearhop", "nearhop, bfloat16"), worker), "PyG, bfloat16"
+    case = peer_case(suite, epoch) | {"kind": "full_batch", "names": [*ours, pyg]}
+    worker.ask("set_case", "pyg_contenders", case)
+    median_times(ours, 0, 2)  # which builds the row schedule
+    wide, narrow = median_times(ours, 0, ROUNDS).values()
+    theirs = worker.ask("time", pyg, 0)
+    if theirs < LONG_STEP_SECONDS:
+        theirs = median_times({pyg: worker}, 0, ROUNDS)[pyg]
+    return [
+        label(epoch),
+        *map(milliseconds, (wide, narrow)),
+        f"{wide / narrow:.2f}x",
+        milliseconds(theirs) + "*" * (theirs >= LONG_STEP_SECONDS),
+        f"{theirs / narrow:.1f}x",
+    ]
+
+
+def under_autocast(suite: Suite, _: dict[str, str], threads: int) -> None:
+    with WorkerProcess(sys.executable, "torch", threads) as worker:
+        rows = [autocast_row(suite, epoch, worker) for epoch in EPOCHS[:3]]
+    print_table(
+        "A full-batch step of a PyG script with accelerate(), under bfloat16 autocast. "
+        "*: a first step, too long to repeat.",
+        ["Case", "Ours, float32, ms", "Ours, bfloat16, ms", "Gain", "PyG, bfloat16, ms", "Ratio"],
+        rows,
+    )
+
+
 def mini_batches(suite: Suite, _: dict[str, str], threads: int) -> None:
     sources = {
         "PROTEINS": ("batches_of_graphs", suite.data / "graphs/tu/PROTEINS.zip", 64),
@@ -175,4 +206,9 @@ def ten_nodes(_suite: Suite, _pythons: dict[str, str], threads: int) -> None:
     )
 
 
-TABLES = {"pyg-epoch": full_batch, "pyg-batches": mini_batches, "pyg-tiny": ten_nodes}
+TABLES = {
+    "pyg-epoch": full_batch,
+    "pyg-autocast": under_autocast,
+    "pyg-batches": mini_batches,
+    "pyg-tiny": ten_nodes,
+}

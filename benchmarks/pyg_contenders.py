@@ -77,13 +77,19 @@ def read_nodes(path: str) -> Any:
 
 
 def full_batch(case: Case, names: list[str]) -> Methods:
+    """A name that ends in ", bfloat16" runs under autocast."""
     data = read_nodes(case.path)
 
     def loss_of(model: Any) -> Any:
         out = model(data.x, data.edge_index)
         return functional.cross_entropy(out[data.train_mask], data.y[data.train_mask])
 
-    return trainers(Net(case, data.num_features, int(data.y.max()) + 1), [loss_of], names)
+    net, methods = Net(case, data.num_features, int(data.y.max()) + 1), {}
+    for name in names:
+        variant = name.removesuffix(", bfloat16")
+        loss = loss_of if name == variant else torch.autocast("cpu", torch.bfloat16)(loss_of)
+        methods[name] = trainers(net, [loss], [variant])[variant]
+    return methods
 
 
 # In both kinds of batch the graphs are drawn beforehand, since that would take both sides equally

@@ -1,11 +1,13 @@
 #include "call.h"
 
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/stream.h>
 #include <pybind11/stl.h>
 
 #include "arrays.h"
 #include "dlpack.h"
 #include "host.h"
+#include "native.h"
 
 namespace nearhop::python {
 namespace {
@@ -85,12 +87,32 @@ py::list backward(Tape& tape, const py::sequence& saved_arrays, const py::sequen
   }));
 }
 
+// For a layer: it works in one type, and gives its results in another.
+Call in_precision(const Call& call, std::string_view working, std::string_view result) {
+  return {[function = call.function, working = parse_dtype(working),
+           result = parse_dtype(result)](Inputs in) {
+    const Autocast scope(working);
+    std::vector<Tensor> inputs(in.begin(), in.end());
+    if (!is_half(working)) std::ranges::transform(inputs, inputs.begin(), widened);
+    std::vector<Tensor> outputs = function(inputs);
+    for (Tensor& output : outputs) output = output.to(result);
+    return outputs;
+  }};
+}
+
 }  // namespace
 
 void bind_call(py::module_& module) {
   py::class_<Tape>(module, "Tape").def("backward", &backward);
-  py::class_<Call>(module, "Call").def("run", &run).def("record", &record);
+  py::class_<Call>(module, "Call")
+      .def("run", &run)
+      .def("record", &record)
+      .def("in_precision", &in_precision);
   module.def("to_numpy", [](py::handle capsule) { return to_numpy(from_capsule(capsule)); });
+  module.def("to_bytes", [](py::handle capsule) {
+    const Tensor x = from_capsule(capsule).to(Device{}).contiguous();
+    return py::bytes(static_cast<const char*>(x.matrix().data), x.numel() * size_of(x.dtype()));
+  });
   module.def("empty_like", [](py::handle array) {
     const Tensor like = borrow_any(array);
     return to_capsule(Tensor::empty(like.spec(), like.device()));

@@ -19,9 +19,9 @@ using OptionalHost = std::optional<Host>;
 template <class Make>
 auto build_for(const OptionalHost& host, const Make& make) {
   return run_for(host, [&] {
-    decltype(make()) result;
+    std::optional<decltype(make())> result;
     run_lasting([&] { result = make(); });
-    return result;
+    return std::move(result).value();  // NOLINT(*unchecked-optional-access): just made
   });
 }
 
@@ -32,6 +32,17 @@ Graph from_edges(py::handle src, py::handle dst,
       num_nodes ? std::optional(NodeCounts(num_nodes->first, num_nodes->second)) : std::nullopt;
   return build_for(host, [&, s = borrow_any(src), d = borrow_any(dst), w = borrow_any(weight)] {
     return Graph::from_edges(s, d, counts, w);
+  });
+}
+
+// `index` has two rows: the sources and then the destinations, or if `flipped` the reverse.
+Graph from_edge_index(py::handle index, std::int64_t num_src, std::int64_t num_dst, bool flipped,
+                      const OptionalHost& host) {
+  return build_for(host, [&, rows = borrow_any(index)] {
+    const auto row = [&](bool second) {
+      return rows.narrow(0, int{second}, 1).view({rows.cols()});
+    };
+    return Graph::from_edges(row(flipped), row(!flipped), NodeCounts(num_src, num_dst));
   });
 }
 
@@ -75,6 +86,7 @@ py::tuple csr_of(const Graph& graph) {
 void bind_graph(py::module_& module) {
   py::class_<Graph>(module, "Graph")
       .def_static("from_edges", &from_edges)
+      .def_static("from_edge_index", &from_edge_index)
       .def_static("from_csr", &from_csr)
       .def_property_readonly("sizes",
                              [](const Graph& graph) {

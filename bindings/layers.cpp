@@ -1,5 +1,6 @@
 #include "layers.h"
 
+#include <nearhop/engine/autocast.h>
 #include <nearhop/models/appnp.h>
 #include <nearhop/models/gat_conv.h>
 #include <nearhop/models/gatv2_conv.h>
@@ -14,6 +15,7 @@
 #include <nearhop/models/sgc.h>
 #include <nearhop/models/transformer_conv.h>
 #include <nearhop/ops/gine/gine.h>
+#include <nearhop/ops/matmul/matmul.h>
 #include <pybind11/stl.h>
 
 #include <cmath>
@@ -104,7 +106,7 @@ Call gcn2_conv(const Graph& graph, bool normalize, bool add_self_loops, double a
                                   .normalize = normalize};
     const Tensor& x = in.src().values();
     const auto layer = in.layer<GCN2Conv>(options, {"weight1", "weight2"});
-    layer->to(x.dtype());
+    layer->to(in.parameters()[0].dtype());
     layer->to(x.device());
     return (*layer)(graph, x, in.dst().values(), {}, in.edge());
   });
@@ -154,16 +156,21 @@ Call rgcn_conv(const Relations& graph, bool is_bipartite, std::string_view aggr)
   });
 }
 
-// GINConv or GINEConv up to its `nn`, which may be any function. The parameter is eps.
+// GINConv or GINEConv up to its `nn`, which may be any function. The parameters are eps, and those
+// of any linear layer that `nn` starts with.
 Call gin_sum(const Graph& graph, bool is_bipartite, bool is_gine) {
   return layer_call(is_bipartite, [=](const Operands& in) {
-    const Tensor& x = in.src().values();
+    const Tensor x = autocasted(in.src().values());
     const Tensor& eps = in.parameters()[0];
     Epilogue own;
-    if (in.dst().defined())
-      own.addend = gin_own_term(graph, in.dst().values(), eps, eps.requires_grad());
-    return is_gine ? gine_aggregate(graph, x, in.edge(), std::move(own))
-                   : spmm(graph, x, {.weight = in.edge(), .epilogue = std::move(own)});
+    if (in.dst().defined()) {
+      const Tensor x_dst = is_bipartite ? autocasted(in.dst().values()) : x;
+      own.addend = gin_own_term(graph, x_dst, eps, eps.requires_grad());
+    }
+    const Tensor total = is_gine
+                             ? gine_aggregate(graph, x, autocasted(in.edge()), std::move(own))
+                             : spmm(graph, x, {.weight = in.edge(), .epilogue = std::move(own)});
+    return in.has(1) ? linear(total, in.parameters()[1], {.bias = in.parameters()[2]}) : total;
   });
 }
 

@@ -1,5 +1,6 @@
 #include "operators.h"
 
+#include <nearhop/engine/autocast.h>
 #include <nearhop/ops/attention/attention.h>
 #include <nearhop/ops/formula/formula.h>
 #include <nearhop/ops/index/gather.h>
@@ -7,6 +8,7 @@
 #include <nearhop/ops/matmul/matmul.h>
 #include <nearhop/ops/matmul/relation.h>
 #include <nearhop/ops/normalize/gcn_weights.h>
+#include <nearhop/ops/quantize/quantize.h>
 #include <nearhop/ops/sddmm/sddmm.h>
 #include <nearhop/ops/softmax/softmax.h>
 #include <nearhop/ops/spgemm/spgemm.h>
@@ -14,36 +16,51 @@
 #include <pybind11/stl.h>
 
 #include "call.h"
+#include "native.h"
 
 namespace nearhop::python {
 namespace {
 
 namespace py = pybind11;
 using Count = std::optional<std::int64_t>;
+using TypeName = std::optional<std::string_view>;
 
+std::optional<DType> result_type(TypeName name) {
+  return name ? std::optional(parse_dtype(*name)) : std::nullopt;
+}
+
+// The inputs are x and the weight, and for an x of int8 its scale.
 Call spmm_call(const Graph& graph, std::string_view message, std::string_view reduce,
-               Count feature_tile, Count source_block, std::optional<bool> schedule) {
-  return call_of([graph, message = parse_message(message), reduce = parse_reduce(reduce),
-                  tuning = SpmmTuning{feature_tile, source_block, schedule}](Inputs in) {
-    return spmm(graph, in[0],
-                {.weight = in[1], .message = message, .reduce = reduce, .tuning = tuning});
+               Count feature_tile, Count source_block, std::optional<bool> schedule,
+               TypeName out_dtype) {
+  const SpmmOptions fixed{.message = parse_message(message),
+                          .reduce = parse_reduce(reduce),
+                          .tuning = {feature_tile, source_block, schedule},
+                          .dtype = result_type(out_dtype)};
+  return call_of([graph, fixed](Inputs in) {
+    SpmmOptions options = fixed;
+    options.weight = in[1];
+    return in.size() > 2 ? spmm(graph, Quantized{in[0], in[2]}, std::move(options))
+                         : spmm(graph, in[0], std::move(options));
   });
 }
 
 // The inputs are the operator's three tensors, and the edge features.
 Call attention_call(const Graph& graph, std::string_view score, std::optional<double> scale,
-                    double negative_slope, double dropout, bool return_weights) {
+                    double negative_slope, double dropout, bool return_weights,
+                    TypeName out_dtype) {
   auto* op = &attention;
   if (score == "gat_attention") op = &gat_attention;
   if (score == "gatv2_attention") op = &gatv2_attention;
-  return {[=](Inputs in) {
+  return {[=, dtype = result_type(out_dtype)](Inputs in) {
     std::vector<Tensor> outputs(return_weights ? 2 : 1);
     outputs[0] = op(graph, in[0], in[1], in[2],
                     {.edge = in[3],
                      .scale = scale,
                      .negative_slope = negative_slope,
                      .dropout = dropout,
-                     .weights = return_weights ? &outputs[1] : nullptr});
+                     .weights = return_weights ? &outputs[1] : nullptr,
+                     .dtype = dtype});
     return outputs;
   }};
 }
@@ -63,7 +80,30 @@ Call formula_call(const Graph& graph, const std::vector<std::string>& sides,
 
 Call gcn_weights_call(const Graph& graph, bool add_self_loops, bool improved) {
   const GcnOptions options{.add_self_loops = add_self_loops, .improved = improved};
-  return call_of([=](Inputs in) { return gcn_weights(graph, in[0], options).weight; });
+  return call_of([=](Inputs in) {
+    return gcn_weights(graph, widened(in[0]), options).weight.to(in[0].dtype());
+  });
+}
+
+Call spgemm_values_call(const Graph& a, const Graph& b, const Graph& pattern) {
+  return call_of([=](Inputs in) {
+    const Tensor values = spgemm_values(a, b, pattern, widened(in[0]), widened(in[1]));
+    const Tensor& first = in[0].defined() ? in[0] : in[1];
+    return first.defined() ? values.to(first.dtype()) : values;
+  });
+}
+
+void bind_quantizing(py::module_& module) {
+  module.def("quantize", [] {
+    return Call{[](Inputs in) {
+      const auto [values, scale] = quantize(in[0], in[1]);
+      return std::vector{values, scale};
+    }};
+  });
+  module.def("dequantize", [](std::string_view name) {
+    return call_of(
+        [dtype = parse_dtype(name)](Inputs in) { return dequantize({in[0], in[1]}, dtype); });
+  });
 }
 
 void bind_indexing(py::module_& module) {
@@ -92,9 +132,10 @@ void bind_indexing(py::module_& module) {
 
 void bind_operators(py::module_& module) {
   module.def("spmm", &spmm_call);
-  module.def("sddmm", [](const Graph& graph, std::string_view name) {
-    return call_of(
-        [graph, op = parse_edge_op(name)](Inputs in) { return sddmm(graph, in[0], in[1], op); });
+  module.def("sddmm", [](const Graph& graph, std::string_view name, TypeName out_dtype) {
+    return call_of([graph, op = parse_edge_op(name), dtype = result_type(out_dtype)](Inputs in) {
+      return sddmm(graph, in[0], in[1], op, dtype);
+    });
   });
   module.def("edge_softmax", [](const Graph& graph) {
     return call_of([graph](Inputs in) { return edge_softmax(graph, in[0]); });
@@ -102,9 +143,7 @@ void bind_operators(py::module_& module) {
   module.def("attention", &attention_call);
   module.def("formula", &formula_call);
   module.def("gcn_weights", &gcn_weights_call);
-  module.def("spgemm_values", [](const Graph& a, const Graph& b, const Graph& pattern) {
-    return call_of([=](Inputs in) { return spgemm_values(a, b, pattern, in[0], in[1]); });
-  });
+  module.def("spgemm_values", &spgemm_values_call);
   module.def("linear", [] {
     return call_of([](Inputs in) { return linear(in[0], in[1], {.bias = in[2]}); });
   });
@@ -114,6 +153,7 @@ void bind_operators(py::module_& module) {
     });
   });
   bind_indexing(module);
+  bind_quantizing(module);
 }
 
 }  // namespace nearhop::python

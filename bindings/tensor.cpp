@@ -1,3 +1,4 @@
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/executor/recorder.h>
 #include <nearhop/engine/random.h>
@@ -16,8 +17,9 @@ namespace py = pybind11;
 using Extents = std::vector<std::int64_t>;
 using MaybeTensors = std::vector<MaybeTensor>;
 
-// One for each `with no_grad()` that this thread is in.
+// One for each `with no_grad()` and `with autocast()` that this thread is in.
 thread_local std::vector<std::unique_ptr<NoGrad>> no_grads;
+thread_local std::vector<std::unique_ptr<Autocast>> autocasts;
 
 Tensor from_array(py::handle array, bool copy) {
   executor::Recorder::forbid("uses an array, whose values could change; make a Tensor beforehand");
@@ -25,10 +27,11 @@ Tensor from_array(py::handle array, bool copy) {
   return copy && borrowed.is_borrowed() ? reading([&] { return borrowed.clone(); }) : borrowed;
 }
 
-// On the CPU, with its values at hand even while a plan is recorded.
+// On the CPU, with its values at hand even while a plan is recorded. NumPy has no bfloat16.
 py::object as_numpy(const Tensor& x) {
   return to_numpy(reading([&] {
     Tensor values = x.detach().to(Device{});
+    if (values.dtype() == DType::kBFloat16) values = widened(values);
     values.matrix();
     return values;
   }));
@@ -43,7 +46,7 @@ std::vector<Tensor> apply_call(const Call& call, const MaybeTensors& given) {
 
 // The function computes on the engine's own tape, which sees what it captures.
 Call propagate_tensors(const Graph& graph, py::object function, std::string_view reduce,
-                    std::optional<std::int64_t> block_edges) {
+                       std::optional<std::int64_t> block_edges) {
   const auto message = [held = share(std::move(function))](const Tensor& x_j, const Tensor& x_i,
                                                            const Tensor& edge) {
     const Turn turn(Access::kRead);
@@ -105,6 +108,7 @@ void bind_features(py::module_& module) {
       .def(py::init([](const Graph& pattern, const Tensor& values) {
         return reading([&] { return Features(pattern).with_values(values.detach()); });
       }))
+      .def_static("from_int8", &Features::from_int8)
       .def("with_values",
            [](const Features& x, const Tensor& values) {
              return reading([&] { return x.with_values(values.detach()); });
@@ -120,6 +124,19 @@ void bind_features(py::module_& module) {
                                 const MaybeTensor& shift, const MaybeTensor& factor) {
     const Scaler scaler{parse_scaling(scaling), from_python(shift), from_python(factor)};
     return to_python(reading([&] { return scaler(from_python(x)); }));
+  });
+}
+
+void bind_autocast(py::module_& module) {
+  module.def("enter_autocast", [](std::string_view dtype) {
+    autocasts.push_back(std::make_unique<Autocast>(parse_dtype(dtype)));
+  });
+  module.def("exit_autocast", [] {
+    require(!autocasts.empty(), "autocast", "it must end on the thread on which it began");
+    autocasts.pop_back();
+  });
+  module.def("autocast_type", [] {
+    return is_half(autocast_dtype()) ? std::optional(to_string(autocast_dtype())) : std::nullopt;
   });
 }
 
@@ -150,10 +167,11 @@ NamedTensors to_python(const std::vector<NamedTensor>& tensors) {
 
 DType parse_dtype(std::string_view name) {
   using enum DType;
-  for (const DType dtype : {kFloat32, kFloat64, kInt64, kInt32, kBool}) {
+  for (const DType dtype : {kFloat32, kFloat64, kInt64, kInt32, kBool, kBFloat16, kFloat16, kInt8,
+                            kComplex64, kComplex128}) {
     if (to_string(dtype) == name) return dtype;
   }
-  fail("dtype", "expected float32, float64, int32, int64 or bool, found {}", name);
+  fail("dtype", "there is no type {}", name);
 }
 
 void bind_tensor(py::module_& module) {
@@ -161,6 +179,7 @@ void bind_tensor(py::module_& module) {
   bind_values(type);
   bind_gradients(type);
   bind_features(module);
+  bind_autocast(module);
   module.def("apply", &apply_call);
   module.def("propagate_tensors", &propagate_tensors);
   module.def("is_grad_enabled", &is_grad_enabled);

@@ -186,6 +186,7 @@ py::dict train_model(const AnyModule* builtin, const NamedTensors& state, const 
                        .validate_every = given["validate_every"].cast<int>(),
                        .clip = given["clip"].cast<double>(),
                        .run = run_options(given)};
+  if (given["precision"].cast<std::string>() == "bf16") options.precision = DType::kBFloat16;
   if (!given["metric"].is_none())
     options.metric = parse_metric(given["metric"].cast<std::string>());
   if (const py::handle schedule = given["schedule"].ptr(); !schedule.is_none()) {

@@ -1,6 +1,7 @@
 """Fast message passing on graphs, over NumPy arrays and torch tensors."""
 
 from . import blas
+from ._arrays import Quantized
 from ._attention import attention, gat_attention, gatv2_attention
 from ._core import (
     devices,
@@ -29,6 +30,7 @@ from ._memory import release_cached_memory
 from ._native import api as _native_api
 from ._native.api import *  # noqa: F403
 from ._ops import edge_softmax, gcn_weights, propagate, sddmm, spmm
+from ._quantize import dequantize, quantize
 from ._sampling import Block, sample_neighbors
 from ._spgemm import exact_hops, metapath, ppr_diffusion, spgemm, spgemm_values, within_hops
 from ._walks import random_walks
@@ -38,9 +40,11 @@ __all__ = [
     "Graph",
     "IdVectors",
     "NamedGraph",
+    "Quantized",
     "__version__",
     "attention",
     "blas",
+    "dequantize",
     "devices",
     "edge_softmax",
     "embed",
@@ -55,6 +59,7 @@ __all__ = [
     "num_threads",
     "ppr_diffusion",
     "propagate",
+    "quantize",
     "random_walks",
     "read_embedding",
     "read_graph",

@@ -1,7 +1,7 @@
 """Brings arguments to the element types that the engine takes, copying only to convert."""
 
 import operator
-from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -10,6 +10,20 @@ Array: TypeAlias = NDArray[Any]
 
 INT64 = np.iinfo(np.int64)
 MAX_AXES = 4
+
+
+class Quantized(NamedTuple):
+    """Features that stand for ``values * scale / 127``: int8 values, and a scale for each column.
+
+    ``spmm``, the engine's layers and its models read them as they are.
+    """
+
+    values: Any
+    scale: Any
+
+    def rows(self, index: Any) -> "Quantized":
+        """Those of ``values[index]``, as for the sources of a block."""
+        return Quantized(self.values[index], self.scale)
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
@@ -83,6 +97,12 @@ def as_weights(
 
 def as_features(where: str, name: str, values: ArrayLike) -> Array:
     array = as_array(where, name, values)
-    if array.dtype.char not in "fd":
-        raise TypeError(f"{where}: {name} must be float32 or float64, found {array.dtype}")
+    if array.dtype.char not in "fde" and not is_bfloat16(array.dtype):
+        raise not_floats(where, name, array.dtype)
     return array if array.dtype.isnative else array.astype(array.dtype.char)
+
+
+def not_floats(where: str, name: str, dtype: object) -> TypeError:
+    return TypeError(
+        f"{where}: {name} must be float16, bfloat16, float32 or float64, found {dtype}"
+    )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from . import _core, _foreign
 from ._arrays import Array, as_features, as_indices, as_weights
 from ._graph import GraphLike
-from ._kinds import bridge, is_foreign, is_torch, type_name
+from ._kinds import HALVES, bridge, is_foreign, is_torch, type_name
 from ._native.tensor import Tensor, run_on_tensors
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def handle_of(where: str, g: GraphLike, name: str = "g") -> _core.Graph:
 
 
 def feature(where: str, name: str, values: Any) -> Any:
-    """As float32 or float64, in the kind of array that it is. None stays None."""
+    """Floats, in the kind of array that it is. None stays None."""
     if is_torch(values):
         return bridge().as_features(where, name, values)
     return values if values is None or is_foreign(values) else as_features(where, name, values)
@@ -55,11 +55,19 @@ def numbers(where: str, **named: Any) -> list[Any]:
     ]
 
 
-def weights(where: str, values: Any, like: Any = None) -> Any:
-    """Real numbers, in the floating type of `like` if that is given."""
+def weights(where: str, values: Any, beside: str = "") -> Any:
+    """Real numbers, in a floating type that goes with features of the type `beside`, if any.
+
+    Beside 16-bit features they are never rounded to 16 bits.
+    """
     if values is None or is_foreign(values):
         return values
-    dtype = type_name(like) or None
+    dtype = beside or None
+    if dtype is None or dtype in HALVES:
+        own = type_name(values)
+        if own in HALVES and beside in (own, ""):
+            return feature(where, "weight", values)
+        dtype = dtype and "float32"
     return (bridge().as_weights if is_torch(values) else as_weights)(where, values, dtype)
 
 

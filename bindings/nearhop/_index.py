@@ -6,11 +6,17 @@ Group ``s`` of ``offsets`` is the rows ``offsets[s]:offsets[s + 1]``. An empty g
 from typing import Any
 
 from ._arrays import as_optional_count
-from ._dispatch import ArrayT, Reduce, features, indices, numbers, run_one
+from ._dispatch import ArrayT, Reduce, feature, indices, numbers, run_one
+from ._precision import lowered
 
 
-def grouped(where: str, options: list[Any], name: str, groups: Any, **floats: Any) -> Any:
-    return run_one(where, [], options, *features(where, **floats), indices(where, name, groups))
+def grouped(where: str, options: list[Any], name: str, groups: Any, x: Any) -> Any:
+    return run_one(where, [], options, feature(where, "x", x), indices(where, name, groups))
+
+
+def multiplied(where: str, name: str, groups: Any, x: Any, weight: Any) -> Any:
+    factors = lowered([feature(where, "x", x)], [feature(where, "weight", weight)])
+    return run_one(where, [], [], *factors, indices(where, name, groups))
 
 
 def gather(x: ArrayT, index: Any) -> ArrayT:
@@ -24,35 +30,35 @@ def gather(x: ArrayT, index: Any) -> ArrayT:
 def scatter(x: ArrayT, index: Any, size: int | None = None, reduce: Reduce = "sum") -> ArrayT:
     """Row ``s`` of the result reduces the rows of ``x`` whose index is ``s``."""
     options = [as_optional_count("scatter", "size", size), str(reduce)]
-    result: ArrayT = grouped("scatter", options, "index", index, x=x)
+    result: ArrayT = grouped("scatter", options, "index", index, x)
     return result
 
 
 def scatter_softmax(x: ArrayT, index: Any) -> ArrayT:
     """The softmax, for each column, over the rows that have the same index."""
-    result: ArrayT = grouped("scatter_softmax", [], "index", index, x=x)
+    result: ArrayT = grouped("scatter_softmax", [], "index", index, x)
     return result
 
 
 def segment_reduce(x: ArrayT, offsets: Any, reduce: Reduce = "sum") -> ArrayT:
     """Row ``s`` of the result reduces group ``s``."""
-    result: ArrayT = grouped("segment_reduce", [str(reduce)], "offsets", offsets, x=x)
+    result: ArrayT = grouped("segment_reduce", [str(reduce)], "offsets", offsets, x)
     return result
 
 
 def segment_softmax(x: ArrayT, offsets: Any) -> ArrayT:
     """The softmax, for each column, over each group."""
-    result: ArrayT = grouped("segment_softmax", [], "offsets", offsets, x=x)
+    result: ArrayT = grouped("segment_softmax", [], "offsets", offsets, x)
     return result
 
 
 def relation_matmul(x: ArrayT, weight: ArrayT, relation: Any) -> ArrayT:
     """Row ``i`` is ``x[i] @ weight[relation[i]]``, for a weight of ``[relations, in, out]``."""
-    result: ArrayT = grouped("relation_matmul", [], "relation", relation, x=x, weight=weight)
+    result: ArrayT = multiplied("relation_matmul", "relation", relation, x, weight)
     return result
 
 
 def segment_matmul(x: ArrayT, weight: ArrayT, offsets: Any) -> ArrayT:
     """Multiplies group ``s`` by ``weight[s]``: ``relation_matmul`` for rows that are in order."""
-    result: ArrayT = grouped("segment_matmul", [], "offsets", offsets, x=x, weight=weight)
+    result: ArrayT = multiplied("segment_matmul", "offsets", offsets, x, weight)
     return result

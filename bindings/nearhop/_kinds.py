@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+HALVES = ("float16", "bfloat16")
+
 
 def is_torch(value: object) -> bool:
     module = sys.modules.get("torch")
@@ -20,6 +22,17 @@ def is_foreign(value: object) -> bool:
 
 def type_name(values: Any) -> str:
     return str(getattr(values, "dtype", "")).removeprefix("torch.")
+
+
+def name_of_type(dtype: Any) -> str:
+    """Of a type as NumPy, torch or JAX gives it, or as it is spelt. Empty if it is none."""
+    name = str(dtype).removeprefix("torch.")
+    if name in (*HALVES, "float32", "float64"):
+        return name
+    try:
+        return np.dtype(dtype if isinstance(dtype, type) else name).name
+    except (TypeError, ValueError, SyntaxError):
+        return ""
 
 
 def bridge() -> Any:

@@ -1,8 +1,11 @@
 """Operators over a graph's edges.
 
-Each takes NumPy arrays, torch tensors or other DLPack arrays of float32 or float64, reads them in
-place if each row is contiguous, and returns the same kind. With torch, each is differentiable in
-every floating input. Values per edge are in the graph's edge order.
+Each takes NumPy arrays, torch tensors or other DLPack arrays of floats, reads them in place if each
+row is contiguous, and returns the same kind. With torch, each is differentiable in every floating
+input. Values per edge are in the graph's edge order.
+
+float16 and bfloat16 are summed in float32 and rounded once. ``out_dtype`` asks for float32 from
+those, or the reverse. Under autocast, products take their features in its type.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +13,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from . import _core, _foreign
-from ._arrays import as_optional_count
+from ._arrays import Quantized, as_optional_count
 from ._dispatch import (
     ArrayT,
     Reduce,
@@ -23,17 +26,20 @@ from ._dispatch import (
     weights,
 )
 from ._graph import Graph
-from ._kinds import bridge, is_torch
+from ._kinds import bridge, is_torch, type_name
 from ._native.tensor import Tensor, propagate_tensors
+from ._precision import autocast_of, lowered, promoted, real_type
+from ._quantize import parts_of
 
 
 def spmm(
     g: Graph,
-    x: ArrayT | None,
+    x: ArrayT | Quantized | None,
     weight: ArrayT | None = None,
     reduce: Reduce = "sum",
     *,
     message: Literal["mul", "add", "src", "edge"] = "mul",
+    out_dtype: Any = None,
     feature_tile: int | None = None,
     source_block: int | None = None,
     schedule: bool | None = None,
@@ -43,7 +49,7 @@ def spmm(
     ``weight`` replaces the graph's own. For an ``x`` of ``[nodes, heads, width]`` it is
     ``[edges]``, ``[edges, heads]`` or ``[edges, heads, width]``. ``message`` can instead be their
     sum, ``x`` alone, or the weight alone, for which ``x`` is None. A node with no edges gets 0, and
-    NaN propagates.
+    NaN propagates. A Quantized ``x`` gives float32, or ``out_dtype``.
 
     The last three arguments override how the caches are used: columns per pass, sources per block,
     and whether rows are visited by community. They never change the result.
@@ -51,11 +57,16 @@ def spmm(
     where = "spmm"
     tile = as_optional_count(where, "feature_tile", feature_tile)
     block = as_optional_count(where, "source_block", source_block)
-    options = str(message), str(reduce), tile, block, schedule
-    rows = feature(where, "x", x)
-    result: ArrayT = run_one(
-        where, [graph_of(where, g)], options, rows, weights(where, weight, rows)
-    )
+    dtype = real_type(where, "out_dtype", out_dtype)
+    if isinstance(x, Quantized):
+        values, scale = parts_of(where, x)
+        dtype = dtype or autocast_of([values])[0] or "float32"
+        inputs: tuple[Any, ...] = values, weights(where, weight, "float32"), scale
+    else:
+        (rows,) = lowered([feature(where, "x", x)])
+        inputs = rows, None if weight is None else weights(where, weight, type_name(rows))
+    options = str(message), str(reduce), tile, block, schedule, dtype
+    result: ArrayT = run_one(where, [graph_of(where, g)], options, *inputs)
     return result
 
 
@@ -64,14 +75,18 @@ def sddmm(
     x_src: ArrayT | None,
     x_dst: ArrayT | None,
     op: Literal["dot", "add", "sub", "mul", "div", "src", "dst"] = "dot",
+    *,
+    out_dtype: Any = None,
 ) -> ArrayT:
     """For each edge, ``op(x_src[src], x_dst[dst])``.
 
     A dot product removes the last axis: ``[nodes, heads, width]`` gives ``[edges, heads]``. "src"
     and "dst" copy the row of one end, and the other argument is None.
     """
-    rows = features("sddmm", x_src=x_src, x_dst=x_dst)
-    result: ArrayT = run_one("sddmm", [graph_of("sddmm", g)], [str(op)], *rows)
+    where = "sddmm"
+    rows = (lowered if op == "dot" else promoted)(features(where, x_src=x_src, x_dst=x_dst))
+    options = str(op), real_type(where, "out_dtype", out_dtype)
+    result: ArrayT = run_one(where, [graph_of(where, g)], options, *rows)
     return result
 
 

@@ -14,10 +14,11 @@ from torch.compiler import is_compiling
 from . import _arrays, _core, _torch_compile
 from ._arrays import MAX_AXES, Array
 from ._graph import GraphLike
+from ._kinds import name_of_type
 from ._torch_places import place_of
 
-FLOATS = (torch.float32, torch.float64)
 HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (torch.float32, torch.float64, *HALVES)
 
 
 def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
@@ -29,18 +30,23 @@ def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{where}: {name} has too many axes: {tuple(tensor.shape)}")
 
 
-def widened(tensor: torch.Tensor) -> torch.Tensor:
-    """Under autocast, operators compute in float32."""
-    if tensor.dtype in HALVES and torch.is_autocast_enabled(tensor.device.type):
-        return tensor.float()
-    return tensor
+def autocast_type(tensor: torch.Tensor) -> str | None:
+    """The name of the 16-bit type, if autocast is on for this tensor's device."""
+    if not (torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(tensor.device.type)):
+        return None
+    dtype = torch.get_autocast_dtype(tensor.device.type)
+    return name_of_type(dtype) if dtype in HALVES else None
+
+
+def converted(values: Any, dtype: str, like: torch.Tensor) -> torch.Tensor:
+    tensor = values if isinstance(values, torch.Tensor) else place_of([like]).copy(values)
+    return tensor.to(getattr(torch, dtype))
 
 
 def as_features(where: str, name: str, tensor: torch.Tensor) -> torch.Tensor:
     require_plain(where, name, tensor)
-    tensor = widened(tensor)
     if tensor.dtype not in FLOATS:
-        raise TypeError(f"{where}: {name} must be float32 or float64, found {tensor.dtype}")
+        raise _arrays.not_floats(where, name, tensor.dtype)
     return tensor
 
 
@@ -121,19 +127,24 @@ class Recorded(torch.autograd.Function):
         return None, *map(place.take, results), *of_captured
 
 
+# Function.apply spends microseconds in Python on what only torch.func needs.
+apply_directly = super(torch.autograd.Function, Recorded).apply  # type: ignore[attr-defined]
+
+
 def run(
     name: str,
     graphs: Sequence[GraphLike],
     options: Sequence[Any],
     inputs: Sequence[Any],
     is_random: bool = False,
+    precision: _torch_compile.Precision = None,
 ) -> Sequence[torch.Tensor]:
     # A dispatch mode, such as make_fx's, would take results that it did not see made for constants.
     if is_compiling() or torch._C._len_torch_dispatch_stack():
         seed = draw_seed() if is_random else None
-        return _torch_compile.run(name, graphs, options, inputs, seed)
+        return _torch_compile.run(name, graphs, options, inputs, seed, precision)
     call = getattr(_core, name)(*[g._handle for g in graphs], *options)
-    return run_call(call, inputs, is_random)
+    return run_call(call if precision is None else call.in_precision(*precision), inputs, is_random)
 
 
 def run_call(
@@ -151,7 +162,8 @@ def run_call(
         record = call.record(list(map(place.lend, tensors)), needs_grad, host)
         if closure is not None:
             tensors += closure.tensors()
-        outputs = Recorded.apply((record, len(inputs), place, closure), *tensors)
+        apply = Recorded.apply if torch._C._are_functorch_transforms_active() else apply_directly
+        outputs = apply((record, len(inputs), place, closure), *tensors)
     else:
         outputs = list(map(place.take, call.run(list(map(place.lend, inputs)), host)))
     place.hold_until_done(call)

@@ -14,10 +14,13 @@ import torch
 from . import _core
 from ._graph import Graph, GraphLike
 from ._keys import key_for, value_of
-from ._shapes import SHAPES
+from ._kinds import type_name
+from ._shapes import SHAPES, result_type
 from ._torch_places import place_of
 
 Tensors = list[torch.Tensor]
+# For a layer under autocast: the type that it works in, and that of its results.
+Precision = tuple[str, str] | None
 VERSION = _core.version
 
 # A CUDA graph would replay the kernels, and not the host's part. Older versions have no such tag.
@@ -65,6 +68,7 @@ class Described:
     inputs: list[Any]
     needs_grad: list[bool]
     seed: torch.Tensor | None
+    precision: Precision
 
     @staticmethod
     def decode(text: str, ints: Any, floats: Any, tensors: Any) -> "Described":
@@ -79,7 +83,13 @@ class Described:
     def call(self) -> _core.Call:
         handles = [GraphLike.kinds[kind]._restore(*rest) for kind, *rest in self.graphs]
         call: _core.Call = getattr(_core, self.name)(*handles, *self.options)
-        return call
+        return call if self.precision is None else call.in_precision(*self.precision)
+
+    def result_type(self, position: int) -> Any:
+        if self.precision is not None:
+            return getattr(torch, self.precision[1])
+        types = list(map(type_name, self.inputs))
+        return getattr(torch, result_type(self.name, self.options, types, position))
 
     def run(self) -> tuple[Tensors, Any]:
         """The results, and their record: what needed a gradient, the tape, and what it saved."""
@@ -119,7 +129,10 @@ def _(text: str, ints: list[int], floats: list[float], tensors: Tensors) -> Tens
     )
     like = next(t for t in call.inputs if t is not None)
     unknown = torch.library.get_ctx().new_dynamic_size
-    outputs = [like.new_empty([unknown() if n is None else n for n in shape]) for shape in shapes]
+    outputs = [
+        like.new_empty([unknown() if n is None else n for n in shape], dtype=call.result_type(i))
+        for i, shape in enumerate(shapes)
+    ]
     return [*outputs, torch.empty(1, dtype=torch.int64, device="cpu")]
 
 
@@ -182,6 +195,7 @@ def run(
     options: Sequence[Any],
     inputs: Sequence[Any],
     seed: torch.Tensor | None,
+    precision: Precision,
 ) -> Tensors:
     needs_grad = [
         isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
@@ -189,7 +203,7 @@ def run(
     ]
     parts = [(g._kind, g._sizes, g._parts()) for g in graphs]
     encoder = Encoder()
-    text = encoder.encode((VERSION, name, parts, options, inputs, needs_grad, seed))
+    text = encoder.encode((VERSION, name, parts, options, inputs, needs_grad, seed, precision))
     outputs: Tensors = forward(text, encoder.ints, encoder.floats, encoder.tensors)
     return outputs[:-1]
 

@@ -72,8 +72,7 @@ class TorchMessage:
         if not isinstance(messages, torch.Tensor):
             found = type(messages).__name__
             raise TypeError(f"propagate: message must return a torch tensor, found {found}")
-        with autocast:
-            return _torch.as_features("propagate", "the result of message", messages)
+        return _torch.as_features("propagate", "the result of message", messages)
 
     def capture(self, arguments: Sequence[Any], key: int) -> torch.Tensor:
         mode = Swapping(torch.Tensor.detach)
@@ -106,6 +105,14 @@ class TorchMessage:
                 "function or compiled code, where the hook would run again for each block of edges"
             )
 
+    def add_to_total(self, position: int, term: torch.Tensor) -> None:
+        """In 32 bits or more. torch rounds the total to the type of its tensor."""
+        if position in self.totals:
+            self.totals[position].add_(term)
+        else:
+            dtype = torch.promote_types(term.dtype, torch.float32)
+            self.totals[position] = term.to(dtype, copy=True)
+
     def replay(
         self, arguments: Sequence[Any], key: int, needs_grad: Sequence[bool]
     ) -> tuple[Any, Pullback]:
@@ -134,8 +141,7 @@ class TorchMessage:
             )
             for position, term in enumerate(grads[len(leaves) :]):
                 if term is not None:
-                    total = self.totals.get(position)
-                    self.totals[position] = term.clone() if total is None else total.add_(term)
+                    self.add_to_total(position, term)
             of_leaves = iter(grads)
             return [self.place.lend(next(of_leaves)) if needs else None for needs in needs_grad]
 
@@ -153,11 +159,11 @@ def all_edges_at_once(
         # Exact for the integers that a message is likely to use, such as types and positions.
         rows = x if x.is_floating_point() else x.double()
         ends = (rows, None) if end == "src" else (None, rows)
-        return _torch.run("sddmm", [g], [end], ends)[0].to(x.dtype)
+        return _torch.run("sddmm", [g], [end, None], ends)[0].to(x.dtype)
 
     messages = function(at("src", x_src), at("dst", x_dst), edge)
     values = _torch.as_features("propagate", "the result of message", messages)
-    return _torch.run("spmm", [g], ["edge", reduce, None, None, None], [None, values])[0]
+    return _torch.run("spmm", [g], ["edge", reduce, None, None, None, None], [None, values])[0]
 
 
 def propagate(

@@ -211,7 +211,7 @@ def test_arrays_share_a_tensors_memory_and_keep_it_alive():
 def test_types_conversions_and_the_printed_form():
     kinds = [[1.5], [1], [True], np.zeros(1), np.zeros(1, np.float16), np.zeros(1, np.uint8)]
     names = [nh.Tensor(values).dtype.name for values in kinds]
-    assert names == ["float32", "int64", "bool", "float64", "float32", "int64"]
+    assert names == ["float32", "int64", "bool", "float64", "float16", "int64"]
     x = nh.Tensor([[1, 2]], np.float32, requires_grad=True)
     assert repr(x) == "Tensor([[1., 2.]], dtype=float32, requires_grad=True)"
     assert (f"{x.sum():.1f}", float(x[0, 1]), len(x), x.to("float64").dtype) == ("3.0", 2, 1, "f8")
@@ -232,7 +232,7 @@ def test_types_conversions_and_the_printed_form():
         (lambda x: x[:, [0]], IndexError, "only the first axis"),
         (lambda x: x.reshape(4, -1), ValueError, "-1"),
         (lambda x: x.sum(2), ValueError, "no axis 2"),
-        (lambda x: x.to("float16"), ValueError, "expected a device or one of"),
+        (lambda x: x.to("uint8"), ValueError, "expected a device or one of"),
         (lambda x: x.backward(), ValueError, "needs a gradient"),
         (lambda x: x.copy_from([1]), ValueError, "shape"),
         (lambda x: x + "1", TypeError, "real numbers"),

@@ -108,17 +108,6 @@ def test_results_may_live_in_torchs_own_memory_as_on_a_gpu(monkeypatch):
     assert not place.blocks
 
 
-def test_under_autocast_operators_compute_in_float32():
-    x = torch.tensor(X).bfloat16().requires_grad_()
-    with torch.autocast("cpu", torch.bfloat16):
-        out = nh.spmm(G, x, torch.tensor(WEIGHT).bfloat16())
-        copied = nh.propagate(G, lambda x_j, *_: x_j @ torch.eye(2), x)
-    assert torch.equal(out, nh.spmm(G, x.float()))
-    assert torch.equal(copied, nh.spmm(G, x.float(), message="src"))
-    (out + copied).sum().backward()
-    assert x.grad[:, 0].tolist() == [22, 3, 0, 8, 0]
-
-
 def test_edge_index_keeps_the_order_and_the_duplicates():
     edge_index = G.to_edge_index()
     assert (edge_index.dtype, edge_index.tolist()) == (torch.int64, [SRC, DST])

@@ -160,8 +160,8 @@ for r in REDUCERS:
             )
 
 
-def draw(shapes, dtype=torch.float64):
-    generator = torch.Generator().manual_seed(1)
+def draw(shapes, dtype=torch.float64, seed=1):
+    generator = torch.Generator().manual_seed(seed)
     return [torch.randn(s, dtype=dtype, generator=generator, requires_grad=True) for s in shapes]
 
 
@@ -177,6 +177,25 @@ def test_torch_gets_the_formula_and_passes_gradcheck(name):
     torch.testing.assert_close(results, as_tuple(formula(*inputs)))
     assert all(result._base is None for result in results)
     assert torch.autograd.gradcheck(ours, inputs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_16_bits_give_the_formula_in_float64_to_rounding(name, dtype):
+    shapes, ours, formula = CASES[name]
+    inputs = draw(shapes, dtype, seed=2)  # which makes no ties, whose gradients torch shares out
+
+    def results_of(function, inputs):
+        outputs = as_tuple(function(*inputs))
+        directions = [
+            torch.arange(x.numel()).view_as(x).cos().to(dtype).to(x.dtype) for x in outputs
+        ]
+        return *outputs, *torch.autograd.grad(outputs, inputs, directions)
+
+    exact = results_of(formula, [x.detach().double().requires_grad_() for x in inputs])
+    for found, expected in zip(results_of(ours, inputs), exact, strict=True):
+        assert found.dtype == dtype
+        assert (found - expected).abs().max() <= 2 * torch.finfo(dtype).eps * expected.abs().max()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -210,7 +229,7 @@ def test_attention_dropout_on_numpy_follows_our_seed():
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
-        (lambda x: nh.spmm(G, x.half()), TypeError, "spmm: x must be float32 or float64"),
+        (lambda x: nh.spmm(G, x.long()), TypeError, "spmm: x must be float16, bfloat16, float32"),
         (lambda x: nh.spmm(G, x.to("meta")), ValueError, "a tensor is on meta"),
         (lambda x: nh.spmm(G, x.to_sparse()), ValueError, "x must be a dense tensor"),
         (lambda x: nh.spmm(G, x, message="sub"), ValueError, "mul, add, src, edge"),

@@ -56,7 +56,7 @@ from .functional import (
     sqrt,
     tanh,
 )
-from .handles import no_grad
+from .handles import autocast, bfloat16, no_grad
 from .layers import MLP, BatchNorm, Embedding, JumpingKnowledge, LayerNorm, Linear, LinkDecoder
 from .metrics import (
     accuracy,
@@ -164,8 +164,10 @@ __all__ = [
     "TrainedModel",
     "TransformerConv",
     "accuracy",
+    "autocast",
     "batch_graphs",
     "batch_norm",
+    "bfloat16",
     "binary_cross_entropy_with_logits",
     "bpr_loss",
     "clamp",

@@ -14,7 +14,8 @@ from .. import _core
 from .._arrays import as_count, as_indices, as_real
 from .._dispatch import handle_of, indices
 from .._graph import Graph
-from .features import features_for
+from .._kinds import HALVES, type_name
+from .features import Features, features_for
 from .module import Module
 from .tensor import Buffer, Parameter, Tensor, handle_for, wrap
 
@@ -40,6 +41,12 @@ def plain_option(where: str, name: str, value: Any) -> Any:
 def plain_options(where: str, options: dict[str, Any]) -> dict[str, Any]:
     plain = {name: plain_option(where, name, value) for name, value in options.items()}
     return {name: value for name, value in plain.items() if value is not None}
+
+
+def input_type(x: Any, dtype: str) -> str:
+    """What a module of type `dtype` converts `x` to. Under autocast, 16 bits need no detour."""
+    is_lowered = isinstance(x, Tensor) and not isinstance(x, Features) and dtype != "float64"
+    return x._handle.dtype if is_lowered and x._handle.dtype == _core.autocast_type() else dtype
 
 
 def index_handle(where: str, name: str, values: Any, device: str) -> _core.Tensor | None:
@@ -111,7 +118,8 @@ class Builtin(Module):
         """The type and the device of its work: those of its state, or else those of `x`."""
         for own in self._state.values():
             return own._handle.dtype, own._handle.device
-        dtype = "float64" if getattr(x, "dtype", None) == np.float64 else "float32"
+        dtype = type_name(x) if isinstance(x, Tensor) or type_name(x) == "float64" else ""
+        dtype = dtype if dtype in (*HALVES, "float64") else "float32"
         return dtype, x.device if isinstance(x, Tensor) else "cpu"
 
     def __copy__(self) -> Builtin:
@@ -178,13 +186,15 @@ class Layer(Builtin):
         dtype, device = self._place(x_src)
         more = [index_handle(where, "an index", part, device) for part in numbers]
         if reals is not None:
-            more = [handle_for(where, "the third argument", reals, dtype, device)]
+            more = [
+                handle_for(where, "the third argument", reals, input_type(reals, dtype), device)
+            ]
         probability = as_real(where, "dropout", dropout) if dropout else 0.0
         out, *attended = self._handle.run(
             None if g is None or isinstance(g, Relations) else handle_of(where, g),
             g._handle if isinstance(g, Relations) else None,
-            features_for(where, "x", x_src, dtype, device),
-            features_for(where, "x", x_dst, dtype, device),
+            features_for(where, "x", x_src, input_type(x_src, dtype), device),
+            features_for(where, "x", x_dst, input_type(x_dst, dtype), device),
             [*more, None, None, None][:3],
             activation or "none",
             probability if self._training else 0.0,

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from .._arrays import as_real
+from .handles import parse_type
 from .tensor import Tensor, wrap
 
 Shape = int | Sequence[int]
@@ -21,7 +22,7 @@ def extents(shape: Shape) -> list[int]:
 def full(shape: Shape, value: float, dtype: DTypeLike = np.float32, device: str = "cpu") -> Tensor:
     """With ``value`` in every element."""
     number = as_real("full", "value", value)
-    return wrap(_core.Tensor.full(extents(shape), np.dtype(dtype).name, number, str(device)))
+    return wrap(_core.Tensor.full(extents(shape), parse_type("full", dtype), number, str(device)))
 
 
 def zeros(shape: Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> Tensor:

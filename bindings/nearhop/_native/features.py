@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from .._arrays import Array
+from .._arrays import Array, Quantized
 from .._graph import Graph
+from .._kinds import HALVES, type_name
 from .handles import call, parse_target
 from .tensor import Tensor, handle_for, wrap
 
@@ -57,7 +58,7 @@ class Features(Tensor):
         return num_dst, num_src
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> Any:
         return self.values.dtype
 
     @property
@@ -90,7 +91,7 @@ class Features(Tensor):
 
     def __matmul__(self, other: Any) -> Tensor:
         weight = handle_for("matmul", "the other operand", other, self.dtype.name, self.device)
-        product = _core.spmm(self._sparse.pattern(), "mul", "sum", None, None, None)
+        product = _core.spmm(self._sparse.pattern(), "mul", "sum", None, None, None, None)
         return wrap(call(product, weight, self._sparse.values()))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -121,10 +122,18 @@ def features_for(
     device: str = "cpu",
     copy: bool | None = None,
 ) -> AnyFeatures | None:
-    """As handle_for(), but a sparse matrix stays so."""
+    """As handle_for(), but sparse and quantised features stay so."""
+    if isinstance(x, Quantized):
+        if type_name(x.values) != "int8":
+            raise TypeError(f"{where}: {name}.values must be int8, found {type_name(x.values)}")
+        return _core.Features.from_int8(
+            handle_for(where, name, x.values, "int8", device, copy),
+            handle_for(where, name, x.scale, "float32", device, copy),
+        )
     if hasattr(x, "tocoo"):
         x = Features(x).to(device)
     if isinstance(x, Features):
+        dtype = "float32" if dtype in HALVES else dtype  # they are a graph's weights
         return (x if dtype in (None, x.dtype.name) else x.to(dtype))._sparse  # type: ignore[attr-defined, no-any-return]
     return None if x is None else handle_for(where, name, x, dtype, device, copy)
 

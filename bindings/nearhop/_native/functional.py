@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays import as_real
 from .._dispatch import ArrayT, Reduce, feature, features, indices, run, run_one, weights
 from .._kinds import type_name
+from .._precision import lowered, promoted
 from .features import Features
 from .tensor import Tensor
 
@@ -82,7 +83,7 @@ def clamp(x: ArrayT, low: float = -np.inf, high: float = np.inf) -> ArrayT:
 
 def maximum(a: ArrayT, b: ArrayT) -> ArrayT:
     """For two of one shape and type. In a tie, ``a`` gets the gradient."""
-    result: ArrayT = call("maximum", [], *features("maximum", a=a, b=b))
+    result: ArrayT = call("maximum", [], *promoted(features("maximum", a=a, b=b)))
     return result
 
 
@@ -91,13 +92,14 @@ def concat(parts: Sequence[ArrayT], axis: int = 1) -> ArrayT:
     rows = [feature("concat", "a part", part) for part in parts]
     if axis < 0 and rows:
         axis += len(rows[0].shape)
-    result: ArrayT = call("concat", [axis], *rows)
+    result: ArrayT = call("concat", [axis], *promoted(rows))
     return result
 
 
 def linear(x: ArrayT, weight: ArrayT, bias: ArrayT | None = None) -> ArrayT:
     """``x @ weight.T + bias``, in one pass."""
-    result: ArrayT = call("linear", [], *features("linear", x=x, weight=weight, bias=bias))
+    inputs = lowered(features("linear", x=x), features("linear", weight=weight, bias=bias))
+    result: ArrayT = call("linear", [], *inputs)
     return result
 
 
@@ -105,7 +107,7 @@ def pair_dot(x_src: ArrayT, x_dst: ArrayT, src: Any, dst: Any) -> ArrayT:
     """The dot product of ``x_src[src[i]]`` and ``x_dst[dst[i]]``, without gathering the rows."""
     where = "pair_dot"
     ends = indices(where, "src", src), indices(where, "dst", dst)
-    result: ArrayT = call(where, [], *features(where, x_src=x_src, x_dst=x_dst), *ends)
+    result: ArrayT = call(where, [], *lowered(features(where, x_src=x_src, x_dst=x_dst)), *ends)
     return result
 
 
@@ -190,7 +192,7 @@ def pointwise_loss(where: str, predictions: Any, targets: Any, mask: Any) -> Any
     rows = feature(where, "the predictions", predictions)
     if getattr(targets, "requires_grad", False):
         raise ValueError(f"{where}: targets would get no gradient here; detach() them first")
-    constants = targets if isinstance(targets, Tensor) else weights(where, targets, rows)
+    constants = targets if isinstance(targets, Tensor) else weights(where, targets, type_name(rows))
     return call(where, [], rows, constants, as_mask(where, mask))
 
 
@@ -211,6 +213,6 @@ def bpr_loss(
 ) -> ArrayT:
     """The mean of ``-log sigmoid(positive - negative)``, and an L2 penalty, as PyG's BPRLoss."""
     where = "bpr_loss"
-    inputs = features(where, positive=positive, negative=negative, parameters=parameters)
+    inputs = promoted(features(where, positive=positive, negative=negative, parameters=parameters))
     result: ArrayT = call(where, [as_real(where, "lambda_reg", lambda_reg)], *inputs)
     return result

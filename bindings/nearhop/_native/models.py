@@ -8,15 +8,16 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from .. import _core
+from .._arrays import Quantized
 from .._dispatch import handle_of
 from .._graph import Graph
 from .._kinds import is_torch
+from .._quantize import dequantize
 from .._sampling import Block
-from .builtin import Builtin, Relations, index_handle, plain_options
+from .builtin import Builtin, Relations, index_handle, input_type, plain_options
 from .features import Scaler, features_for, scaler_of
+from .handles import dtype_named
 from .module import Path
 from .tensor import Tensor, handle_for, wrap
 
@@ -89,8 +90,8 @@ class Model(Builtin):
         return self.scaler.scaling
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._place()[0])
+    def dtype(self) -> Any:
+        return dtype_named(self._place()[0])
 
     @property
     def device(self) -> str:
@@ -117,17 +118,19 @@ class Model(Builtin):
     ) -> Any:
         """A row for each node, or for each graph: graph ``i`` begins at node ``offsets[i]``.
 
-        ``x`` is a Tensor, an array or a SciPy sparse matrix, or None for a model that learns an
-        embedding of each node. For sampled blocks it has the rows of the first one's sources.
-        Relations stand for a graph and its ``edge_type``, and are faster if used again.
+        ``x`` is a Tensor, an array, a SciPy sparse matrix or Quantized, or None for a model that
+        learns an embedding of each node. For sampled blocks it has the rows of the first one's
+        sources. Relations stand for a graph and its ``edge_type``, and are faster if used again.
 
         The result is a Tensor. But a frozen model, such as ``load_model`` gives, returns the kind
         of array that it was given, as operators do.
         """
         where = "model"
         dtype, device = self._place()
-        given = (x, edge_attr, edge_type, offsets)
+        given = (x.values if isinstance(x, Quantized) else x, edge_attr, edge_type, offsets)
         copy = False if self._is_plain(given) else None
+        if isinstance(x, Quantized) and self.scaling != "none":
+            x = dequantize(x)  # a scaling has no form for int8
         relations = g if isinstance(g, Relations) else None
         edges = self._edges(g if relations is None else relations.graph, device)
         if edge_type is not None and (count := self._architecture.get("num_relations")):
@@ -139,7 +142,7 @@ class Model(Builtin):
         (out,) = self._handle.run(
             edges,
             None if relations is None else relations._handle,
-            features_for(where, "x", x, dtype, device, copy),
+            features_for(where, "x", x, input_type(x, dtype), device, copy),
             None,
             [edge_attr, index_handle(where, "offsets", offsets, "cpu"), None],
             "none",

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from numpy.typing import DTypeLike
 
 from .. import _core
+from .._kinds import HALVES
 from .features import Features
 from .handles import parse_target
 from .tensor import Buffer, Parameter, Tensor, handle_for
@@ -116,10 +117,10 @@ class Module:
             parameter.zero_grad()
 
     def to(self: Self, target: DTypeLike) -> Self:
-        """Moves the state to a device, or converts it to float32 or float64, in place."""
+        """Moves the state to a device, or converts it to a floating type, in place."""
         dtype, device = parse_target("to", target)
-        if dtype not in (None, "float32", "float64"):
-            raise ValueError(f"to: a module computes in float32 or float64, found {dtype}")
+        if dtype not in (None, "float32", "float64", *HALVES):
+            raise ValueError(f"to: a module computes in a floating type, found {dtype}")
         for _, member in self._walk("", set()):
             if isinstance(member, Module):
                 member._convert(dtype, device)

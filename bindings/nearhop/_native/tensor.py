@@ -13,7 +13,18 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from .._arrays import Array, as_real
-from .handles import call, copy_on_gpu, is_on_gpu, parse_target, stored
+from .._kinds import HALVES
+from .handles import (
+    as_type,
+    call,
+    copy_by_dlpack,
+    dtype_named,
+    needs_dlpack,
+    parse_target,
+    parse_type,
+    stored,
+    unusual_type,
+)
 from .indexing import select
 
 Self = TypeVar("Self", bound="Tensor")
@@ -28,27 +39,33 @@ def handle_for(
     copy: bool | None = None,
 ) -> _core.Tensor:
     """An operand. An array goes to `device`, and is copied if a backward pass might read it."""
-    if isinstance(values, Tensor) or is_on_gpu(values):
-        handle = values._handle if isinstance(values, Tensor) else copy_on_gpu(where, name, values)
-        return (
-            handle
-            if dtype is None or dtype == handle.dtype
-            else call(_core.to_dtype(dtype), handle)
-        )
-    array = stored(where, name, values, dtype)
-    handle = _core.Tensor.from_array(array, _core.is_grad_enabled() if copy is None else copy)
-    return handle if device == "cpu" else call(_core.to_device(device), handle)
+    if isinstance(values, Tensor):
+        return as_type(values._handle, dtype)
+    if needs_dlpack(values):
+        handle = copy_by_dlpack(where, name, values)
+    else:
+        array = stored(where, name, values, dtype)
+        handle = _core.Tensor.from_array(array, _core.is_grad_enabled() if copy is None else copy)
+    handle = as_type(handle, dtype)
+    stays = device == "cpu" or handle.device != "cpu"
+    return handle if stays else call(_core.to_device(device), handle)
 
 
 def arithmetic(op: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """The plain, the reflected and the augmented form of an operator."""
     function = _core.broadcast(op)
 
+    def compute(self: Tensor, other: Any, order: int) -> Tensor:
+        dtype = self._handle.dtype
+        if dtype in HALVES and isinstance(other, numbers.Real):  # which must not be rounded first
+            return compute(self.to("float32"), other, order).to(dtype)
+        return wrap(call(function, *self._with(op, other)[::order]))
+
     def plain(self: Tensor, other: Any) -> Tensor:
-        return wrap(call(function, *self._with(op, other)))
+        return compute(self, other, 1)
 
     def reflected(self: Tensor, other: Any) -> Tensor:
-        return wrap(call(function, *reversed(self._with(op, other))))
+        return compute(self, other, -1)
 
     def augmented(self: Tensor, other: Any) -> Tensor:
         # Whoever else holds a parameter must see it change. Other tensors are values.
@@ -70,7 +87,8 @@ class Tensor:
 
     It copies ``values``. Python's floats become float32, and arrays keep their type. Any operator
     that is given a Tensor returns one. ``+ - * /`` broadcast as in NumPy, and take arrays and
-    numbers too. Comparisons and ``argmax`` give NumPy arrays.
+    numbers too. Comparisons and ``argmax`` give NumPy arrays. int8 and complex values are only
+    stored, for ``Quantized`` and ``nearhop.blas``.
     """
 
     __slots__ = ("__weakref__", "_handle")
@@ -84,7 +102,7 @@ class Tensor:
         device: str | None = None,
         requires_grad: bool = False,
     ) -> None:
-        name = None if dtype is None else parse_target("Tensor", np.dtype(dtype))[0]
+        name = unusual_type(values) if dtype is None else parse_type("Tensor", dtype)
         if isinstance(values, Tensor):
             handle = call(_core.clone(), handle_for("Tensor", "values", values.detach(), name))
         else:
@@ -102,8 +120,9 @@ class Tensor:
         return len(self.shape)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._handle.dtype)
+    def dtype(self) -> Any:
+        """NumPy's, or ``nearhop.bfloat16``."""
+        return dtype_named(self._handle.dtype)
 
     @property
     def device(self) -> str:
@@ -113,7 +132,10 @@ class Tensor:
         return math.prod(self.shape)
 
     def numpy(self) -> Array:
-        """The values, without their history: a read-only view on the CPU, and otherwise a copy."""
+        """The values, without their history: a read-only view on the CPU, and otherwise a copy.
+
+        bfloat16 is copied to float32.
+        """
         array = self._handle.numpy()
         array.flags.writeable = False
         return array
@@ -227,12 +249,12 @@ class Tensor:
 
     def _with(self, where: str, other: Any) -> tuple[_core.Tensor, _core.Tensor]:
         """Both operands in one floating type: the wider of any that are Tensors."""
-        own = self._handle
-        dtype = "float64" if own.dtype == "float64" else "float32"
-        if isinstance(other, Tensor) and other.dtype == np.float64:
-            dtype = "float64"
-        if own.dtype != dtype:
-            own = call(_core.to_dtype(dtype), own)
+        tensors = (self, other) if isinstance(other, Tensor) else (self,)
+        types = {x._handle.dtype for x in tensors}
+        dtype = "float64" if "float64" in types else "float32"
+        if len(types) == 1 and not types.isdisjoint(HALVES):
+            (dtype,) = types
+        own = as_type(self._handle, dtype)
         if isinstance(other, float | int | numbers.Real):
             return own, _core.Tensor.full([], dtype, float(other), own.device)
         return own, handle_for(where, "the other operand", other, dtype, own.device)
@@ -262,10 +284,24 @@ class Tensor:
         return result if power > 0 else 1 / result
 
     def __matmul__(self, other: Any) -> Tensor:
-        return product(*map(wrap, self._with("matmul", other)))
+        return product(*self._factors(other))
 
     def __rmatmul__(self, other: Any) -> Tensor:
-        return product(*map(wrap, reversed(self._with("matmul", other))))
+        return product(*reversed(self._factors(other)))
+
+    def _factors(self, other: Any) -> list[Tensor]:
+        """In autocast's type, if any, but for a float32 parameter, whose gradient stays exact."""
+        dtype = _core.autocast_type()
+        if dtype is None or "float64" in (
+            self._handle.dtype,
+            isinstance(other, Tensor) and other._handle.dtype,
+        ):
+            return list(map(wrap, self._with("matmul", other)))
+        keeps = isinstance(other, Parameter) and other._handle.dtype == "float32"
+        second = handle_for(
+            "matmul", "the other operand", other, None if keeps else dtype, self.device
+        )
+        return [self.to(dtype), wrap(second)]
 
     def __len__(self) -> int:
         if not self.shape:
@@ -321,7 +357,8 @@ class Tensor:
             raise ValueError(f"{consumer} would lose this tensor's gradient; detach() it first")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuild, (type(self), self.numpy(), self.device, self._handle.is_leaf)
+        handle = self._handle
+        return rebuild, (type(self), self.numpy(), handle.dtype, handle.device, handle.is_leaf)
 
     def __repr__(self) -> str:
         name = type(self).__name__
@@ -354,8 +391,8 @@ def wrap(handle: _core.Tensor, kind: type[Tensor] = Tensor) -> Tensor:
     return tensor
 
 
-def rebuild(kind: type[Tensor], values: Array, device: str, is_leaf: bool) -> Tensor:
-    return wrap(Tensor(values, None, device, is_leaf)._handle, kind)
+def rebuild(kind: type[Tensor], values: Array, dtype: str, device: str, is_leaf: bool) -> Tensor:
+    return wrap(Tensor(values, dtype, device, is_leaf)._handle, kind)
 
 
 def plain_values(values: Any) -> Any:
@@ -377,7 +414,15 @@ def run_on_tensors(function: _core.Call, inputs: Sequence[Any]) -> list[Tensor]:
     """Runs an operator on the engine's own tape, on the device of the Tensors among its inputs."""
     device = next((values.device for values in inputs if isinstance(values, Tensor)), "cpu")
     handles = [
-        None if values is None else handle_for("operator", "an argument", values, device=device)
+        None
+        if values is None
+        else handle_for(
+            "operator",
+            "an argument",
+            values,
+            None if isinstance(values, Tensor) else unusual_type(values),
+            device,
+        )
         for values in inputs
     ]
     return [wrap(handle) for handle in _core.apply(function, handles)]

@@ -81,7 +81,8 @@ def train(*arguments: Any, **options: Any) -> TrainedModel | TrainResult:
     and leaves it in evaluation mode. It calls ``model(g, x)``, with ``edge_attr``, ``edge_type``,
     ``relations`` or ``offsets`` if ``forward`` names them. Its options are ``epochs=200``,
     ``patience=100``, ``metric``, ``validate_every=1``, ``clip``, ``schedule`` (from the epoch to a
-    factor for the rate), and ``batch_size``, ``fanouts`` and ``seed`` for mini-batches.
+    factor for the rate), ``precision`` ("bf16" takes the steps under ``autocast``), and
+    ``batch_size``, ``fanouts`` and ``seed`` for mini-batches.
 
     Both take ``on_epoch``, which is called with each EpochReport; ``checkpoint``, a file to save to
     each ``checkpoint_every`` seconds and to resume from; ``profile``; and ``executor``. A
@@ -207,6 +208,7 @@ def train_model(
     schedule: Callable[[int], float] | None = None,
     fanouts: Sequence[int] = (),
     seed: int = 0,
+    precision: Literal["fp32", "bf16"] = "fp32",
     **rest: Any,
 ) -> TrainResult:
     roles = (model, Module), (optimizer, Optimizer), (data, Dataset | GraphCollection)
@@ -227,6 +229,7 @@ def train_model(
     given = {"epochs": epochs, "patience": patience, "validate_every": validate_every, "clip": clip}
     settings = {k: checked_setting(k, v) for k, v in (given | {"batch_size": batch_size}).items()}
     settings["metric"] = metric and checked_setting("metric", metric)
+    settings["precision"] = checked_setting("precision", precision)
     settings["fanouts"] = plain_option("train", "fanouts", list(fanouts))
     settings["seed"] = as_count("train", "seed", seed)
     if not all(-1 <= fanout < 2**31 for fanout in settings["fanouts"]):

@@ -54,8 +54,10 @@ def entry_for(
     known = _live.get(key)
     if known is not None and known[0].holds(form, indices):
         return known[0]
-    entry = next((entry for entry in tuple(_latest) if entry.holds(form, indices)), None)
-    if entry is None:
+    for entry in tuple(_latest):
+        if entry.holds(form, indices):
+            break
+    else:
         entry = Entry(form, indices, build)
         _latest.appendleft(entry)
     if len(_live) >= MAX_LIVE_ENTRIES:

@@ -8,14 +8,25 @@ import torch
 
 from .. import _core, _formats
 from .._graph import GraphLike
-from .._torch_places import place_of
+from .._torch_places import CPU, place_of
 from ._cache import Entry, entry_for
+
+# So small an index is copied and compared as bytes, since each of torch's calls would cost more.
+FEW_BYTES = 1 << 14
 
 
 class Edges(GraphLike, kind="edge_index"):
     """An ``edge_index`` of int32 or int64. If `flipped`, its first row holds the destinations."""
 
-    __slots__ = ("_sizes", "flipped", "index", "more_loops", "num_relations", "values")
+    __slots__ = (
+        "_sizes",
+        "flipped",
+        "index",
+        "more_loops",
+        "num_relations",
+        "values",
+        "weight_type",
+    )
 
     def __init__(self, index: Any, num_src: int, num_dst: int, flipped: bool = False) -> None:
         self.index, self.flipped = index, flipped
@@ -23,6 +34,8 @@ class Edges(GraphLike, kind="edge_index"):
         # Constant weights, or with num_relations the types of the edges.
         self.values: torch.Tensor | None = None
         self.num_relations = 0
+        # That of any weights, as they were given.
+        self.weight_type: torch.dtype | None = None
         # The weight of a loop that each node of a weighted graph gets besides any that it has.
         self.more_loops = 0.0
 
@@ -36,13 +49,17 @@ class Edges(GraphLike, kind="edge_index"):
 
     def entry(self) -> Entry:
         index = self.index
-        form = self._sizes, self.flipped, index.dtype, index.device
-        return entry_for(index, form, (index,), self.build)
+        form = self._sizes, self.flipped, index.dtype
+        if index.is_cpu and index.nbytes <= FEW_BYTES:
+            return entry_for(index, (*form, _core.to_bytes(CPU.lend(index))), (), self.build)
+        return entry_for(index, (*form, index.device), (index,), self.build)
 
-    def build(self, *indices: torch.Tensor) -> _core.Graph:
-        (index,) = indices
-        first, second = index.numpy() if index.is_cpu else index.unbind()
-        return self.from_edges(second, first) if self.flipped else self.from_edges(first, second)
+    def build(self, *copies: torch.Tensor) -> _core.Graph:
+        index = copies[0] if copies else self.index
+        place, (num_src, num_dst, _) = place_of((index,)), self._sizes
+        return _core.Graph.from_edge_index(
+            place.lend(index), num_src, num_dst, self.flipped, place.host()
+        )
 
     def from_edges(self, src: Any, dst: Any) -> _core.Graph:
         place = place_of((src,))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._ops import propagate
+from .._torch import FLOATS
 from ._message_call import DST, EDGE, SRC, MessageCall, Operand, snapshot
 from ._message_linear import Plan
 from ._message_trial import Verdict
@@ -14,7 +15,7 @@ from ._paths import NotAccelerated
 
 # In edges x features.
 BLOCK_ELEMENTS = 1 << 20
-ENGINE_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64)
+ENGINE_TYPES = (*FLOATS, torch.int32, torch.int64)
 
 
 def flat(tensor: Tensor, axis: int) -> tuple[Tensor, torch.Size]:
@@ -53,7 +54,7 @@ class Bundle:
         if len({part.dtype for part in parts}) > 1:
             raise NotAccelerated("the arguments of message() that need gradients differ in type")
         if parts and parts[0].dtype not in ENGINE_TYPES:
-            raise NotAccelerated("an argument of message() that needs a gradient has 16 bits")
+            raise NotAccelerated("an argument of message() that needs a gradient is complex")
         for operand in list(self.looked_up.values())[:1]:
             numbers = torch.arange(
                 operand.tensor.shape[operand.axis], device=operand.tensor.device

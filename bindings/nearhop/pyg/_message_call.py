@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
+from .._torch import autocast_type
 from ._edges import Edges
 from ._operands import INDEX_TYPES, can_use, is_dense, is_flipped
 from ._paths import NotAccelerated
@@ -54,7 +55,7 @@ class MessageCall:
         """What stays the same from one graph to the next."""
         operands = [(name, o.side, o.width, o.tensor.dtype) for name, o in self.operands.items()]
         absent = [name for name, value in self.constants.items() if value is None]
-        return [operands, absent, self.device, torch.is_autocast_enabled(self.device.type)]
+        return [operands, absent, self.device, autocast_type(self.src)]
 
     def gathered(self, operand: Operand) -> Tensor:
         """What PyG gives to ``message()``."""

@@ -42,10 +42,12 @@ class Hollow(Tensor):
     """A subclass answers torch's functions. Whatever goes round them raises, and reads nothing."""
 
     @classmethod
-    def of_shape(cls: type[HollowT], shape: Any, like: Tensor, needs_grad: bool) -> HollowT:
+    def of_shape(
+        cls: type[HollowT], shape: Any, like: Tensor, needs_grad: bool, dtype: Any = None
+    ) -> HollowT:
         # Needing a gradient makes a custom autograd function touch it, even one that returns it.
         return Tensor._make_wrapper_subclass(
-            cls, shape, dtype=like.dtype, device=like.device, requires_grad=needs_grad
+            cls, shape, dtype=dtype or like.dtype, device=like.device, requires_grad=needs_grad
         )
 
     @classmethod

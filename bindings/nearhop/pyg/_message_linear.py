@@ -182,8 +182,9 @@ def plan_linears(layer: Any, call: MessageCall, sample: MessageCall) -> Plan | N
         if (o.side, o.axis, o.tensor.ndim) in ((SRC, 0, 2), (DST, 0, 2))
         and o.width >= LEAST_WIDTH
         and 2 * len(o.tensor) <= call.num_edges
+        # In 16 bits, a difference of two rounded products would lose too much.
+        and o.tensor.dtype in (torch.float32, torch.float64)
         # A NaN at a node that has no edge would reach the parameters' gradients.
-        and o.tensor.is_floating_point()
         and o.tensor.detach().sum().isfinite()
     }
     dtypes = {tensor.dtype for tensor in movable.values()}

@@ -29,8 +29,8 @@ FEWEST_FOR_SPMM = 1 << 16
 FEWEST_FOR_FORMULAS = 1 << 18
 FEWEST_FOR_LINEARS = 1 << 21
 FEWEST_FOR_BLOCKS = 1 << 23
-# A GPU waits for the host at each block, so there blocks are only for saving memory.
-FEWEST_FOR_GPU_BLOCKS = 1 << 27
+# Blocks cost time on a GPU, which waits for the host at each, and in 16 bits, where no layer moves.
+FEWEST_TO_SAVE_MEMORY = 1 << 27
 # PyG replaces this one too, if anyone makes an instance of the base class itself.
 GENERAL_PROPAGATE = vars(nn.MessagePassing).get("_orig_propagate", nn.MessagePassing.propagate)
 HAS_HOOK = "a module inside it has a hook"
@@ -44,7 +44,10 @@ def aggregate(product: Product, edges: Any, reduce: Any) -> Tensor:
         weight = weight.squeeze(1)
     elif weight is not None and weight.shape[1] < rows.shape[1]:
         rows = torch.unflatten(rows, 1, (weight.shape[1], -1))
-    return unflat(spmm(edges, rows, weight, reduce).flatten(1), product.axis, shape)
+    # Autocast has had its say in message(), and leaves PyG's aggregation alone.
+    with torch.autocast(rows.device.type, enabled=False):
+        out = spmm(edges, rows, weight, reduce, out_dtype=product.dtype)
+    return unflat(out.flatten(1), product.axis, shape)
 
 
 def handwritten_propagate(cls: type) -> Any:
@@ -108,7 +111,8 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
             raise NotAccelerated(TOO_SMALL)
         verdict = self._verdict(call)
         fewest = FEWEST_FOR_LINEARS if verdict.has_linears else FEWEST_FOR_BLOCKS
-        fewest = fewest if call.device.type == "cpu" else FEWEST_FOR_GPU_BLOCKS
+        if call.device.type != "cpu" or verdict.has_16_bits:
+            fewest = FEWEST_TO_SAVE_MEMORY
         suits_blocks = verdict.obstacle is None and call.num_edges * verdict.width >= fewest
         suits_formula = (
             verdict.is_formula

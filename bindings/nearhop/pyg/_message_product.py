@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .._torch import FLOATS, HALVES
 from ._message_call import EDGE, SRC, MessageCall
 from ._message_hollow import Hollow, attempt, require
 from ._operands import is_dense
@@ -52,6 +53,13 @@ class Product:
         sizes = self.rows.shape
         return (*sizes[: self.axis], self.num_edges, *sizes[self.axis + 1 :])
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """Float32 weights, as under autocast, make the messages of 16-bit rows float32."""
+        return torch.promote_types(
+            self.rows.dtype, (self.rows if self.weight is None else self.weight).dtype
+        )
+
     def reshaped(self, reshape: Callable[[Tensor], Tensor]) -> "Product":
         result = reshape(self.rows.new_empty(()).expand(self.shape))
         kept = self.axis + 1
@@ -62,21 +70,23 @@ class Product:
         """Once for each node, and not for each edge."""
         require(self.side == SRC and self.rows.shape[self.axis] <= self.num_edges)
         # A NaN at a node that sends nothing would reach the parameters' gradients.
-        require(bool(self.rows.detach().sum().isfinite()))
+        summed = torch.promote_types(self.rows.dtype, torch.float32)
+        require(bool(self.rows.detach().sum(dtype=summed).isfinite()))
         return replace(self, rows=function(self.rows))
 
     def scaled(self, factor: Any) -> "Product":
         if isinstance(factor, (int, float)):
             return replace(self, rows=self.rows * factor)
         require(is_dense(factor))
-        require(torch.promote_types(factor.dtype, self.rows.dtype) == self.rows.dtype)
+        dtype = torch.promote_types(factor.dtype, self.rows.dtype)
+        require(dtype == self.rows.dtype or (dtype == torch.float32 and factor.ndim > 0))
         shape = self.shape
         require(factor.ndim <= len(shape))
         factor = factor[(None,) * (len(shape) - factor.ndim)]
         require(all(own in (1, size) for own, size in zip(factor.shape, shape, strict=True)))
         if factor.shape[self.axis] == 1:
             return self.mapped(lambda rows: rows * factor)
-        weight = factor.movedim(self.axis, 0).to(self.rows.dtype)
+        weight = factor.movedim(self.axis, 0).to(dtype)
         # SpMM's weights may vary along a row's leading axes only.
         others = shape[: self.axis] + shape[self.axis + 1 :]
         varied = max((i + 1 for i, size in enumerate(weight.shape[1:]) if size > 1), default=0)
@@ -103,6 +113,7 @@ class Product:
             require(len(arguments) == 1 and not keywords)
             (factor,) = arguments
             if func in QUOTIENTS:
+                require(self.rows.dtype not in HALVES)  # in which a reciprocal may not fit
                 factor = self.rows.new_ones((1,) * self.rows.ndim) / factor
             return self.scaled(factor)
         require(func in ROW_MAPS and self.weight is None and self.axis < self.rows.ndim - 1)
@@ -120,7 +131,7 @@ class Deferred(Hollow):
 
     @staticmethod
     def of(product: Product, family: list["weakref.ref[Deferred]"]) -> "Deferred":
-        tensor = Deferred.of_shape(product.shape, product.rows, product.is_recorded)
+        tensor = Deferred.of_shape(product.shape, product.rows, product.is_recorded, product.dtype)
         tensor.product, tensor.family = product, family
         family.append(weakref.ref(tensor))
         return tensor
@@ -156,6 +167,6 @@ def deferred_call(message: Callable[..., Any], call: MessageCall) -> Product:
     found: Product = result.product
     del result, arguments
     require(all(member() is None for member in family))
-    require(found.side == SRC and found.rows.dtype in (torch.float32, torch.float64))
+    require(found.side == SRC and found.rows.dtype in FLOATS)
     require(call.node_dim in (found.axis, found.axis - found.rows.ndim))
     return found

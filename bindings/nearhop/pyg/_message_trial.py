@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._torch import FLOATS, HALVES
 from .._torch_replay import RandomStates
 from ._message_call import EDGE, MessageCall, has_changed, snapshot
 from ._message_formula import as_formula
@@ -33,6 +34,7 @@ class Verdict:
     #: Whether each argument must have memory of its own.
     needs_copies: bool = True
     is_formula: bool = False
+    has_16_bits: bool = False
 
 
 @contextmanager
@@ -57,8 +59,8 @@ def unused_primes(layer: Any, call: MessageCall) -> list[int]:
     return sorted(PRIMES, key=lambda prime: any(n and n % prime == 0 for n in sizes))[:2]
 
 
-def traced(layer: Any, call: MessageCall) -> tuple[EdgeTrace, str | None]:
-    """What the message does, and any obstacle that this shows."""
+def traced(layer: Any, call: MessageCall) -> tuple[EdgeTrace, str | None, Any]:
+    """What the message does, any obstacle that this shows, and the type of its result."""
     trace, twin = EdgeTrace(call.num_edges), snapshot(layer)
     arguments = {name: operand.tensor.clone() for name, operand in call.operands.items()}
     for name, operand in call.operands.items():
@@ -69,22 +71,22 @@ def traced(layer: Any, call: MessageCall) -> tuple[EdgeTrace, str | None]:
         trace.mixer = "a width that cannot be told from the number of edges"
     with trace:
         result = twin.message(**call.constants, **arguments)
-    obstacle = None
+    obstacle, dtype = None, getattr(result, "dtype", None)
     if trace.mixer is not None:
         obstacle = f"message() may mix edges, through {trace.mixer}"
-    elif not isinstance(result, Tensor) or result.dtype not in (torch.float32, torch.float64):
-        obstacle = "message() does not return float32 or float64"
+    elif not isinstance(result, Tensor) or result.dtype not in FLOATS:
+        obstacle = "message() does not return floats"
     elif id(result) not in trace.followed or result.shape[call.node_dim] != call.num_edges:
         obstacle = "message() does not return a row for each edge"
     del result, arguments
     if obstacle is None and (trace.is_kept() or has_changed(twin, layer)):
         obstacle = "message() stores something for later"
-    return trace, obstacle
+    return trace, obstacle, dtype
 
 
 def examine(layer: Any, call: MessageCall) -> tuple[Verdict, Plan | None]:
     first, second = (call.on_some_edges(count) for count in unused_primes(layer, call))
-    trace, obstacle = traced(layer, first)
+    trace, obstacle, dtype = traced(layer, first)
     if obstacle is None and traced(layer, second)[0].numbers != trace.numbers:
         obstacle = "message() depends on the number of edges"
     plan = plan_linears(snapshot(layer), call, first) if obstacle is None else None
@@ -97,10 +99,16 @@ def examine(layer: Any, call: MessageCall) -> tuple[Verdict, Plan | None]:
         and weight.shape[1] > max(NARROW * call.width, 1)
         and weight.untyped_storage().data_ptr() not in given
     )
-    has_linears = plan is not None
     is_formula = obstacle is None and first.device.type == "cpu" and bool(as_formula(layer, first))
     verdict = Verdict(
-        obstacle, product is not None, is_wide, width, has_linears, trace.needs_copies, is_formula
+        obstacle,
+        is_product=product is not None,
+        makes_wide_weight=is_wide,
+        width=width,
+        has_linears=plan is not None,
+        needs_copies=trace.needs_copies,
+        is_formula=is_formula,
+        has_16_bits=dtype in HALVES,
     )
     return verdict, plan
 

@@ -12,6 +12,7 @@ from torch_geometric.typing import SparseTensor
 
 from .. import _core, _torch
 from .._torch_places import engine_device
+from ._autocast import precision_of
 from ._edges import Edges, SparseEdges, TorchSparseEdges
 from ._paths import NotAccelerated, has_hook
 
@@ -35,9 +36,7 @@ def matrix(x: Any) -> Tensor:
     if not is_dense(x) or x.ndim != 2:
         raise NotAccelerated("x is not a plain, dense matrix")
     if x.dtype not in _torch.FLOATS:
-        x = _torch.widened(x)
-        if x.dtype not in _torch.FLOATS:
-            raise NotAccelerated("x is not float32 or float64")
+        raise NotAccelerated("x does not hold floats")
     if not x.is_cpu:
         if not can_use(x.device):
             raise NotAccelerated("this build of nearhop cannot use the device of x")
@@ -154,9 +153,13 @@ def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
         raise NotAccelerated("edge_weight is not one number for each edge")
     require_together(weight, x)
     if weight.dtype != x.dtype:
-        if torch.promote_types(weight.dtype, x.dtype) != x.dtype:
+        wider = torch.promote_types(weight.dtype, x.dtype)
+        if wider != x.dtype and not (wider == torch.float32 and _torch.autocast_type(x)):
             raise NotAccelerated("edge_weight is of a wider type than x")
-        weight = weight.to(x.dtype)
+    edges.weight_type = weight.dtype
+    summed = torch.float64 if x.dtype == torch.float64 else torch.float32
+    if weight.dtype != summed:
+        weight = weight.to(summed)
     if weight.ndim != 1:
         weight = weight.reshape(-1)
     if weight.requires_grad and torch.is_grad_enabled():
@@ -169,7 +172,7 @@ def with_weights(edges: Edges, edge_weight: Any, x: Tensor) -> Tensor | None:
 def edge_rows(edge_attr: Any) -> Tensor:
     if not is_dense(edge_attr) or edge_attr.ndim not in (1, 2):
         raise NotAccelerated("edge_attr is not a plain, dense vector or matrix")
-    return _torch.widened(edge_attr)
+    return edge_attr  # type: ignore[no-any-return]
 
 
 def linear(module: Any, x: Tensor | None) -> tuple[Any, Any]:
@@ -202,19 +205,29 @@ def unbiased(module: Any, x: Tensor | None) -> Any:
     return weight
 
 
+def may_differ(value: Tensor, inputs: Sequence[Any], edges: Edges, autocast: str | None) -> bool:
+    """Whether an input need not have the type of x: under autocast, or as widened edge weights."""
+    if autocast is not None:
+        return value.dtype in (torch.float32, getattr(torch, autocast))
+    return value is inputs[2] and edges.weight_type is not None
+
+
 def run_layer(
     name: str, edges: Edges, options: Sequence[Any], inputs: Sequence[Any], is_random: bool = False
 ) -> Sequence[Tensor]:
     """The inputs are x, x_dst, the values per edge, and the parameters; see bindings/layers.cpp."""
     x, x_dst = inputs[0], inputs[1]
     dtype, is_cpu = x.dtype, x.is_cpu
+    autocast = None if dtype == torch.float64 else _torch.autocast_type(x)
     for value in inputs:
         if value is None or value is x:
             continue
-        if value.dtype != dtype or not (type(value) in PLAIN or is_compiling()):
+        is_plain = type(value) in PLAIN or is_compiling()
+        if not (is_plain and (value.dtype == dtype or may_differ(value, inputs, edges, autocast))):
             raise NotAccelerated("its arguments and parameters are not plain tensors of one type")
         if not (is_cpu and value.is_cpu):
             require_together(value, x)
     if x.shape[0] != edges._sizes[0] or (x_dst is not None and x_dst.shape[0] != edges._sizes[1]):
         raise NotAccelerated("x does not have a row for each node")
-    return _torch.run(name, (edges,), options, inputs, is_random)
+    precision = None if autocast is None else precision_of(name, edges, options, inputs, autocast)
+    return _torch.run(name, (edges,), options, inputs, is_random, precision)

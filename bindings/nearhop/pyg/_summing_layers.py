@@ -3,7 +3,7 @@
 from typing import Any
 
 from torch import Tensor
-from torch.nn import functional
+from torch.nn import LazyLinear, Linear, Sequential, functional
 from torch_geometric import nn
 
 from ._layer import Accelerated
@@ -24,7 +24,7 @@ from ._operands import (
     with_torchs_values,
     with_weights,
 )
-from ._paths import NotAccelerated
+from ._paths import NotAccelerated, has_hook
 
 # The code that PyG generates for a subclass imports * from here.
 __all__ = ["GINConv", "GINEConv", "GraphConv", "RGCNConv", "SAGEConv"]
@@ -84,8 +84,35 @@ def require_one_width(x_src: Tensor, other: Tensor | None) -> None:
         raise NotAccelerated("the terms of its sum have different widths")
 
 
+def is_unaltered(module: Any, kind: type) -> bool:
+    return type(module) is kind and "forward" not in module.__dict__ and not has_hook(module)
+
+
+def split_nn(layer: Any, x: Tensor) -> tuple[Any, Any, list[Any]]:
+    """The weight and bias of any plain Linear that GIN's `nn` starts with, and the rest of it."""
+    whole = layer.nn
+    steps = list(whole._modules.values()) if is_unaltered(whole, Sequential) else [whole]
+    first = steps[0] if steps else None
+    # It is about to become a plain one, and a checkpoint must take the same path both times.
+    if isinstance(first, LazyLinear):
+        layer.__dict__["_was_lazy"] = True
+    if is_unaltered(first, Linear) and "_was_lazy" not in layer.__dict__:
+        weight, bias = linear(first, x)
+        if is_dense(weight) and weight.shape[1] == x.shape[1]:
+            return weight, bias, steps[1:]
+    return None, None, [whole]
+
+
+def run_gin(layer: Any, edges: Any, options: Any, inputs: tuple[Any, ...]) -> Any:
+    weight, bias, rest = split_nn(layer, inputs[0])
+    (out,) = run_layer("gin_sum", edges, options, (*inputs, layer.eps, weight, bias))
+    for step in rest:
+        out = step(out)
+    return out
+
+
 class GINConv(Accelerated, nn.GINConv):  # type: ignore[misc]
-    """The graph isomorphism layer of Xu and others. Its ``nn`` runs in torch."""
+    """Xu and others' graph isomorphism layer. Its ``nn`` runs in torch, but for a first Linear."""
 
     def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
         return self._either(super().forward, x, edge_index, size)
@@ -95,12 +122,13 @@ class GINConv(Accelerated, nn.GINConv):  # type: ignore[misc]
         edges = edges_of(self, edge_index, x_src, second, size)
         x_dst, differ = dst_side(edges, x_src, second)
         require_one_width(x_src, x_dst)
-        inputs = x_src, x_dst, with_torchs_values(edges, x_src), self.eps
-        return self.nn(run_layer("gin_sum", edges, (differ, False), inputs)[0])
+        return run_gin(
+            self, edges, (differ, False), (x_src, x_dst, with_torchs_values(edges, x_src))
+        )
 
 
 class GINEConv(Accelerated, nn.GINEConv):  # type: ignore[misc]
-    """Hu and others' GINConv with edge features. Its ``nn`` runs in torch."""
+    """Hu and others' GINConv with edge features."""
 
     def forward(
         self, x: Any, edge_index: Any, edge_attr: Tensor | None = None, size: Any = None
@@ -118,8 +146,7 @@ class GINEConv(Accelerated, nn.GINEConv):  # type: ignore[misc]
         require_one_width(x_src, rows)
         if rows.shape[0] != edges._sizes[2]:
             raise NotAccelerated("edge_attr does not have a row for each edge")
-        inputs = editable(x_src), x_dst, rows, self.eps
-        return self.nn(run_layer("gin_sum", edges, (differ, True), inputs)[0])
+        return run_gin(self, edges, (differ, True), (editable(x_src), x_dst, rows))
 
 
 class RGCNConv(Accelerated, nn.RGCNConv):  # type: ignore[misc]

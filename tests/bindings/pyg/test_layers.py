@@ -117,8 +117,8 @@ def multigraph(rows, columns):
     return edges[:, torch.randperm(edges.shape[1])]
 
 
-def leaf(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+def leaf(*shape, dtype):
+    return torch.randn(shape).to(dtype).requires_grad_()
 
 
 def make_layer(library, name, options, sides):
@@ -134,12 +134,17 @@ def make_layer(library, name, options, sides):
     return getattr(library, name)(*arguments, **options).double()
 
 
-def make_call(name, options, sides="one", weight=None, form="plain", returns=None):
+def make_call(
+    name, options, sides="one", weight=None, form="plain", returns=None, dtype=torch.float64
+):
     """A function that calls a layer, and the leaves that it uses."""
     # With a reversed flow, PyG's other layers index each side by the other's numbers.
     is_square = sides == "one" or (options["flow"] == FLOWS[1] and name != "TransformerConv")
     columns = SRC if is_square else DST
-    x_src, x_dst = leaf(SRC, WIDTH), leaf(columns, DST_WIDTH if sides == "pair" else WIDTH)
+    x_src, x_dst = (
+        leaf(SRC, WIDTH, dtype=dtype),
+        leaf(columns, DST_WIDTH if sides == "pair" else WIDTH, dtype=dtype),
+    )
     x = {"one": x_src, "no dst": (x_src, None)}.get(sides, (x_src, x_dst))
     edges = multigraph(SRC, columns)
     if name == "TransformerConv" and options["flow"] == FLOWS[1] and form not in SPARSE:
@@ -147,9 +152,9 @@ def make_call(name, options, sides="one", weight=None, form="plain", returns=Non
     if form in SPARSE:
         edges = edges.flip(0).unique(dim=1).flip(0)
     count = edges.shape[1]
-    values = (torch.rand(count, dtype=torch.float64) + 0.5).requires_grad_(weight == "learned")
+    values = (torch.rand(count) + 0.5).to(dtype).requires_grad_(weight == "learned")
     edge_width = options.get("edge_dim") or (WIDTH if name == "GINEConv" else None)
-    edge_attr = None if edge_width is None else leaf(count, edge_width)
+    edge_attr = None if edge_width is None else leaf(count, edge_width, dtype=dtype)
     edge_type = torch.randint(RELATIONS - 1, (count,))
 
     def graph(layer):
@@ -185,10 +190,10 @@ def make_call(name, options, sides="one", weight=None, form="plain", returns=Non
     return call, [t for t in (x_src, x_dst, values, edge_attr) if t is not None and t.requires_grad]
 
 
-def results_of(layer, call, leaves):
+def results_of(layer, call, leaves, curve=torch.sin):
     result = call(layer)
     out, (edges, weights) = result if isinstance(result, tuple) else (result, (None, None))
-    loss = out.sin().sum() + (0 if weights is None else weights.square().sum())
+    loss = curve(out).sum() + (0 if weights is None else weights.square().sum())
     grads = torch.autograd.grad(loss, [*leaves, *layer.parameters()], allow_unused=True)
     return out, None if edges is None else edges.to_dense().long(), weights, grads
 
@@ -244,6 +249,56 @@ def test_a_layer_equals_pygs_under_random_options(name, monkeypatch):
         else:
             assert takes_pygs_path(name, options, how), f"{case}: {layer.fallback_reason}"
     assert unseen <= {("form", "csc")}  # which PyG cannot scale, or add loops to
+
+
+def assert_near(found, expected, share, case):
+    """All results, and all gradients, as one vector each: alone, one may be all rounding error."""
+    for parts in (slice(0, 3, 2), 3):
+        pairs = [
+            pair for pair in zip(found[parts], expected[parts], strict=True) if pair[1] is not None
+        ]
+        ours, exact = (
+            torch.cat([x.double().flatten() for x in side]) for side in zip(*pairs, strict=True)
+        )
+        assert (ours - exact).norm() <= share * exact.norm(), case
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", CHOICES)
+def test_a_layer_in_16_bits_or_under_autocast_is_near_pygs_and_has_its_types(
+    name, half, monkeypatch
+):
+    monkeypatch.setattr("torch_geometric.typing.WITH_SOFTMAX", False)
+    draw, compared = random.Random(zlib.crc32(name.encode())), set()
+    # The types of the parameters and of the arguments, and whether autocast is on.
+    modes = [(half, half, False), (torch.float32, torch.float32, True), (torch.float32, half, True)]
+    for seed, mode in enumerate(modes * 4):
+        options, how = ({k: draw.choice(v) for k, v in c.items()} for c in CHOICES[name])
+        # Rounding makes ties, whose gradients PyG shares out.
+        options |= {"aggr": draw.choice(REDUCERS[:2])} if "aggr" in options else {}
+        how["form"], case = "plain", f"{mode}, {options}, {how}"
+
+        def run(library, of_layer, of_call, autocast, seed=seed, options=options, how=how):
+            torch.manual_seed(seed)
+            call, leaves = make_call(name, options, **how, dtype=of_call)
+            layer = make_layer(library, name, options, how.get("sides")).to(of_layer)
+            call = torch.autocast("cpu", half, enabled=autocast)(call)
+            return layer, results_of(layer, call, leaves, lambda out: out * torch.rand(out.shape))
+
+        try:
+            exact, pygs = run(theirs, torch.float64, torch.float64, False)[1], run(theirs, *mode)[1]
+        except (AssertionError, RuntimeError, ValueError, IndexError, TypeError):
+            continue  # PyG refuses this combination
+        if pygs[0].isnan().any():  # in float16, torch cannot normalise a row of zeros
+            continue
+        layer, found = run(ours, *mode)
+        assert layer.fallback_reason is None, case
+        assert_near(found, exact, 12 * torch.finfo(half).eps, case)
+        # Outside autocast, PyG's RGCNConv gives float32 by accident.
+        assert found[0].dtype == (pygs[0].dtype if mode[2] else half), case
+        assert found[2] is None or found[2].dtype == pygs[2].dtype, case
+        compared.add(mode)
+    assert compared == set(modes)
 
 
 @pytest.mark.parametrize("name", ["GCNConv", "SGConv", "APPNP", "GCN2Conv"])

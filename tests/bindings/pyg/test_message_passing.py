@@ -9,15 +9,18 @@ import torch_geometric as pyg
 from torch import Tensor
 from torch.nn import BatchNorm1d, Dropout, LayerNorm, Linear, ReLU, Sequential, Tanh
 from torch.nn import functional as F
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 from torch_geometric import nn
 from torch_geometric.utils import softmax
 
+import nearhop as nh
 from nearhop.pyg import (
     MessagePassing,
     NeighborLoader,
     _between_layers,
     _message_blocks,
+    _message_formula,
     _message_linear,
     _message_passing,
     accelerate,
@@ -39,12 +42,18 @@ def paths(monkeypatch):
     for name, path in (("spmm", "spmm"), ("in_blocks", "blocks")):
         function = getattr(_message_passing, name)
 
-        def noting(*arguments, path=path, function=function):
-            result = function(*arguments)
+        def noting(*arguments, path=path, function=function, **keywords):
+            result = function(*arguments, **keywords)
             taken.append("linears" if path == "blocks" and arguments[2] else path)
             return result
 
         monkeypatch.setattr(_message_passing, name, noting)
+    aggregate = _message_formula.Formula.aggregate
+    monkeypatch.setattr(
+        _message_formula.Formula,
+        "aggregate",
+        lambda *given: taken.append("formula") or aggregate(*given),
+    )
     torch.manual_seed(0)
     return taken
 
@@ -90,7 +99,7 @@ def check(layer, arguments, expected, paths):
     ours = rebased(layer.double())
     for _ in range(2):  # the second time with what it has learnt
         torch.testing.assert_close(results(ours, arguments), results(layer, arguments))
-    if expected in ("spmm", "blocks", "linears"):
+    if expected in ("spmm", "formula", "blocks", "linears"):
         assert (ours.fallback_reason, set(paths)) == (None, {expected})
     else:
         assert expected in (ours.fallback_reason or "")
@@ -360,6 +369,53 @@ def test_any_message_gives_pygs_result(name, paths):
     check(Anything(function, aggr="mean"), anything(), expected, paths)
 
 
+FORMULAS = {
+    "a gate": lambda m, a: torch.sigmoid(a.x_i + a.x_j) * a.x_j,
+    "every operation": lambda m, a: (
+        (1 - F.silu(a.x_j - a.x_i)).tanh() / (a.x_i**2 + 2) - 3 / (1 + (-a.x_j).square())
+    ),
+    "kinks": lambda m, a: F.leaky_relu(a.x_j + m.gain, 0.3) * F.relu(a.x_i) + a.x_j.relu(),
+    "narrow operands": lambda m, a: (a.s_i - a.x_j * a.flag_j) * a.w.exp()[:, None] + m.gain[0],
+    "dead steps": lambda m, a: [a.x_j * a.s_j, a.x_i + a.x_i, a.x_j.tanh()][1],
+    "the destination alone": lambda m, a: a.x_i,
+}
+
+
+@pytest.mark.parametrize("aggr", ["sum", "mean"])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_formula_of_each_element_is_one_kernel(name, aggr, paths, monkeypatch):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    check(Anything(FORMULAS[name], aggr=aggr), anything(), "formula", paths)
+
+
+def test_looking_for_a_formula_changes_no_result(paths, monkeypatch):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    cases = [(Anything(function, aggr="mean"), anything) for function, _ in MESSAGES.values()]
+    cases += [(Anything(FORMULAS["a gate"], aggr="max"), anything)]
+    for layer, make_arguments in cases:
+        ours, arguments = rebased(layer.double()), make_arguments()
+        torch.testing.assert_close(results(ours, arguments), results(layer, arguments))
+    assert paths.count("formula") == 1  # "the destination"
+
+
+@pytest.mark.parametrize("width", [2, 19])
+def test_a_formula_on_hubs_and_wide_edge_features_has_the_same_bits_on_any_threads(
+    width, paths, monkeypatch
+):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    count = 20_000
+    edges = torch.stack([torch.randint(n, (count,)) for n in (900, 700)])
+    edges[0, :5000], edges[1, 3000:9000] = 1, 2
+    arguments = (values(900, width), values(700, width)), edges, values(count, width)
+    ours = check(nn.GINEConv(Linear(width, 1), train_eps=True), arguments, "formula", paths)
+    expected = results(ours, arguments)
+    nh.set_num_threads(3)
+    try:
+        torch.testing.assert_close(results(ours, arguments), expected, rtol=0, atol=0)
+    finally:
+        nh.set_num_threads(0)
+
+
 def test_what_a_message_stores_is_of_all_the_edges(paths):
     layer = Anything(stores_attention)
     torch.testing.assert_close(check(layer, anything(), "spmm", paths).alpha, layer.alpha)
@@ -548,12 +604,25 @@ def test_transformed_layers_give_pygs_result(how):
     assert_close(transformed(x, edge_index), by_hand(layer, x, edge_index))
 
 
+@pytest.mark.parametrize("name", ["GCNConv", "GATConv", "ResGatedGraphConv", "NNConv"])
+@pytest.mark.parametrize("is_autocast", [False, True])
+def test_16_bit_messages_have_pygs_types(name, is_autocast, paths, monkeypatch):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    monkeypatch.setattr(_message_passing, "FEWEST_TO_SAVE_MEMORY", 0)
+    make, make_arguments, _ = PYGS_LAYERS[name]
+    layer, given = make().double().eval(), make_arguments()
+    exact, dtype = results(layer, given), torch.float32 if is_autocast else torch.bfloat16
+    lowered = tree_map_only(Tensor, lambda x: x.to(dtype) if x.requires_grad else x, given)
+    with torch.autocast("cpu", enabled=is_autocast):
+        found = results(rebased(layer.to(dtype)), lowered)
+        assert found[0].dtype == layer(*lowered).dtype
+    assert paths == [{"ResGatedGraphConv": "formula", "NNConv": "blocks"}.get(name, "spmm")]
+    for ours, expected in zip((found[0], *found[1]), (exact[0], *exact[1]), strict=True):
+        assert (ours - expected).norm() <= 0.08 * expected.norm()
+
+
 def test_other_types_take_pygs_path():
-    layer, (x, edge_index) = Tutorial(), floats()
-    with torch.autocast("cpu"):
-        assert layer(x, edge_index).dtype == torch.bfloat16
-    assert "float32" in layer.fallback_reason
-    bare = MessagePassing()
+    bare, (_, edge_index) = MessagePassing(), floats()
     counts = bare.propagate(edge_index, x=torch.ones(NODES, 1, dtype=torch.long))
     assert torch.equal(counts[:, 0], edge_index[1].bincount(minlength=NODES))
 

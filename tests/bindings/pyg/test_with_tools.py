@@ -170,12 +170,55 @@ def test_every_layer_compiles_whole_and_once_for_graphs_of_any_size():
     assert sum("nearhop.forward" in str(node.target) for node in graphs[-1].graph.nodes) == 18
 
 
-def test_under_autocast_layers_compute_in_float32():
+def test_under_autocast_a_model_compiles_and_checkpoints_with_pygs_types():
     reference, model = twins()
-    with torch.autocast("cpu", torch.bfloat16):
-        found = results_of(model, X.bfloat16(), EDGES)
-    torch.testing.assert_close(found, results_of(reference, X.bfloat16().float(), EDGES))
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    found = []
+    for run in (model, compiled, lambda *given: checkpoint(model, *given, use_reentrant=False)):
+        with torch.autocast("cpu"):
+            out = run(X, EDGES)
+        found.append((out, torch.autograd.grad(out.sin().sum(), list(model.parameters()))))
+    torch.testing.assert_close(found[1:], [found[0]] * 2)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(found[0], results_of(reference), rtol=0.05, atol=0.1)
     assert_native(model)
+
+
+def test_a_gradient_that_overflows_float16_makes_the_scaler_skip_its_step():
+    _, model = twins()
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 1), torch.amp.GradScaler("cpu", 2.0**17)
+    expected = results_of(model)[1]
+    before = copy.deepcopy(model.state_dict())
+    for _ in range(8):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.float16):
+            loss = model(X, EDGES).sin().sum()
+        scaler.scale(loss).backward()
+        scale = scaler.get_scale()
+        scaler.step(optimizer)
+        scaler.update()
+        if scaler.get_scale() == scale:
+            break
+        torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert scale < 2**17
+    torch.testing.assert_close([x.grad for x in model.parameters()], expected, rtol=0.01, atol=0.02)
+
+
+def test_gin_runs_a_first_linear_only_if_nothing_could_tell():
+    def make(first):
+        return theirs.GINConv(torch.nn.Sequential(first, torch.nn.ReLU(inplace=True)))
+
+    reference, model = twins(make(torch.nn.Linear(4, 3)))
+    torch.testing.assert_close(results_of(model), results_of(reference))
+    calls = []
+    for watched in (model.nn, model.nn[0]):
+        with watched.register_forward_hook(lambda *_: calls.append(1)):
+            torch.testing.assert_close(results_of(model), results_of(reference))
+    assert (len(calls), model.fallback_reason) == (2, None)
+    lazy = accelerate(make(torch.nn.LazyLinear(3)))
+    checkpoint(lazy, X, EDGES, use_reentrant=False).sum().backward()
+    assert lazy.nn[0].weight.grad.shape == (3, 4)
 
 
 @pytest.mark.parametrize("use_reentrant", [False, True])
