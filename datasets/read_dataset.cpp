@@ -10,6 +10,7 @@
 #include <nearhop/datasets/npz_arrays.h>
 #include <nearhop/datasets/npz_parts.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/transforms.h>
@@ -229,7 +230,11 @@ Graph read_npz_graph(const std::filesystem::path& path) try {
   const Tensor bounds =
       whole_numbers(is_collection ? read_any(file, {std::string(kGraphOffsets)}) : array);
   std::int64_t declared = num_nodes ? num_nodes->num_dst : 0;
-  for (const auto node : bounds.to_vector<std::int64_t>()) declared = std::max(declared, node);
+  dispatch_index(bounds.dtype(), [&]<class Index>() {
+    for (const Index node : std::span(bounds.data<Index>(), bounds.numel())) {
+      declared = std::max<std::int64_t>(declared, node);
+    }
+  });
   if (is_collection) num_nodes = declared;
   if (!data.x.defined()) check_declared_nodes(file.path(), declared, array.values.numel() / 2);
   return listed_edges(file, array, num_nodes);

@@ -11,7 +11,7 @@ nearhop_add_library(graph
     parts/halo.cpp parts/partition.cpp parts/partition_file.cpp parts/partitioner.cpp
     parts/row_blocks.cpp
     one_hot.cpp relations.cpp
-    ids.cpp pairing.cpp pairs/merge.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
+    ids.cpp pairing.cpp pairs/merge.cpp pairs/paired.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
     walks/alias.cpp walks/walker.cpp walks/walks.cpp
   GPU_SOURCES
     gpu/builder.cu gpu/features.cu gpu/indices.cu gpu/loops.cu gpu/runs.cu gpu/transforms.cu

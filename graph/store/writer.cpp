@@ -50,17 +50,18 @@ std::int64_t StoreWriter::end_ids(bool is_bipartite) {
   return header_.num_ids;
 }
 
-StoreInfo StoreWriter::finish(const Graph& graph) {
+StoreInfo StoreWriter::finish(const Graph& graph, Pairing pairing, const EdgeCounts& counts) {
   const CsrView csr(graph.structure());
   const Tensor& weight = graph.csr_weight();
   header_.num_src = csr.num_src;
   header_.num_dst = csr.num_dst;
   header_.num_edges = csr.num_edges;
+  header_.pairing = static_cast<int>(pairing);
   header_.weight_bytes = weight.defined() ? size_of(weight.dtype()) : 0;
   file_.write(header_.row_offsets_at(), csr.offsets, 8 * (csr.num_dst + 1));
   file_.write(header_.src_at(), csr.src, 4 * csr.num_edges);
   file_.write(header_.weights_at(), weight.matrix().data, header_.weight_bytes * csr.num_edges);
-  return seal({.rows = csr.num_edges, .self_loops = count_loops(csr)});
+  return seal(counts);
 }
 
 void StoreWriter::begin_edges(NodeCounts nodes, PairKeys keys, Pairing pairing, bool is_weighted) {
@@ -127,15 +128,23 @@ StoreInfo save_graph(const Graph& graph, const std::filesystem::path& path, cons
   require(can_name(names.size(), {graph.num_src(), graph.num_dst()}), "save_graph",
           "{} ids cannot name {} sources and {} destinations", names.size(), graph.num_src(),
           graph.num_dst());
+  const Graph on_cpu = graph.to(Device());
+  const EdgeCounts counts{.rows = on_cpu.num_edges(),
+                          .self_loops = count_loops(CsrView(on_cpu.structure()))};
+  return save_paired({on_cpu, counts}, Pairing::kAsGiven, names, path);
+}
+
+StoreInfo save_paired(const PairedGraph& paired, Pairing pairing, const Ids& names,
+                      const std::filesystem::path& path) {
   StoreInfo info;
   write_atomically(path, [&](const std::filesystem::path& temporary) {
-    const File file = File::create(temporary, path.string());
+    const File file = File::create_lasting(temporary, path.string());
     StoreWriter writer(file, temporary.parent_path());
     for (std::int64_t node = 0; node < names.size(); ++node) {
       writer.add_id(names[node], names.side(node));
     }
     writer.end_ids(names.is_bipartite());
-    info = writer.finish(graph.to(Device()));
+    info = writer.finish(paired.graph, pairing, paired.counts);
   });
   return info;
 }

@@ -19,7 +19,7 @@ class StoreWriter {
   std::int64_t end_ids(bool is_bipartite);
 
   /// One way to finish, with the graph as it is.
-  StoreInfo finish(const Graph& graph);
+  StoreInfo finish(const Graph& graph, Pairing pairing, const EdgeCounts& counts);
 
   /// The other way: all the records, sorted, in any number of parts.
   void begin_edges(NodeCounts nodes, PairKeys keys, Pairing pairing, bool is_weighted);
@@ -42,5 +42,9 @@ class StoreWriter {
   std::uint64_t last_key_ = ~std::uint64_t{0};
   double last_total_ = 0;
 };
+
+/// As save_graph(), for a graph on the CPU that `pairing` has made, or would leave as it is.
+StoreInfo save_paired(const PairedGraph& paired, Pairing pairing, const Ids& names,
+                      const std::filesystem::path& path);
 
 }  // namespace nearhop

@@ -1,7 +1,12 @@
 // The ways in which a job comes by its graph.
+#include <nearhop/datasets/whole_graph.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/resident.h>
+#include <nearhop/graph/pairs/paired.h>
+#include <nearhop/graph/store/writer.h>
 #include <nearhop/jobs/embed/input_graph.h>
+
+#include <cmath>
 
 namespace nearhop {
 namespace {
@@ -55,6 +60,30 @@ std::optional<GraphStore> open_store(const InputPaths& paths, const InputOptions
   return store;
 }
 
+// A matrix or a dataset has its nodes numbered already, and need not pass through rows of text. The
+// result is square. None if a weight is unfit, which an EdgeSource will then explain.
+std::optional<NamedGraph> read_numbered(const InputPaths& paths, const InputOptions& options) {
+  const InputFormat format = input_format(paths);
+  if (format == InputFormat::kTable || format == InputFormat::kGraphStore || options.bipartite) {
+    return {};
+  }
+  NamedGraph named = read_whole(paths.front(), format, options);
+  const Tensor& given = named.graph.csr_weight();
+  const Tensor weight = given.defined() ? given.to(DType::kFloat32) : given;
+  const std::span weights(weight.data<float>(), weight.defined() ? weight.numel() : 0);
+  if (!std::ranges::all_of(weights, [](float w) { return std::isfinite(w) && w >= 0; })) return {};
+  named.graph = Graph(named.graph.shared_structure(), weight);
+  if (named.ids.is_bipartite()) named.graph = as_square(named.graph);
+  return named;
+}
+
+InputGraph paired_input(const NamedGraph& named, Pairing pairing) {
+  const std::optional<EdgeCounts> counts = counts_if_paired(named.graph, pairing);
+  PairedGraph paired =
+      counts ? PairedGraph{named.graph, *counts} : pair_edges(named.graph, pairing);
+  return {{std::move(paired.graph), named.ids, paired.counts}, pairing, named.summary};
+}
+
 InputSummary summary_of(const GraphStore& store, const InputPaths& paths) {
   return {.files = {describe_file(paths.front())}, .rows = store.info().counts.rows};
 }
@@ -106,6 +135,19 @@ std::int64_t building_limit(const EmbedJob& job, const Ranks& ranks) {
          job.input.buffer_bytes + std::max(kLeastRoom, input_bytes / ranks.size());
 }
 
+// Edges that need pairing go to the disk first, so that they are sorted within the limit.
+StoreInfo store_numbered(NamedGraph named, const EmbedJob& job, const Scratch& scratch,
+                         StoreOptions options) {
+  const std::filesystem::path path = scratch.store_path();
+  if (const auto counts = counts_if_paired(named.graph, options.pairing)) {
+    return save_paired({named.graph, *counts}, options.pairing, named.ids, path);
+  }
+  save_graph(named.graph, path, named.ids);
+  named = {};
+  options.memory_limit = building_limit(job, scratch.ranks());
+  return build_store(GraphStore(path), path, options);
+}
+
 InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
   StoreOptions options{pairing_for(job.input), {}, scratch.folder(), job.progress};
   StoredInput stored;
@@ -116,6 +158,10 @@ InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
     if (options.pairing == store->info().pairing) return {*store, stored.summary};
     options.memory_limit = building_limit(job, scratch.ranks());
     stored.checksum = build_store(*store, scratch.store_path(), options).checksum;
+  } else if (std::optional<NamedGraph> named = read_numbered(job.edges, job.input)) {
+    stored.summary = named->summary;
+    identify_input(scratch, stored.summary.files);
+    stored.checksum = store_numbered(std::move(*named), job, scratch, options).checksum;
   } else {
     EdgeSource source(job.edges, reading_options(job, job.memory_limit));
     options.memory_limit = building_limit(job, scratch.ranks());
@@ -166,6 +212,9 @@ InputGraph read_input(const Graph& graph, const Ids& ids, const EmbedOptions& op
 InputGraph read_input(const InputPaths& paths, const EmbedOptions& options) {
   const std::optional<GraphStore> store = open_store(paths, options.input);
   if (!store) {
+    if (const std::optional<NamedGraph> named = read_numbered(paths, options.input)) {
+      return paired_input(*named, pairing_for(options.input));
+    }
     EdgeSource source(paths, reading_options(options));
     return read_input(source, options);
   }

@@ -83,6 +83,28 @@ def test_the_limit_holds_for_a_previous_embedding_in_fortran_order(cli, tmp_path
     np.testing.assert_array_equal(np.load(tmp_path / "held.npz")["vectors"], expected)
 
 
+@pytest.mark.usefixtures("measurable")
+@pytest.mark.parametrize("kind", ["paired", "repeats", "one way", "unlike weights", "directed"])
+def test_numbered_edges_give_what_their_rows_of_text_do(cli, tmp_path, kind):
+    pairs = np.unique(np.sort(random_pairs(50, 200)), axis=0)
+    weights = np.random.default_rng(0).integers(1, 5, len(pairs))
+    if kind not in ("one way", "directed"):
+        crosses = pairs[:, 0] != pairs[:, 1]
+        pairs = np.concatenate([pairs, pairs[crosses, ::-1]])
+        weights = np.concatenate([weights, weights[crosses] + (kind == "unlike weights")])
+    if kind == "repeats":
+        pairs, weights = np.tile(pairs, (2, 1)), np.tile(weights, 2)
+    np.savez(tmp_path / "edges.npz", edge_index=pairs.T, edge_weight=weights)
+    table = np.column_stack([pairs, weights])
+    np.savetxt(tmp_path / "edges.txt", table, "%d", header="src dst weight", comments="")
+    flags = ["--dim=4", "--threads=1", *["--directed"] * (kind == "directed")]
+    *_, expected = embedded(cli, tmp_path / "edges.txt", tmp_path / "out.npz", *flags)
+    for limit in ([], ["--memory-limit=200M"]):
+        *_, found = embedded(cli, tmp_path / "edges.npz", tmp_path / "out.npz", *flags, *limit)
+        for key in ("output", "num_edges", "merged_rows", "self_loops"):
+            assert found[key] == expected[key]
+
+
 @pytest.fixture
 def job(tmp_path):
     edges = write_edges(tmp_path / "edges.csv", random_pairs(1500, 6000))
