@@ -33,33 +33,6 @@ HWY_INLINE hn::Vec<D> activate(D d, Activation activation, hn::Vec<D> x) {
   return activate_smooth(d, activation, x);
 }
 
-// Whole vectors that stay in cache, with at most a ReLU. The general loop's tests and constants
-// would cost more than this work.
-template <class T>
-void finish_plainly(const Destination& to, const Patch& given, const Accumulator<T>* values,
-                    std::int64_t ld) {
-  const Tag<T> d;
-  const Patch patch{given.row, given.col, given.rows, given.cols, given.listed_rows};
-  const MutableMatrixRef all = to.out;
-  const MatrixRef addends = to.epilogue.beta != 0 ? to.epilogue.addend : MatrixRef{};
-  const auto alpha = splat(d, to.epilogue.alpha);
-  const auto beta = splat(d, to.epilogue.beta);
-  const auto* const bias = static_cast<const Accumulator<T>*>(to.epilogue.bias);
-  const bool rectifies = to.epilogue.activation == Activation::kRelu;
-  for (std::int64_t i = 0; i < patch.rows; ++i, values += ld) {
-    const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
-    for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
-      const std::int64_t col = patch.col + j;
-      auto v = hn::Mul(load(d, values + j), alpha);
-      if (addends.data != nullptr)
-        v = hn::Add(v, hn::Mul(load(d, addends.row<T>(row) + col), beta));
-      if (bias != nullptr) v = hn::Add(v, load(d, bias + col));
-      if (rectifies) v = activate(d, Activation::kRelu, v);
-      store(d, v, all.row<T>(row) + col);
-    }
-  }
-}
-
 // The 16-bit halves of a cache line meet in the processor's write buffer.
 template <class D, class T>
 HWY_INLINE void stream_as(D d, hn::Vec<D> v, T* to) {
@@ -72,10 +45,16 @@ HWY_INLINE void stream_as(D d, hn::Vec<D> v, T* to) {
   }
 }
 
+// `v` is rounded first, to give the bits of the two passes that this stands for.
+template <class T, class D, class V>
+HWY_INLINE V gated(D d, V v, V gate, V scale) {
+  return hn::IfThenZeroElse(hn::Le(gate, hn::Zero(d)), hn::Mul(as_stored<T>(d, v), scale));
+}
+
 constexpr Activation kAnyActivation = Activation::kElu;
 
 // Without the calls of the other activations, the constants stay in registers.
-template <class T, Activation kActivation, bool kGated = false>
+template <class T, Activation kActivation>
 void finish(const Destination& to, const Patch& given, const Accumulator<T>* values,
             std::int64_t ld) {
   // Vector stores may alias anything, so whatever the loop reads is copied first.
@@ -104,11 +83,8 @@ void finish(const Destination& to, const Patch& given, const Accumulator<T>* val
       if (bias != nullptr) v = hn::Add(v, load(d, bias + patch.col + j, left));
       v = activate(d, activation, v);
       if (drops) v = hn::Mul(v, mask.factors(d, position + j));
-      if constexpr (kGated) {
-        const auto gate = load(d, args.gate.row<T>(row) + patch.col + j, left);
-        // Rounded first, to give the bits of the two passes that this stands for.
-        v = hn::IfThenZeroElse(hn::Le(gate, hn::Zero(d)), hn::Mul(as_stored<T>(d, v), gate_scale));
-      }
+      if (args.gate.data != nullptr)
+        v = gated<T>(d, v, load(d, args.gate.row<T>(row) + patch.col + j, left), gate_scale);
       if (streaming) {
         stream_as(d, v, out + j);
       } else {
@@ -118,12 +94,74 @@ void finish(const Destination& to, const Patch& given, const Accumulator<T>* val
   }
 }
 
+enum class LastStep : std::uint8_t { kNone, kDropout, kGate };
+
+// Whole vectors, with at most a ReLU: nearly all of training. The general loop's tests and
+// constants would cost more than this work.
+template <class T, LastStep kLast>
+void finish_whole(const Destination& to, const Patch& given, const Accumulator<T>* values,
+                  std::int64_t ld) {
+  const Tag<T> d;
+  const hn::Rebind<std::uint32_t, Tag<T>> du;
+  const Patch patch{given.row, given.col, given.rows, given.cols, given.listed_rows};
+  const EpilogueArgs& args = to.epilogue;
+  const DropoutMask mask(kLast == LastStep::kDropout ? args : EpilogueArgs{});
+  const auto alpha = splat(d, args.alpha);
+  const auto beta = splat(d, args.beta);
+  const auto threshold = splat(d, mask.threshold());
+  const auto scale = splat(d, kLast == LastStep::kGate ? args.gate_scale : mask.scale());
+  const auto* const bias = static_cast<const Accumulator<T>*>(args.bias);
+  const bool rectifies = args.activation == Activation::kRelu;
+  const bool streaming = to.streams && has_aligned_rows(to.out.row<T>(0) + patch.col, patch.cols);
+  for (std::int64_t i = 0; i < patch.rows; ++i, values += ld) {
+    const std::int64_t row = patch.listed_rows != nullptr ? patch.listed_rows[i] : patch.row + i;
+    const T* const addend = args.beta != 0 ? args.addend.row<T>(row) : nullptr;
+    const T* const gate = kLast == LastStep::kGate ? args.gate.row<T>(row) : nullptr;
+    T* const out = to.out.row<T>(row);
+    std::uint64_t position = 0;
+    if constexpr (kLast == LastStep::kDropout) {
+      position = dropout_hash::row_position(args.dropout_key, row, to.cols) + patch.col;
+      if (mask.upper_of(position) != mask.upper_of(position + patch.cols)) [[unlikely]] {
+        finish<T, kAnyActivation>(to, {row, patch.col, 1, patch.cols}, values, ld);
+        continue;
+      }
+    }
+    auto counter = hn::Add(hn::Set(du, dropout_hash::low(position)), hn::Iota(du, 0));
+    const auto upper = hn::Set(du, mask.upper_of(position));
+    for (std::int64_t col = patch.col; col < patch.col + patch.cols; col += kLanes<Tag<T>>) {
+      auto v = hn::Mul(load(d, values + (col - patch.col)), alpha);
+      if (addend != nullptr) v = hn::Add(v, hn::Mul(load(d, addend + col), beta));
+      if (bias != nullptr) v = hn::Add(v, load(d, bias + col));
+      if (rectifies) v = activate(d, Activation::kRelu, v);
+      if constexpr (kLast == LastStep::kDropout) {
+        v = hn::Mul(v, mask.factors(d, counter, upper, threshold, scale));
+        counter = hn::Add(counter, hn::Set(du, kLanes<Tag<T>>));
+      } else if constexpr (kLast == LastStep::kGate) {
+        v = gated<T>(d, v, load(d, gate + col), scale);
+      }
+      if (streaming) {
+        stream_as(d, v, out + col);
+      } else {
+        store(d, v, out + col);
+      }
+    }
+  }
+}
+
 template <class T>
 auto general_loop(const EpilogueArgs& args) {
-  if (args.gate.data != nullptr) return &finish<T, Activation::kNone, /*kGated=*/true>;
   if (args.activation == Activation::kRelu) return &finish<T, Activation::kRelu>;
   if (args.activation == Activation::kNone) return &finish<T, Activation::kNone>;
   return &finish<T, kAnyActivation>;
+}
+
+template <class T>
+auto whole_vector_loop(const EpilogueArgs& args) {
+  if (args.activation != Activation::kNone && args.activation != Activation::kRelu)
+    return general_loop<T>(args);
+  if (args.gate.data != nullptr) return &finish_whole<T, LastStep::kGate>;
+  return args.dropout > 0 ? &finish_whole<T, LastStep::kDropout>
+                          : &finish_whole<T, LastStep::kNone>;
 }
 
 }  // namespace
@@ -138,11 +176,8 @@ Finisher<Acc>::Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef 
       to_.streams = rows * cols * to_.item_size > cache_sizes().shared / 4 &&
                     has_aligned_rows(out.row<T>(0), out.ld) &&
                     (args.beta == 0 || args.addend.data != out.data) && args.gate.data != out.data;
-      const bool is_plain =
-          !to_.streams && args.gate.data == nullptr && args.dropout == 0 &&
-          (args.activation == Activation::kNone || args.activation == Activation::kRelu);
       any_width_ = general_loop<T>(args);
-      whole_vectors_ = is_plain ? &finish_plainly<T> : any_width_;
+      whole_vectors_ = whole_vector_loop<T>(args);
     } else {
       throw_unsupported(dtype, "the type of the sums, or a 16-bit type for float32 sums");
     }
