@@ -14,7 +14,8 @@ nearhop_unite(sources
   engine/autograd_test.cpp engine/memory_test.cpp engine/parallel_test.cpp engine/tensor_test.cpp
   graph/graph_test.cpp graph/schedule_test.cpp graph/transforms_test.cpp
   graph/loader_test.cpp graph/negatives_test.cpp graph/sampling_test.cpp
-  gpu/device_test.cpp gpu/graph_test.cpp gpu/ops_test.cpp gpu/training_test.cpp
+  gpu/device_test.cpp gpu/graph_test.cpp gpu/narrow_test.cpp gpu/ops_test.cpp
+  gpu/training_test.cpp
   jobs/tasks_test.cpp jobs/train_test.cpp
   models/attention_layers_test.cpp models/layers_test.cpp models/optimizer_test.cpp
   models/embedding_test.cpp models/planned_training_test.cpp models/precision_test.cpp

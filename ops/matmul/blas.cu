@@ -87,7 +87,7 @@ cudaDataType cuda_type(DType dtype) {
 
 // T is the type of the sums.
 template <class T>
-cublasStatus_t multiply(cublasHandle_t handle, const Gemm& p) {
+cublasStatus_t call_gemm(cublasHandle_t handle, const Gemm& p) {
   const auto op = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto alpha = static_cast<T>(p.alpha);
   const auto beta = static_cast<T>(p.beta);
@@ -119,7 +119,7 @@ void gemm(const Context& context, const Gemm& product) {
   check_blas(cublas.set_workspace(handle, workspace, bytes), device);
 
   dispatch_float(accumulator_of(product.dtype),
-                 [&]<class T>() { check_blas(multiply<T>(handle, product), device); });
+                 [&]<class T>() { check_blas(call_gemm<T>(handle, product), device); });
 }
 
 }  // namespace nearhop::gpu

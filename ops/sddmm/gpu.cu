@@ -60,12 +60,12 @@ void sddmm(const Context& context, const SddmmArgs& args) {
   if (args.op == EdgeOp::kDot) {
     const auto width = static_cast<int>(x_src.cols / args.out.cols);
     const auto run = [&]<class T, int N>() {
-      const int bits = dot_group_bits(width, N, args.dtype);
+      const int bits = dot_group_bits(width, N, x_src.dtype);
       Walk(context, *args.graph,
            {.slots = args.out.cols << bits, .row_bytes = row_bytes, .has_groups = bits > 0})
           .each(EdgeDots<T, N>{x_src, x_dst, args.out, width, bits});
     };
-    return dispatch_stored<kHalvesPerPack>(args.dtype, width, run, x_src, x_dst);
+    return dispatch_stored<kHalvesPerPack>(x_src.dtype, width, run, x_src, x_dst);
   }
   const auto run = [&]<class T, int N>() {
     Walk(context, *args.graph, {.slots = args.out.cols / N, .row_bytes = row_bytes})

@@ -179,7 +179,7 @@ void aggregate(const Context& context, const Aggregation& job) {
     }
   };
   if (job.sums() && job.scales_rows()) {
-    return dispatch_finished<kPackBytes>(args.dtype, heads.run(), args.epilogue, args.out, run,
+    return dispatch_finished<kPackBytes>(args.x.dtype, heads.run(), args.epilogue, args.out, run,
                                          args.x);
   }
   dispatch_finished(args.dtype, heads.run(), args.epilogue, args.out, run, args.x,
