@@ -57,7 +57,9 @@ def with_short_indices(a: Any) -> Any:
     return torch.sparse_csr_tensor(*indices, a.values(), a.shape, device=a.device)
 
 
-def pyg_layers(case: Case, edges: Any, sizes: list[int], method: str) -> tuple[Any, Any]:
+def pyg_layers(
+    case: Case, edges: Any, sizes: list[int], method: str, dtype: Any
+) -> tuple[Any, Any]:
     from torch_geometric.nn import GATConv, GCNConv, SAGEConv
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
     from torch_geometric.utils import add_self_loops, remove_self_loops, sort_edge_index
@@ -77,9 +79,10 @@ def pyg_layers(case: Case, edges: Any, sizes: list[int], method: str) -> tuple[A
     if "cached transpose" in method:
         if case.model == "sage":
             weight = weight / edges[1].bincount()[edges[1]]
-        product = cached_product(edges, weight, size)
+        product = cached_product(edges, weight.to(dtype), size)
         for conv in convs:
             conv.propagate = lambda _, x, **__: product(x[0] if case.model == "sage" else x)
+    weight = weight.to(dtype)
     if "CSR" not in method:
         extra = (weight,) if case.model == "gcn" else ()
         return convs, lambda conv, x: conv(x, edges, *extra)
@@ -105,19 +108,24 @@ def dgl_layers(case: Case, edges: Any, sizes: list[int]) -> tuple[Any, Any]:
     return convs, lambda conv, x: conv(g, x).flatten(1)
 
 
-def training_step(case: Case, method: str, device: str = "cpu") -> Callable[[], float]:
+def training_step(
+    case: Case, method: str, device: str = "cpu", is_mixed: bool = False
+) -> Callable[[], float]:
     """`method` is "DGL", "PyG CSR", "PyG CSR, sparse x", "PyG edge_index" or "PyG cached
-    transpose". The last two may end in ", compiled"."""
+    transpose". The last two may end in ", compiled". If `is_mixed`, PyG runs in bfloat16
+    under autocast."""
     arrays = np.load(case.path)
     edges, x = torch.tensor(arrays["edge_index"]).long(), torch.from_numpy(arrays["x"])
     train = torch.tensor(arrays["train_mask"]).nonzero().flatten()
     labels = torch.tensor(arrays["y"])[train]
     edges, x, train, labels = (array.to(device) for array in (edges, x, train, labels))
     sizes = [*x.shape, *[case.hidden * case.heads] * (case.layers - 1), int(arrays["y"].max()) + 1]
+    dtype = torch.bfloat16 if is_mixed else torch.float32
+    x = x.to(dtype)
     if method == "DGL":
         convs, apply = dgl_layers(case, edges, sizes)
     else:
-        convs, apply = pyg_layers(case, edges, sizes, method)
+        convs, apply = pyg_layers(case, edges, sizes, method, dtype)
     parameters = torch.nn.ModuleList(convs).to(device).parameters()
     adam = torch.optim.Adam(parameters, lr=0.01, fused=x.is_cuda or None)
     if method.endswith("sparse x"):
@@ -139,7 +147,8 @@ def training_step(case: Case, method: str, device: str = "cpu") -> Callable[[], 
 
     def step() -> float:
         adam.zero_grad()
-        loss = loss_of()
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=is_mixed):
+            loss = loss_of()
         torch.autograd.backward(loss)
         adam.step()
         return float(loss.item())

@@ -24,10 +24,23 @@ GRAPHS = ("citation", "products", "social", *REAL, "products-full", "social-full
 # The squares of the others have more entries than cuSPARSE's 32-bit indices can count.
 SQUARED = ("citation", *REAL)
 # Parts take turns, so that each has had this share of the time until it runs out of cases.
-SHARES = {"spmm": 3, "sddmm": 2, "spgemm": 2, "attention": 4, "epoch": 4}
+SHARES = {
+    "spmm": 3,
+    "sddmm": 2,
+    "spgemm": 2,
+    "attention": 4,
+    "epoch": 4,
+    "narrow": 2,
+    "blas": 1,
+    "mixed": 2,
+}
+# The types of SpMM's features in the part "narrow", with the bytes of a value read and one written.
+NARROW = {"bfloat16": (2, 2), "float16": (2, 2), "int8": (1, 2)}
+BLAS_OPS = ("spmm", "spmm-by-columns", "sddmm")
 REFERENCE_EPOCHS = {epoch.model: epoch for epoch in EPOCHS if epoch.graph == "citation"}
 HEADLINE_GRAPHS = ("citation", "products")
 MAIN_WIDTHS = (64, 128)
+WIDE = (128, 256)
 
 
 @dataclass(frozen=True)
@@ -37,15 +50,23 @@ class Case:
     op: str
     heads: int = 1
     width: int = 0
+    dtype: str = "float32"
 
     @property
     def name(self) -> str:
         size = f"{self.heads}x{self.width}" if self.part == "attention" else str(self.width or "")
-        return " ".join(filter(None, dict.fromkeys([self.part, self.graph, self.op, size])))
+        words = [self.part, self.graph, self.op, size, self.dtype.removeprefix("float32")]
+        return " ".join(filter(None, dict.fromkeys(words)))
+
+    @property
+    def is_epoch(self) -> bool:
+        return self.part in ("epoch", "mixed")
 
     def shapes(self, nodes: int, edges: int) -> list[Shape]:
         if self.op == "spmm":
             return [(nodes, self.width), (edges,)]
+        if self.op == "spmm-by-columns":
+            return [(self.width, nodes), (edges,)]
         if self.op == "spgemm":
             return [(edges,)]
         return operand_shapes(self.op, nodes, edges, self.heads, self.width)
@@ -53,8 +74,16 @@ class Case:
 
 def cases_of(part: str, graphs: Sequence[str]) -> list[Case]:
     """In the order of the table."""
-    if part == "epoch":
-        return [Case(part, e.graph, m) for m, e in REFERENCE_EPOCHS.items() if e.graph in graphs]
+    if part in ("epoch", "mixed"):
+        dtype = "float32" if part == "epoch" else "bfloat16"
+        epochs = [epoch for epoch in REFERENCE_EPOCHS.values() if epoch.graph in graphs]
+        return [Case(part, epoch.graph, epoch.model, dtype=dtype) for epoch in epochs]
+    if part == "narrow":
+        return [
+            Case(part, g, "spmm", 1, w, dtype) for g in graphs for w in WIDE for dtype in NARROW
+        ]
+    if part == "blas":
+        return [Case(part, graph, op, width=128) for graph in graphs for op in BLAS_OPS]
     if part == "spgemm":
         return [Case(part, graph, part) for graph in graphs if graph in SQUARED]
     if part == "attention":

@@ -12,7 +12,7 @@ import numpy as np
 
 from epoch_benchmark import peer_case, train_command
 from gpu import children
-from gpu.cases import NODES, REFERENCE_EPOCHS, Case
+from gpu.cases import NARROW, NODES, REFERENCE_EPOCHS, Case
 from gpu.report import SCHEDULED, Figures, Row, Status
 from gpu.workers import PATIENCE_SECONDS, Worker, WorkerError
 from race import TOLERANCE, take_turns
@@ -25,21 +25,33 @@ WARM_UPS = 34
 # Enough for the median epoch to come after that.
 EPOCHS = 80
 COMPILE_SECONDS = 90
+# A peer rounds the weights to 16 bits too, and reads float16 where we read int8.
+NARROW_TOLERANCE = 2e-2
+# Our method that does a narrow case's work in float32.
+BASELINE = "float32"
 
 Digest = list[dict[str, Any]]
 
 
-def agree(ours: Digest, theirs: Digest) -> bool:
+def agree(ours: Digest, theirs: Digest, tolerance: float) -> bool:
     """For each array: its size, its norm, and about 500 values. NaN agrees with nothing."""
 
     def close(a: Any, b: Any) -> bool:
         a, b = np.array(a, float), np.array(b, float)
-        return bool(np.all(abs(a - b) <= TOLERANCE * abs(b).max()))
+        return bool(np.all(abs(a - b) <= tolerance * abs(b).max()))
 
     return [array["size"] for array in ours] == [array["size"] for array in theirs] and all(
         close(a[key], b[key])
         for a, b in zip(ours, theirs, strict=True)
         for key in ("norm", "sample")
+    )
+
+
+def with_gain(row: Row, medians: dict[str, float]) -> Row:
+    if BASELINE not in medians:
+        return row
+    return replace(
+        row, note=f"{medians[BASELINE] / medians['nearhop']:.2f}x our float32 {row.note}"
     )
 
 
@@ -122,39 +134,52 @@ class Contests:
 
     def measure_copy(self, size: int) -> Row:
         """Sets the bandwidth that later cases are held against: the faster of the two copies."""
-        row = self.race("copy", None, [(size,)], 0)
+        row = self.race(Case("copy", "", "copy"), None, [(size,)], 0)
         if row.figures:
             self.bandwidth = 8 * size / min(row.figures.ours, row.figures.peer or math.inf)
             row = replace(row, note=f"{self.bandwidth / 1e9:,.0f} GB/s, read plus written")
         return row
 
     def measure(self, case: Case) -> Row:
-        if case.part == "epoch":
+        if case.is_epoch:
             return self.measure_epoch(case)
         path = self.suite.csr(case.graph)
         offsets = np.load(path)["offsets"]
         nodes, edges = len(offsets) - 1, int(offsets[-1])
-        row = self.race(case.op, str(path), case.shapes(nodes, edges), nodes + edges)
-        if case.op == "spmm" and case.graph in NODES and row.details["scheduled"]:
+        row = self.race(case, str(path), case.shapes(nodes, edges), nodes + edges)
+        if case.part == "spmm" and case.graph in NODES and row.details["scheduled"]:
             row = replace(row, targets=(SCHEDULED,), note=f"scheduled {row.note}")
         return row
 
-    def race(self, op: str, graph: str | None, shapes: Sequence[Any], indices: int) -> Row:
+    def race(self, case: Case, graph: str | None, shapes: Sequence[Any], indices: int) -> Row:
         noise = str(self.suite.cache / "noise.npz")
-        request = {"op": op, "graph": graph, "shapes": shapes, "noise": noise}
+        request = {
+            "op": case.op,
+            "graph": graph,
+            "shapes": shapes,
+            "noise": noise,
+            "dtype": case.dtype,
+            "is_blas": case.part == "blas",
+        }
         names = self.ours.set_case(request)
         first = self.ours.ask("first_call", "nearhop")
-        can_schedule = op not in ("copy", "spgemm")
+        can_schedule = case.op not in ("copy", "spgemm")
         calls = [self.ours.ask("time", "nearhop", 0) for _ in range(WARM_UPS * can_schedule)]
         # What is timed is the scheduled call, so that is the one to compare.
-        digest, *others = (self.ours.ask("first_call", name)["digest"] for name in names)
+        alike = (name for name in names if name != BASELINE)
+        digest, *others = (self.ours.ask("first_call", name)["digest"] for name in alike)
         if any(other != digest for other in [first["digest"], *others]):
             raise WorkerError("two calls gave different results")
 
-        rivals = self.rivals(request, lambda theirs: agree(digest, theirs), TURN_SECONDS)
+        tolerance = NARROW_TOLERANCE if case.dtype in NARROW else TOLERANCE
+        rivals = self.rivals(request, lambda theirs: agree(digest, theirs, tolerance), TURN_SECONDS)
         medians = rivals.race(names, lambda name: self.ours.ask("time", name, TURN_SECONDS))
         steady = medians["nearhop"]
-        moved = 4 * (indices + sum(map(math.prod, shapes)) + sum(a["size"] for a in digest))
+        read, written = NARROW.get(case.dtype, (4, 4))
+        features, *rest = map(math.prod, shapes)
+        moved = (
+            4 * (indices + sum(rest)) + read * features + written * sum(a["size"] for a in digest)
+        )
         figures = Figures(
             steady,
             first["preparation"] + first["first"],
@@ -163,16 +188,18 @@ class Contests:
             bandwidth_share=self.bandwidth and moved / self.bandwidth / steady,
         )
         scheduled = can_schedule and self.ours.ask("is_scheduled")
-        return rivals.row(figures, medians, scheduled=scheduled)
+        return with_gain(rivals.row(figures, medians, scheduled=scheduled), medians)
 
     def measure_epoch(self, case: Case) -> Row:
         """Weights and dropout are random, so all that can be asked of a loss is to be finite."""
         epoch = replace(REFERENCE_EPOCHS[case.op], epochs=EPOCHS)
         command = [*train_command(self.suite, epoch), f"--device={self.device}"]
+        is_mixed = case.dtype == "bfloat16"
         runs = []
 
-        def train(_: str) -> float:
-            outcome = children.run(command, 60, self.ours.log)
+        def train(name: str) -> float:
+            precision = "bf16" if is_mixed and name != BASELINE else "fp32"
+            outcome = children.run([*command, f"--precision={precision}"], 60, self.ours.log)
             if outcome.status != 0:
                 why = children.last_line(outcome.output) if outcome.status else "no end in 60 s"
                 raise WorkerError(why)
@@ -180,11 +207,11 @@ class Contests:
             return float(runs[-1]["epoch_seconds"])
 
         train("nearhop")  # Nothing is compiled for a case that fails.
-        request = {"op": "epoch"} | peer_case(self.suite, epoch)
+        request = {"op": "epoch", "is_mixed": is_mixed} | peer_case(self.suite, epoch)
         rivals = self.rivals(request, lambda d: math.isfinite(d[0]["norm"]), EPOCH_TURN_SECONDS)
-        medians = rivals.race(["nearhop"], train)
+        medians = rivals.race([BASELINE] * is_mixed + ["nearhop"], train)
         figures = Figures(medians["nearhop"], runs[-1]["first_epoch_seconds"])
-        return rivals.row(figures, medians, last_run=runs[-1])
+        return with_gain(rivals.row(figures, medians, last_run=runs[-1]), medians)
 
     def clear(self) -> None:
         for worker in (self.ours, *self.peers):

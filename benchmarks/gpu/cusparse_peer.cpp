@@ -1,5 +1,6 @@
-// cuSPARSE at its best: 32-bit indices, row-major operands, and descriptors, buffers, outputs and
-// preprocessing that are kept between calls. Like nearhop, it works on the default stream.
+// cuSPARSE at its best: 32-bit indices, row-major operands unless the case says otherwise, and
+// descriptors, buffers, outputs and preprocessing that are kept between calls. Like nearhop, it
+// works on the default stream.
 #include <cusparse.h>
 
 #include <array>
@@ -26,6 +27,11 @@ cusparseHandle_t handle() {
 
 void* address(Tensor tensor) { return tensor.mutable_matrix().data; }
 
+cudaDataType type_of(const Tensor& values) {
+  if (!values.defined() || values.dtype() == DType::kFloat32) return CUDA_R_32F;
+  return values.dtype() == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
 // A descriptor that keeps its arrays alive. A sparse one remembers its preprocessing, so no two
 // algorithms share one.
 using Sparse = std::shared_ptr<cusparseSpMatDescr>;
@@ -41,9 +47,9 @@ Sparse sparse(Create create, std::int64_t nodes, std::int64_t entries, const Res
 }
 
 Sparse csr(const Tensor& offsets, const Tensor& src, const Tensor& values) {
-  const auto create = [](auto... first) {
+  const auto create = [&](auto... first) {
     return cusparseCreateCsr(first..., CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
-                             CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
+                             CUSPARSE_INDEX_BASE_ZERO, type_of(values));
   };
   return sparse(create, offsets.rows() - 1, src.defined() ? src.rows() : 0,
                 {offsets.to(DType::kInt32), src, values});
@@ -54,17 +60,20 @@ Sparse csr(const Graph& graph, const Tensor& values) {
 }
 
 Sparse coo(const Graph& graph, const Tensor& values) {
-  const auto create = [](auto... first) {
-    return cusparseCreateCoo(first..., CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
+  const auto create = [&](auto... first) {
+    return cusparseCreateCoo(first..., CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO,
+                             type_of(values));
   };
   return sparse(create, graph.num_dst(), graph.num_edges(),
                 {graph.edges().dst, graph.structure().src(), values});
 }
 
-Dense dense(const Tensor& x) {
+// In column-major order, the rows of x are the columns.
+Dense dense(const Tensor& x, cusparseOrder_t order = CUSPARSE_ORDER_ROW) {
+  const bool by_rows = order == CUSPARSE_ORDER_ROW;
   cusparseDnMatDescr_t matrix = nullptr;
-  check(cusparseCreateDnMat(&matrix, x.rows(), x.cols(), x.cols(), address(x), CUDA_R_32F,
-                            CUSPARSE_ORDER_ROW));
+  check(cusparseCreateDnMat(&matrix, by_rows ? x.rows() : x.cols(), by_rows ? x.cols() : x.rows(),
+                            x.cols(), address(x), type_of(x), order));
   return {matrix, [x](cusparseDnMatDescr_t used) { cusparseDestroyDnMat(used); }};
 }
 
@@ -87,9 +96,11 @@ Step preprocessed(const Call& call, Measure* measure, Run* preprocess, Run* run,
   };
 }
 
-Step spmm_step(const Sparse& a, const Tensor& x, cusparseSpMMAlg_t algorithm) {
+// Sums are float32 whatever the type, as ours are.
+Step spmm_step(const Sparse& a, const Tensor& x, cusparseOrder_t order,
+               cusparseSpMMAlg_t algorithm) {
   const Tensor out = Tensor::zeros(x.spec(), x.device());
-  const auto call = [=, b = dense(x), c = dense(out)](auto* function, auto* last) {
+  const auto call = [=, b = dense(x, order), c = dense(out, order)](auto* function, auto* last) {
     return function(handle(), kAsIs, kAsIs, &kOne, a.get(), b.get(), &kZero, c.get(), CUDA_R_32F,
                     algorithm, last);
   };
@@ -172,11 +183,15 @@ Methods cusparse_methods(const Case& problem) {
   const Graph& graph = problem.graph;
   const std::vector<Tensor>& in = problem.operands;
   Methods methods;
-  if (problem.op == "spmm") {
+  if (problem.op.starts_with("spmm")) {
+    const auto order = problem.op == "spmm" ? CUSPARSE_ORDER_ROW : CUSPARSE_ORDER_COL;
+    // Its int8 product has no scales, and would need int8 weights.
+    const DType dtype = problem.dtype == DType::kInt8 ? DType::kFloat16 : problem.dtype;
     const auto add = [&](const std::string& name, cusparseSpMMAlg_t algorithm) {
       methods["cuSPARSE " + name] = [=] {
-        const Sparse a = name.starts_with("COO") ? coo(graph, in.at(1)) : csr(graph, in.at(1));
-        return spmm_step(a, in.at(0), algorithm);
+        const Tensor weight = in.at(1).to(dtype);
+        const Sparse a = name.starts_with("COO") ? coo(graph, weight) : csr(graph, weight);
+        return spmm_step(a, in.at(0).to(dtype), order, algorithm);
       };
     };
     add("CSR", CUSPARSE_SPMM_ALG_DEFAULT);

@@ -10,11 +10,15 @@
 
 namespace nearhop::benchmark {
 
-/// All on the device. cases.py says which operands each op has.
+/// All on the device. cases.py says which operands each op has. They are float32.
 struct Case {
   std::string op;
   Graph graph;
   std::vector<Tensor> operands;
+  /// What SpMM's features are to be stored as.
+  DType dtype = DType::kFloat32;
+  /// Whether we are to go through nearhop::blas.
+  bool is_blas = false;
 };
 
 using Results = std::vector<Tensor>;

@@ -1,12 +1,36 @@
 // nearhop's side of each case, as a user would write it.
+#include <nearhop/ops/blas/blas.h>
+#include <nearhop/ops/quantize/quantize.h>
+
 #include "methods.h"
 
 namespace nearhop::benchmark {
 namespace {
 
-Step spmm_step(const Case& problem, SpmmTuning tuning) {
-  return [graph = problem.graph.with_weight(problem.operands.at(1)), x = problem.operands.at(0),
-          tuning] { return Results{spmm(graph, x, {.tuning = tuning})}; };
+Step spmm_step(const Case& problem, DType dtype, SpmmTuning tuning = {}) {
+  const Graph graph = problem.graph.with_weight(problem.operands.at(1));
+  if (dtype == DType::kInt8) {
+    return [graph, x = quantize(problem.operands.at(0))] {
+      return Results{spmm(graph, x, {.dtype = DType::kFloat16})};
+    };
+  }
+  return [graph, tuning, x = problem.operands.at(0).to(dtype)] {
+    return Results{spmm(graph, x, {.tuning = tuning})};
+  };
+}
+
+// On a prepared matrix, as the peers have theirs.
+Step blas_step(const Case& problem) {
+  const std::vector<Tensor>& in = problem.operands;
+  if (problem.op == "sddmm") {
+    return [in, c = blas::Sparse(problem.graph)] {
+      const blas::SddmmOptions options{.trans_b = blas::Trans::kTranspose};
+      return Results{blas::sddmm(in.at(1), in.at(0), c, options).graph().csr_weight()};
+    };
+  }
+  const auto order = problem.op == "spmm" ? blas::Order::kRowMajor : blas::Order::kColumnMajor;
+  return [a = blas::Sparse(problem.graph.with_weight(in.at(1))), b = blas::Dense(in.at(0), order),
+          c = blas::Dense(in.at(0).clone(), order)] { return Results{blas::spmm(a, b, c).stored}; };
 }
 
 Step spgemm_step(const Case& problem) {
@@ -30,7 +54,8 @@ Step attention_step(const Case& problem, decltype(&attention) attend) {
 Step step_for(const Case& problem) {
   const std::string& op = problem.op;
   if (op == "copy") return [problem] { return Results{problem.operands.at(0).clone()}; };
-  if (op == "spmm") return spmm_step(problem, {});
+  if (problem.is_blas) return blas_step(problem);
+  if (op == "spmm") return spmm_step(problem, problem.dtype);
   if (op == "sddmm") {
     return [graph = problem.graph, in = problem.operands] {
       return Results{sddmm(graph, in.at(0), in.at(1))};
@@ -47,8 +72,12 @@ Step step_for(const Case& problem) {
 
 Methods our_methods(const Case& problem) {
   Methods methods{{"nearhop", [problem] { return step_for(problem); }}};
-  if (problem.op == "spmm") {
-    methods["unscheduled"] = [problem] { return spmm_step(problem, {.schedule = false}); };
+  if (problem.dtype != DType::kFloat32) {
+    methods["float32"] = [problem] { return spmm_step(problem, DType::kFloat32); };
+  } else if (problem.op == "spmm" && !problem.is_blas) {
+    methods["unscheduled"] = [problem] {
+      return spmm_step(problem, problem.dtype, {.schedule = false});
+    };
   }
   return methods;
 }

@@ -59,12 +59,22 @@ class Row:
 
 
 SCHEDULED = "spmm, shuffled and scheduled"
-TARGETS = {"spmm": 1.3, SCHEDULED: 2, "sddmm": 2, "spgemm": 2, "attention": 4, "epoch": 2}
+TARGETS = {
+    "spmm": 1.3,
+    SCHEDULED: 2,
+    "sddmm": 2,
+    "spgemm": 2,
+    "attention": 4,
+    "epoch": 2,
+    "narrow": 1.3,
+    "blas": 1.3,
+    "mixed": 2,
+}
 HEADER = ("Case", "Ours", "Unscheduled", "First", "Prepare", "Share", "Fastest peer", "Ratio")
 LEGEND = (
-    "Times are in ms, in float32. First: the first call on a new graph. Prepare: the longest delay "
-    "in later calls, which is the row schedule. Share: of the copy's bandwidth, if each array "
-    "moved once."
+    "Times are in ms, in float32 unless a type is named; against int8, peers use float16. First: "
+    "the first call on a new graph. Prepare: the longest delay in later calls, which is the row "
+    "schedule. Share: of the copy's bandwidth, if each array moved once."
 )
 NOT_A_GPU = "A REHEARSAL: NO GPU WAS USED, AND THESE ARE NOT GPU FIGURES."
 LONGEST_NOTE = 120

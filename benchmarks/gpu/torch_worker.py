@@ -40,6 +40,9 @@ def attend_compiled(op: str, src: Any, dst: Any, *leaves: Any) -> Any:
 
 
 def op_methods(op: str, csr: tuple[Any, Any], operands: list[Any]) -> Methods:
+    if op == "spmm-by-columns":
+        a, b, c = square_matrix(*csr, operands[1]), operands[0].T, torch.empty_like(operands[0]).T
+        return {"torch": lambda: lambda: torch.addmm(c, a, b, beta=0, out=c).T}
     if op == "spmm":
         a = square_matrix(*csr, operands[1])
         return {"torch": lambda: lambda: a @ operands[0]}
@@ -55,12 +58,13 @@ def op_methods(op: str, csr: tuple[Any, Any], operands: list[Any]) -> Methods:
     return {name: partial(with_backward, way, operands) for name, way in ways.items()}
 
 
-def epoch_methods(case: epoch_contenders.Case, device: str) -> Methods:
+def epoch_methods(case: epoch_contenders.Case, device: str, is_mixed: bool) -> Methods:
     names = ["PyG CSR", "PyG edge_index"]
     if case.model != "gat":
         names.append("PyG cached transpose")
     names += [f"{name}, compiled" for name in reversed(names[1:])]
-    return {name: partial(epoch_contenders.training_step, case, name, device) for name in names}
+    step = partial(epoch_contenders.training_step, case, device=device, is_mixed=is_mixed)
+    return {name: partial(step, name) for name in names}
 
 
 def digest_of(result: Any) -> dict[str, Any]:
@@ -104,12 +108,14 @@ class Worker:
 
     def methods_for(self, op: str, **case: Any) -> Methods:
         if op == "epoch":
-            return epoch_methods(epoch_contenders.Case(**case), self.device)
+            is_mixed = case.pop("is_mixed")
+            return epoch_methods(epoch_contenders.Case(**case), self.device, is_mixed)
         if op == "spgemm":  # where torch only calls the first of cuSPARSE's algorithms
             return {}
         (noise,) = load(case["noise"], self.device, "noise")
+        dtype = getattr(torch, case["dtype"].replace("int8", "float16"))
         operands = [
-            row.repeat(math.prod(shape) // len(row) + 1)[: math.prod(shape)].view(shape)
+            row.repeat(math.prod(shape) // len(row) + 1)[: math.prod(shape)].view(shape).to(dtype)
             for row, shape in zip(noise, case["shapes"], strict=False)
         ]
         if op == "copy":

@@ -29,6 +29,13 @@ Tensor repeated(const Tensor& values, const Shape& shape) {
   return flat.view(shape);
 }
 
+DType dtype_named(const std::string& name) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kInt8}) {
+    if (name == to_string(dtype)) return dtype;
+  }
+  throw InvalidArgument("there is no benchmark in " + name);
+}
+
 Json digest_of(const Tensor& result) {
   constexpr std::int64_t kChunk = 1 << 24;
   const Tensor flat = result.contiguous().view({result.numel()});
@@ -81,7 +88,7 @@ class Worker {
 
   // Each case gets a copy of the graph that remembers nothing, and so shows what a new one costs.
   Json set_case(const Json& given) {
-    problem_ = {given.at("op"), {}, {}};
+    problem_ = {given.at("op"), {}, {}, dtype_named(given.at("dtype")), given.at("is_blas")};
     if (!given.at("graph").is_null()) problem_.graph = graph_at(given.at("graph")).to(device_);
     const Tensor noise = NpzReader(given.at("noise").get<std::string>()).read("noise").to(device_);
     for (const Json& extents : given.at("shapes")) {

@@ -20,10 +20,12 @@ trouble = os.environ["TROUBLE"].split()
 library = "torch" if len(sys.argv) == 2 else sys.argv[1]
 if "absent" in trouble:
     sys.exit(77)
+is_narrow = False
 for line in sys.stdin:
     name, *arguments = json.loads(line)
     if name == "set_case":
         width = arguments[0]["shapes"][0][-1]
+        is_narrow = library == "nearhop" and arguments[0]["dtype"] != "float32"
     now = lambda what: name == "first_call" and f"{library}-{what}-{width}" in trouble
     if now("crashes"):
         os.kill(os.getpid(), 9)
@@ -33,9 +35,9 @@ for line in sys.stdin:
     digest = [{"size": 1, "norm": 1, "sample": [float("nan") if now("errs") else 1]}]
     value = {
         "version": "emulator" if "emulated" in trouble else library,
-        "set_case": [library],
+        "set_case": ["float32"] * is_narrow + [library],
         "first_call": {"preparation": 0, "first": 0.01, "digest": digest},
-        "time": 0.001 if library == "nearhop" else 0.003,
+        "time": 0.001 if arguments[:1] == ["nearhop"] else 0.003,
     }.get(name)
     print(json.dumps({"error": "no memory"} if now("throws") else {"value": value}), flush=True)
 """
@@ -111,6 +113,13 @@ def test_a_healthy_machine_passes_and_a_missing_graph_is_skipped(run):
     mean = result.rows["mean of spmm, target 1.3x"]
     assert (mean["status"], mean["ratio"]) == ("met", pytest.approx(3))
     assert mean["note"].startswith("6 of 12 cases")
+
+
+def test_narrow_types_are_timed_beside_a_peer_and_our_float32(run):
+    rows = run("", "narrow blas").rows
+    assert rows["narrow citation spmm 128 int8"]["note"].strip() == "3.00x our float32"
+    assert rows["mean of narrow, target 1.3x"]["note"].startswith("6 of 6 cases")
+    assert rows["blas citation spmm-by-columns 128"]["status"] == "passed"
 
 
 def test_without_a_gpu_everything_is_skipped(run):
