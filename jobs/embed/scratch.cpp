@@ -154,7 +154,10 @@ void Scratch::read_job_file() {
 }
 
 void Scratch::write_job_file() const {
-  nlohmann::json job{{"identity", identity_}};
+  // What this run has yet to identify must still be checked by the next.
+  JobIdentity identity = identity_;
+  if (earlier_) identity.insert(earlier_->begin(), earlier_->end());
+  nlohmann::json job{{"identity", identity}};
   if (stored_input_) job["input"] = *stored_input_;
   const std::string text = job.dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
   const fs::path path = folder_ / kJobFile;

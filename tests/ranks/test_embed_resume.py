@@ -6,14 +6,14 @@ import signal
 
 import numpy as np
 import pytest
-from embed_support import random_pairs, write_edges
-from ranks_support import shards_of, wait_until
+from embed_support import random_pairs
+from ranks_support import shards_of, wait_until, write_partition
 
 
 @pytest.fixture
 def job(tmp_path):
-    edges = write_edges(tmp_path / "edges.csv", random_pairs(400, 1600))
-    return ("embed", edges, "-o", tmp_path / "out.npz", "--dim=8")
+    np.savez(tmp_path / "edges.npz", edge_index=random_pairs(400, 1600).T)
+    return ("embed", tmp_path / "edges.npz", "-o", tmp_path / "out.npz", "--dim=8")
 
 
 def test_ranks_resume_from_the_last_step_that_all_have_saved(mpirun, job, tmp_path):
@@ -31,6 +31,10 @@ def test_ranks_resume_from_the_last_step_that_all_have_saved(mpirun, job, tmp_pa
 
     assert "number of ranks changed from 2 to 3" in mpirun.error(3, *job)
     assert "number of ranks changed from 2 to 1" in mpirun.alone.error(*job)
+    # Twice, since a run that is refused has by then saved its input again.
+    parts = write_partition(tmp_path / "parts", np.resize([0, 1], 400))
+    for _ in range(2):
+        assert "partition changed" in mpirun.error(2, *job, "--partition", parts)
     resumed = mpirun.json(2, *job)
     assert resumed["resumed"]
     assert resumed["output"] == fresh["output"]
