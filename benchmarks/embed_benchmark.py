@@ -30,8 +30,9 @@ SCALES = ((500_000, 5_000_000, 130_000_000), (5_000_000, 50_000_000, 850_000_000
 
 # A child's peak starts at its parent's size, so the parent must be small.
 MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+    "import os, resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    # One write, since the lines of several ranks would otherwise run together.
+    "os.write(1, b'%d\\n' % (resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10))"
 )
 
 

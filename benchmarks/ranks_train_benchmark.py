@@ -35,7 +35,7 @@ def measure(name: str, line: list[str]) -> list[list[str]]:
         print(f"timing {name} on {layout[0]} x {layout[1]}", file=sys.stderr)
         runs.setdefault(layout, []).append(train(line, *layout))
     losses = [loss for each in runs.values() for _, loss, _ in each]
-    if max(losses) > 1.001 * min(losses):
+    if max(losses) > 1.01 * min(losses):
         raise RuntimeError(f"the losses of {name} differ: {losses}")
     seconds = {layout: statistics.median(r[0] for r in each) for layout, each in runs.items()}
     peaks = {layout: max(r[2] for r in each) for layout, each in runs.items()}

@@ -17,8 +17,9 @@ STORE = "links.nhg --features features.csv"
 # Adam makes a full step of a gradient that is only rounding, as that of a bias before a batch norm.
 SGD = "--optimizer sgd"
 MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+    "import os, resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    # One write, since the lines of several ranks would otherwise run together.
+    "os.write(1, b'%d\\n' % (resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10))"
 )
 
 
