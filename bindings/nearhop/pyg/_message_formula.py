@@ -15,7 +15,7 @@ from torch.nn import functional
 from .. import _torch
 from ._message_call import DST, EDGE, MessageCall, Operand, has_changed, snapshot
 from ._message_hollow import Hollow, attempt, require
-from ._operands import is_dense
+from ._operands import editable, is_dense
 
 SIDES = "src", "dst", "edge"
 
@@ -91,7 +91,9 @@ class Formula:
         """16-bit operands are widened, and so only the result is rounded."""
         dtype = torch.promote_types(self.like.dtype, torch.float32)
         inputs = [
-            matrix.to(dtype).expand(edges._sizes[1] if side == DST else -1, -1)
+            (matrix if side == EDGE else editable(matrix))
+            .to(dtype)
+            .expand(edges._sizes[1] if side == DST else -1, -1)
             for side, matrix in self.operands
         ]
         options = [SIDES[side] for side, _ in self.operands], self.steps, reduce

@@ -388,6 +388,39 @@ def test_a_formula_of_each_element_is_one_kernel(name, aggr, paths, monkeypatch)
     check(Anything(FORMULAS[name], aggr=aggr), anything(), "formula", paths)
 
 
+@pytest.mark.parametrize("target", nh.simd_targets())
+def test_a_formulas_sigmoid_is_accurate_over_all_of_float32(target, paths, monkeypatch):
+    class Squashed(MessagePassing):
+        def message(self, x_i):
+            return x_i.sigmoid()
+
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    x = torch.linspace(-120, 120, EDGES * 7).view(EDGES, 7)
+    x[0, :5] = torch.tensor([torch.nan, torch.inf, -torch.inf, 3e38, -3e38])
+    usual = nh.simd_target()
+    nh.set_simd_target(target)
+    try:
+        found = Squashed().propagate(torch.arange(EDGES).repeat(2, 1), x=x)
+    finally:
+        nh.set_simd_target(usual)
+    assert (paths, found[0, 1:5].tolist()) == (["formula"], [1, 0, 1, 0])
+    torch.testing.assert_close(
+        found, x.double().sigmoid().float(), rtol=4e-7, atol=1e-38, equal_nan=True
+    )
+
+
+def test_the_input_of_a_formula_may_be_edited_afterwards(paths, monkeypatch):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    theirs, (x, *rest) = Anything(FORMULAS["a gate"]).double(), anything()
+    grads = []
+    for layer in (theirs, rebased(theirs)):
+        hidden = x * 2
+        hidden += layer(hidden, *rest)
+        grads.append(torch.autograd.grad(hidden.sum(), x))
+    torch.testing.assert_close(*grads)
+    assert paths == ["formula"]
+
+
 def test_looking_for_a_formula_changes_no_result(paths, monkeypatch):
     monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
     cases = [(Anything(function, aggr="mean"), anything) for function, _ in MESSAGES.values()]
