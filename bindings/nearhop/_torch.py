@@ -128,7 +128,7 @@ class Recorded(torch.autograd.Function):
 
 
 # Function.apply spends microseconds in Python on what only torch.func needs.
-apply_directly = super(torch.autograd.Function, Recorded).apply  # type: ignore[attr-defined]
+apply_directly = super(torch.autograd.Function, Recorded).apply
 
 
 def run(

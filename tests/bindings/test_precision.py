@@ -239,10 +239,12 @@ def test_a_tensor_holds_each_type(dtype):
     array = (np.arange(6).reshape(2, 3) * (1 + 2j if np.dtype(dtype).kind == "c" else 1)).astype(
         dtype
     )
-    x = nh.Tensor(array)
-    for held in (x, copy.deepcopy(x), nh.Tensor(array.T.copy().T), nh.Tensor(torch.from_dlpack(x))):
+    x = nh.Tensor(array, dtype)
+    for held in (x, copy.deepcopy(x), nh.Tensor(x), nh.Tensor(torch.from_dlpack(x), dtype)):
         assert (held.dtype, held.tolist()) == (array.dtype, array.tolist())
         assert array.dtype.name in repr(held)
+    # Labels and indices often come as int8.
+    assert nh.Tensor(array.T).dtype == (np.int64 if dtype is np.int8 else dtype)
 
 
 @pytest.mark.parametrize("dtype", ["float16", nh.bfloat16], ids=str)
@@ -297,3 +299,11 @@ def test_a_loaded_model_takes_quantised_features(kind, scaling, tmp_path):
     nh.save_model(model, tmp_path / "model")
     model, q = nh.load_model(tmp_path / "model"), nh.quantize(kind(X))
     assert_close(model(G, q), model(G, nh.dequantize(q)))
+
+
+def test_layers_and_datasets_take_narrow_features():
+    q, layer = nh.quantize(X), nh.SAGEConv(6, 4)
+    for given in (q, (q, q)):
+        assert_near(layer(G, given), layer(G, nh.dequantize(q)), 1e-5)
+    narrow = torch.tensor(X).bfloat16()
+    assert nh.Dataset(G, narrow, LABELS).x.tolist() == narrow.tolist()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arrays import as_count, as_indices, as_real
+from .._arrays import Quantized, as_count, as_indices, as_real
 from .._dispatch import handle_of, indices
 from .._graph import Graph
 from .._kinds import HALVES, type_name
@@ -178,10 +178,11 @@ class Layer(Builtin):
         return_weights: bool = False,
     ) -> Any:
         where = self._kind
-        if isinstance(x, tuple) and not (is_bipartite and len(x) == 2):
+        is_pair = isinstance(x, tuple) and not isinstance(x, Quantized)
+        if is_pair and not (is_bipartite and len(x) == 2):
             raise TypeError(f"{where}: x must be one matrix, found a tuple of {len(x)}")
-        x_src, x_dst = x if isinstance(x, tuple) else (x, None)
-        if isinstance(x, tuple) and x_dst is None:
+        x_src, x_dst = x if is_pair else (x, None)
+        if is_pair and x_dst is None:
             raise TypeError(f"{where}: a pair must have the destinations' features, found None")
         dtype, device = self._place(x_src)
         more = [index_handle(where, "an index", part, device) for part in numbers]

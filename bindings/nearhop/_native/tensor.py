@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from .._arrays import Array, as_real
-from .._kinds import HALVES
+from .._kinds import HALVES, is_torch, type_name
 from .handles import (
     as_type,
     call,
@@ -85,10 +85,10 @@ def comparison(op: Callable[[Any, Any], Any]) -> Callable[[Tensor, Any], Any]:
 class Tensor:
     """An array of up to four axes on a device, with reverse-mode gradients.
 
-    It copies ``values``. Python's floats become float32, and arrays keep their type. Any operator
-    that is given a Tensor returns one. ``+ - * /`` broadcast as in NumPy, and take arrays and
-    numbers too. Comparisons and ``argmax`` give NumPy arrays. int8 and complex values are only
-    stored, for ``Quantized`` and ``nearhop.blas``.
+    It copies ``values``. Python's floats become float32, and arrays keep their type, but narrow
+    integers are widened unless ``dtype`` is int8. Any operator that is given a Tensor returns one.
+    ``+ - * /`` broadcast as in NumPy, and take arrays and numbers too. Comparisons and ``argmax``
+    give NumPy arrays. Complex values are only stored, for ``nearhop.blas``.
     """
 
     __slots__ = ("__weakref__", "_handle")
@@ -102,7 +102,9 @@ class Tensor:
         device: str | None = None,
         requires_grad: bool = False,
     ) -> None:
-        name = unusual_type(values) if dtype is None else parse_type("Tensor", dtype)
+        name = None if dtype is None else parse_type("Tensor", dtype)
+        if name is None and (own := unusual_type(values)) != "int8":
+            name = own
         if isinstance(values, Tensor):
             handle = call(_core.clone(), handle_for("Tensor", "values", values.detach(), name))
         else:
@@ -396,7 +398,11 @@ def rebuild(kind: type[Tensor], values: Array, dtype: str, device: str, is_leaf:
 
 
 def plain_values(values: Any) -> Any:
-    return values.numpy() if isinstance(values, Tensor) else values
+    if isinstance(values, Tensor):
+        return values.numpy()
+    return (
+        Tensor(values).numpy() if is_torch(values) and type_name(values) == "bfloat16" else values
+    )
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:

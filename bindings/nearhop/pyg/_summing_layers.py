@@ -3,7 +3,7 @@
 from typing import Any
 
 from torch import Tensor
-from torch.nn import LazyLinear, Linear, Sequential, functional
+from torch.nn import LazyLinear, Linear, Module, Sequential, functional
 from torch_geometric import nn
 
 from ._layer import Accelerated
@@ -84,7 +84,7 @@ def require_one_width(x_src: Tensor, other: Tensor | None) -> None:
         raise NotAccelerated("the terms of its sum have different widths")
 
 
-def is_unaltered(module: Any, kind: type) -> bool:
+def is_unaltered(module: Any, kind: type[Module]) -> bool:
     return type(module) is kind and "forward" not in module.__dict__ and not has_hook(module)
 
 
