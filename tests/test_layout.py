@@ -45,6 +45,13 @@ def test_only_the_portability_layer_and_the_blas_wrapper_name_a_vendor():
     }
 
 
+def test_one_file_includes_mpi():
+    folders = (*MAY_USE, "cli", "bindings")
+    sources = (path for folder in folders for path in (ROOT / folder).rglob("*"))
+    sources = (path for path in sources if path.suffix in (".h", ".cpp", ".cu"))
+    assert [path for path in sources if "mpi.h" in includes(path)] == [ROOT / "jobs/ranks/mpi.cpp"]
+
+
 def test_public_headers_need_only_the_standard_library():
     seen, waiting = set(), ["nearhop/nearhop.h"]
     while waiting:

@@ -78,8 +78,7 @@ Partition read_list(const fs::path& path, const RowBlocks& graph) {
     std::string_view digits(line.data());
     if (digits.ends_with('\r')) digits.remove_suffix(1);
     int part = -1;
-    const char* const end = digits.data() + digits.size();
-    const bool is_number = std::from_chars(digits.data(), end, part).ptr == end;
+    const bool is_number = std::from_chars(digits.begin(), digits.end(), part).ptr == digits.end();
     if (!is_read || !is_number || part < 0 || part >= kMaxParts) {
       fail<FileError>(fmt::format("{}:{}", path.string(), part_of.size() + 1),
                       "expected a partition file, or one part number from 0 to {} on each line",

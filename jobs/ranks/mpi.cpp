@@ -228,7 +228,8 @@ class Mpi final : public Network {
           beat();
         }
         const bool is_idle = std::ranges::all_of(batches_, &Batch::is_done);
-        wake_.wait_for(lock, is_busy ? 1us : is_idle ? kIdlePoll : kTransferPoll);
+        const std::chrono::microseconds nap = is_idle ? kIdlePoll : kTransferPoll;
+        wake_.wait_for(lock, is_busy ? 1us : nap);
       }
     } catch (const std::exception& error) {
       end_job(1, error.what());
@@ -243,7 +244,7 @@ class Mpi final : public Network {
     for (; take(previous(), kBeat); ++beats_heard_) beats_missed_ = 0;
   }
 
-  std::optional<std::string> take(int source, Tag tag) const {
+  static std::optional<std::string> take(int source, Tag tag) {
     int found = 0;
     MPI_Status status{};
     check(MPI_Iprobe(source, tag, MPI_COMM_WORLD, &found, &status));

@@ -87,8 +87,8 @@ Buffer<Place> find_places(const Partition& partition, int rank, const Tensor& sr
   Buffer<Place> places(std::ssize(part_of));
   std::vector<std::int64_t> next(partition.num_parts + 2);
   for (std::int64_t node = 0; node < places.size(); ++node) {
-    const bool is_own = part_of[node] == rank;
-    places[node].group = is_own ? 0 : is_source[node] != 0 ? part_of[node] + 1 : kAbsent;
+    places[node].group = is_source[node] != 0 ? part_of[node] + 1 : kAbsent;
+    if (part_of[node] == rank) places[node].group = 0;
     if (places[node].group != kAbsent) ++next[places[node].group + 1];
   }
   std::inclusive_scan(next.begin(), next.end(), next.begin());
@@ -151,7 +151,8 @@ void renumber(OwnRows& rows, const Buffer<Place>& places, int num_groups) {
   });
 }
 
-GraphPart make_part(const Ranks& ranks, OwnRows rows, const Partition& partition, const PartOptions& options) {
+GraphPart make_part(const Ranks& ranks, OwnRows rows, const Partition& partition,
+                    const PartOptions& options) {
   Halo::Layout layout{.may_hoist = options.may_hoist};
   const Buffer<Place> places = find_places(partition, ranks.rank(), rows.src, layout);
   renumber(rows, places, ranks.size() + 1);
@@ -214,7 +215,8 @@ GraphPart load_part(const Ranks& ranks, const RowBlocks& graph, const Partition&
                     const PartOptions& options) {
   check_parts(ranks, partition);
   partition.check_fits(graph);
-  return make_part(ranks, read_rows(graph, partition.nodes_of(ranks.rank()), options), partition, options);
+  return make_part(ranks, read_rows(graph, partition.nodes_of(ranks.rank()), options), partition,
+                   options);
 }
 
 GraphPart scatter_parts(const Ranks& ranks, const std::optional<RowBlocks>& graph,

@@ -56,6 +56,8 @@ std::vector<Tensor> trade(const Ranks& ranks, const std::vector<Parcel>& outgoin
                           const std::vector<int>& sources) {
   std::vector<Parcel> sent;
   std::vector<Parcel> received;
+  sent.reserve(outgoing.size());
+  received.reserve(sources.size());
   for (const auto& [peer, value] : outgoing) sent.push_back({peer, describe(value)});
   for (const int peer : sources) received.push_back({peer, describe({})});
   ranks.start(std::exchange(sent, {}), received)->wait();
@@ -64,6 +66,7 @@ std::vector<Tensor> trade(const Ranks& ranks, const std::vector<Parcel>& outgoin
     if (value.defined()) sent.push_back({peer, on_host(value)});
   }
   std::vector<Tensor> values;
+  values.reserve(received.size());
   for (Parcel& parcel : received) values.push_back(parcel.values = room_for(parcel.values));
   std::erase_if(received, [](const Parcel& parcel) { return !parcel.values.defined(); });
   ranks.start(std::move(sent), std::move(received))->wait();
@@ -165,9 +168,8 @@ Tensor Ranks::all_reduce(const Tensor& values, AllReduce how) const {
   }
   start(outgoing, incoming)->wait();
 
-  const auto fold_in = dtype == DType::kInt64     ? fold<std::int64_t>
-                       : dtype == DType::kFloat64 ? fold<double>
-                                                  : fold<float>;
+  const auto fold_floats = dtype == DType::kFloat64 ? fold<double> : fold<float>;
+  const auto fold_in = dtype == DType::kInt64 ? fold<std::int64_t> : fold_floats;
   total.copy_from(terms.front());
   for (const Tensor& term : std::span(terms).subspan(1)) fold_in(how, total, term);
   for (Parcel& parcel : outgoing) parcel.values = total;
