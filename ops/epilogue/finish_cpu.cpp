@@ -8,6 +8,7 @@
 
 #include <nearhop/ops/epilogue/dropout-inl.h>
 #include <nearhop/ops/epilogue/finish-inl.h>
+#include <nearhop/ops/simd/ends-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -76,21 +77,35 @@ void finish(const Destination& to, const Patch& given, const Accumulator<T>* val
     T* const out = all.row<T>(row) + patch.col;
     const std::int64_t position =
         dropout_hash::row_position(args.dropout_key, row, to.cols) + patch.col;
-    for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
-      const std::int64_t left = patch.cols - j;
-      auto v = hn::Mul(load(d, values + j, left), alpha);
-      if (addend != nullptr) v = hn::Add(v, hn::Mul(load(d, addend + j, left), beta));
-      if (bias != nullptr) v = hn::Add(v, load(d, bias + patch.col + j, left));
+    // read(x) gives the vector that starts at x.
+    const auto result = [&](std::int64_t j, const auto& read) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+      auto v = hn::Mul(read(values + j), alpha);
+      if (addend != nullptr) v = hn::Add(v, hn::Mul(read(addend + j), beta));
+      if (bias != nullptr) v = hn::Add(v, read(bias + patch.col + j));
       v = activate(d, activation, v);
-      if (drops) v = hn::Mul(v, mask.factors(d, position + j));
-      if (args.gate.data != nullptr)
-        v = gated<T>(d, v, load(d, args.gate.row<T>(row) + patch.col + j, left), gate_scale);
+      if (drops) {
+        std::array<Accumulator<T>, kLanes<Tag<T>>> factors;
+        store(d, mask.factors(d, position + j), factors.data());
+        v = hn::Mul(v, read(factors.data()));
+      }
+      if (args.gate.data == nullptr) return v;
+      return gated<T>(d, v, read(args.gate.row<T>(row) + patch.col + j), gate_scale);
+    };
+    std::int64_t j = 0;
+    for (; j + kLanes<Tag<T>> <= patch.cols; j += kLanes<Tag<T>>) {
+      const auto v =
+          result(j, [&](const auto* x) HWY_ATTR NEARHOP_ALWAYS_INLINE { return load(d, x); });
       if (streaming) {
         stream_as(d, v, out + j);
       } else {
-        store(d, v, out + j, left);
+        store(d, v, out + j);
       }
     }
+    const std::int64_t left = patch.cols - j;
+    if (left == 0) continue;
+    const auto v = result(
+        j, [&](const auto* x) HWY_ATTR NEARHOP_ALWAYS_INLINE { return load_ends(d, x, left); });
+    store_ends(d, v, out + j, left);
   }
 }
 
@@ -150,7 +165,6 @@ void finish_whole(const Destination& to, const Patch& given, const Accumulator<T
 
 template <class T>
 auto general_loop(const EpilogueArgs& args) {
-  if (args.activation == Activation::kRelu) return &finish<T, Activation::kRelu>;
   if (args.activation == Activation::kNone) return &finish<T, Activation::kNone>;
   return &finish<T, kAnyActivation>;
 }

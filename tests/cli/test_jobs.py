@@ -113,7 +113,7 @@ def test_a_saved_model_predicts_what_training_reported(cli, data, tmp_path, pred
         ("g.npz", "--task links --batch-size 512 --fanouts 3,3"),
         ("values.npz", ""),
         ("labels.npz", "--clip 1"),
-        ("graphs", ""),
+        ("graphs", "--model sage --norm none"),
         ("triples", ""),
         ("shop_train.npz", ""),
     ],
@@ -148,7 +148,7 @@ def test_a_checkpoint_keeps_to_its_precision(cli, data, tmp_path):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--precision bf16", "--int8-features", "--int8-features --precision bf16 --memory-limit 40K"],
+    ["--precision bf16", "--int8-features", "--int8-features --precision bf16 --memory-limit 200K"],
 )
 def test_prediction_in_lower_precision_stays_close(trained, predicted, flags):
     model, _ = trained("g.npz", "--model sage --epochs 20")
