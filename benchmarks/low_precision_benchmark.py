@@ -67,7 +67,6 @@ def spmm_calls(g: nh.Graph, features: Mapping[str, Any], quantized: Any, message
     return {
         **{name: partial(spmm, x) for name, x in features.items()},
         "int8": partial(spmm, quantized),
-        "int8 to bfloat16": partial(spmm, quantized, out_dtype="bfloat16"),
     }
 
 

@@ -17,20 +17,13 @@ HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
-// For rows of type `dtype`. Null if they have to be widened first.
+// For rows of type `dtype`. None if they have to be widened first.
 template <class Acc>
 StripLoop<Acc> loop_for(const SpmmArgs& args, DType dtype, bool per_head = false) {
-  const bool weighted = args.weight != nullptr;
   if constexpr (std::is_same_v<Acc, float>) {
     if (is_low_precision(dtype)) return low_precision_loop(args, dtype, per_head);
-    if (args.reduce == Reduce::kMax && !weighted && args.winner.data == nullptr) {
-      return &reduce_strips<Max<false>, Acc>;
-    }
   }
-  if (per_head) return &reduce_strips<HeadSum, Acc>;
-  if (args.winner.data != nullptr) return &reduce_strips<Max<true, true>, Acc>;
-  if (!is_sum(args.reduce)) return &reduce_strips<Max<true>, Acc>;
-  return weighted ? &reduce_strips<Sum<true>, Acc> : &reduce_strips<Sum<false>, Acc>;
+  return any_loop<Acc>(args, per_head);
 }
 
 template <class T>
@@ -41,8 +34,8 @@ class TypedRowReducer final : public RowReducer {
 
   void add(EdgeBatch& batch, const Rows& messages, const Rows& weights) const override {
     if (args_.width == 0) return;
-    const StripLoop<T> reduce = loop_for<T>(args_, messages.dtype, weights.cols > 0);
-    if (reduce == nullptr) return add(batch, batch.widened(messages), weights);
+    const StripLoop<T> loop = loop_for<T>(args_, messages.dtype, weights.cols > 0);
+    if (loop.reduce == nullptr) return add(batch, batch.widened(messages), weights);
     const bool gathers = batch.is_at_src(messages);
     const MatrixRef x = messages.matrix;
     const Walk<T> walk{.begin = batch.segments().data(),
@@ -57,7 +50,7 @@ class TypedRowReducer final : public RowReducer {
                        .lines_ahead = lines_ahead(args_.structure->num_src(), messages),
                        .head_weights = weights.matrix,
                        .head_cols = weights.cols > 0 ? args_.width / weights.cols : 0};
-    reduce(walk, {x.data, x.ld, false, 0, args_.width, nullptr}, writer_);
+    loop.reduce(walk, {x.data, x.ld, false, 0, args_.width, nullptr}, writer_);
     hwy::FlushStream();
   }
 
@@ -73,28 +66,34 @@ class TypedRowReducer final : public RowReducer {
 
 template <class Acc>
 void spmm_typed(const Context& context, const SpmmArgs& args, const Acc* column_factors) {
-  const StripLoop<Acc> reduce = loop_for<Acc>(args, args.dtype);
-  if (reduce == nullptr) return spmm_in_batches(context, args, column_factors);
+  const StripLoop<Acc> loop = loop_for<Acc>(args, args.dtype);
+  if (loop.reduce == nullptr) return spmm_in_batches(context, args, column_factors);
   const Rows x{args.x, args.width, args.dtype};
   // With source blocks a winner's position would have to be put aside too, and that is not worth a
   // loop of its own.
-  const SpmmPlan plan =
-      plan_spmm({args.structure, x, args.tuning, /*can_block=*/args.winner.data == nullptr});
+  const SpmmPlan plan = plan_spmm(
+      {args.structure, x, args.tuning, /*can_block=*/args.winner.data == nullptr, loop.strip_cols});
   const Traversal& order = traversal(*args.structure, plan.traversal);
   const RowWriter<Acc> writer(context, args, order, column_factors);
   const auto work = [&](const Tile& tile, Runs& runs) {
     const auto slots = context.scratch<Acc>(order.num_slots * kMostStripVectors * kLanes<Tag<Acc>>);
-    while (const auto run = runs.next()) {
-      reduce({.begin = run->begin,
-              .end = run->end,
-              .src = run->src,
-              .weight = static_cast<const Acc*>(args.weight),
-              .in_csr_order = order.in_csr_order,
-              .edges_beyond = run->edges_beyond,
-              .lines_ahead = lines_ahead(args.structure->num_src(), tile.x)},
-             {tile.x.matrix.data, tile.x.matrix.ld, tile.is_packed, tile.col, tile.x.cols,
-              slots.data()},
-             writer);
+    // A tile's strips take short turns, so that each finds its rows' pages still near. Their lines
+    // fall into only some of L1's sets, so fewer are kept on their way.
+    constexpr std::int64_t kTurnEdges = 1024;
+    const bool takes_turns = tile.x.cols > loop.strip_cols;
+    const std::int64_t lines = lines_ahead(args.structure->num_src(), tile.x);
+    const std::int64_t turn_lines = std::min(lines, std::max<std::int64_t>(loop.strip_cols, 64));
+    while (const auto run = runs.next(takes_turns ? kTurnEdges : Runs::kAll)) {
+      loop.reduce({.begin = run->begin,
+                   .end = run->end,
+                   .src = run->src,
+                   .weight = static_cast<const Acc*>(args.weight),
+                   .in_csr_order = order.in_csr_order,
+                   .edges_beyond = run->edges_beyond,
+                   .lines_ahead = takes_turns ? turn_lines : lines},
+                  {tile.x.matrix.data, tile.x.matrix.ld, tile.is_packed, tile.col, tile.x.cols,
+                   slots.data()},
+                  writer);
     }
     hwy::FlushStream();
   };

@@ -61,7 +61,9 @@ class CostModel {
     const double copied_line = plan.packing == Packing::kPerThread && 3 * num_src_ < shared_rows
                                    ? kNearCopyCost
                                    : kFarCopyCost;
-    const double pass = num_edges_ * (kEdgeCost + lines * line) + segments * kSegmentCost +
+    const auto strips = static_cast<double>(ceil_div(plan.tile, args_.strip_cols));
+    const double pass = strips * (num_edges_ * kEdgeCost + segments * kSegmentCost) +
+                        num_edges_ * lines * line +
                         (packs ? copies * num_src_ * lines * copied_line : 0);
     return pass * static_cast<double>(ceil_div(args_.x.cols, plan.tile));
   }
@@ -111,7 +113,8 @@ SpmmPlan plan_spmm(const Gathering& args) {
   const bool scheduled = tuning.schedule.value_or(is_reused);
   const std::int64_t given_block = args.can_block ? tuning.source_block.value_or(0) : 0;
   // Rows that fit in the caches are no less work for having fewer bits.
-  const auto sum_bytes = args.x.cols * static_cast<std::int64_t>(size_of(accumulator_of(args.x.dtype)));
+  const auto sum_bytes =
+      args.x.cols * static_cast<std::int64_t>(size_of(accumulator_of(args.x.dtype)));
   const std::int64_t work =
       (structure.num_edges() + 4 * structure.num_dst()) * ceil_div(sum_bytes, kCacheLine);
   const SpmmPlan plain{

@@ -4,6 +4,8 @@
 #include <nearhop/graph/traversal.h>
 #include <nearhop/ops/spmm/kernels.h>
 
+#include <limits>
+
 namespace nearhop::cpu {
 
 /// Whether a tile is first copied, so that its rows start on cache lines and lie side by side. A
@@ -25,6 +27,8 @@ struct Gathering {
   SpmmTuning tuning;
   /// Whether its rows can be interrupted by source blocks.
   bool can_block = true;
+  /// The most columns that it holds in registers. A wider tile takes several passes.
+  std::int64_t strip_cols = std::numeric_limits<std::int32_t>::max();
 };
 
 SpmmPlan plan_spmm(const Gathering& args);

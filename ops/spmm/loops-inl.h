@@ -70,18 +70,42 @@ void reduce_strips(const Walk<Acc>& walk, const Strip<Acc>& tile, const RowWrite
   for (std::int64_t strip = 0; strip < num_strips; ++strip) {
     const std::int64_t begin = steps * strip / num_strips * kStepCols;
     const std::int64_t end = std::min(steps * (strip + 1) / num_strips * kStepCols, tile.cols);
-    reduce_any_strip<Reducer, T>(walk,
-                                 Strip<Acc>{static_cast<const T*>(tile.x) + begin, tile.ld,
-                                            tile.is_packed, tile.col + begin, end - begin,
-                                            tile.slots},
-                                 writer);
+    reduce_any_strip<Reducer, T>(
+        walk,
+        Strip<Acc>{static_cast<const T*>(tile.x) + begin, tile.ld, tile.is_packed, tile.col + begin,
+                   end - begin, tile.slots},
+        writer);
   }
 }
 
 template <class Acc>
-using StripLoop = void (*)(const Walk<Acc>&, const Strip<Acc>&, const RowWriter<Acc>&);
+struct StripLoop {
+  void (*reduce)(const Walk<Acc>&, const Strip<Acc>&, const RowWriter<Acc>&) = nullptr;
+  std::int64_t strip_cols = 0;
+};
 
-/// The loop that reads 16-bit or 8-bit rows as they are, or null if they must be widened first.
+template <class Reducer, class T>
+StripLoop<Accumulator<T>> strip_loop() {
+  return {&reduce_strips<Reducer, T>, strip_vectors<Reducer, T>() * kLanes<Tag<T>>};
+}
+
+template <class T>
+StripLoop<Accumulator<T>> sum_loop(const SpmmArgs& args) {
+  return args.weight != nullptr ? strip_loop<Sum<true>, T>() : strip_loop<Sum<false>, T>();
+}
+
+template <class T>
+StripLoop<Accumulator<T>> any_loop(const SpmmArgs& args, bool per_head) {
+  if (per_head) return strip_loop<HeadSum, T>();
+  if (is_sum(args.reduce)) return sum_loop<T>(args);
+  if (args.winner.data != nullptr) return strip_loop<Max<true, true>, T>();
+  if constexpr (std::is_same_v<T, float>) {
+    if (args.reduce == Reduce::kMax && args.weight == nullptr) return strip_loop<Max<false>, T>();
+  }
+  return strip_loop<Max<true>, T>();
+}
+
+/// The loop that reads 16-bit or 8-bit rows as they are, or none if they must be widened first.
 StripLoop<float> low_precision_loop(const SpmmArgs& args, DType dtype, bool per_head);
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The loops of SpMM that read 16 or 8 bits: sums, where the bytes per edge decide the time.
+// The loops of SpMM that read 16 or 8 bits, in a file of their own to share out the build.
 #include <nearhop/ops/simd/targets.h>
 
 #undef HWY_TARGET_INCLUDE
@@ -12,22 +12,21 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-StripLoop<float> sum_loop(bool is_weighted, bool per_head) {
-  if constexpr (!kHasVectors) {
-    return nullptr;
-  } else {
-    if constexpr (kIsHalf<T>) {
-      if (per_head) return &reduce_strips<HeadSum, T>;
-    }
-    return is_weighted ? &reduce_strips<Sum<true>, T> : &reduce_strips<Sum<false>, T>;
+StripLoop<float> loop_reading(const SpmmArgs& args, bool per_head) {
+  if constexpr (kHasVectors && kIsHalf<T>) {
+    return any_loop<T>(args, per_head);
+  } else if constexpr (kHasVectors) {
+    // A negative scale would turn int8's maximum into its minimum.
+    if (is_sum(args.reduce) && !per_head) return sum_loop<T>(args);
   }
+  return {};
 }
 
 }  // namespace
 
 StripLoop<float> low_precision_loop(const SpmmArgs& args, DType dtype, bool per_head) {
-  if (!is_sum(args.reduce) || args.width < kLeastLowPrecisionCols) return nullptr;
-  const auto loop = [&]<class T>() { return sum_loop<T>(args.weight != nullptr, per_head); };
+  if (args.width < kLeastLowPrecisionCols) return {};
+  const auto loop = [&]<class T>() { return loop_reading<T>(args, per_head); };
   return dtype == DType::kInt8 ? loop.operator()<std::int8_t>() : dispatch_half(dtype, loop);
 }
 

@@ -63,36 +63,53 @@ HWY_INLINE void round_pair(D d, hn::Vec<D> first, hn::Vec<D> second, T* to, bool
   }
 }
 
-/// An exact sum of int8 pairs, in one vector.
-template <class D>
-class IntegerPair {
- public:
-  /// So many of -128 just fit.
-  static constexpr std::int64_t kMostTerms = 256;
-
-  HWY_INLINE IntegerPair() : sum_(hn::Zero(D16())) {}
-
-  HWY_INLINE void add(const std::int8_t* from) {
-    sum_ = hn::Add(sum_, hn::PromoteTo(D16(), hn::LoadU(hn::Rebind<std::int8_t, D16>(), from)));
+/// Adds row_of(i), for each i below `count`, and with kScaled times its weight. The last pair is at
+/// column `last`. The widening leaves no units to spare, so here multiplies and adds are fused.
+template <bool kScaled, int kVectors, class D, class RowOf>
+HWY_INLINE void add_pairs(D d, hn::Vec<D> (&sums)[kVectors], std::int64_t count, std::int64_t last,
+                          const RowOf& row_of, const float* weight) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto* const row = row_of(i);
+    const auto factor = hn::Set(d, kScaled ? weight[i] : 1);
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) {
+      hn::Vec<D> first;
+      hn::Vec<D> second;
+      load_pair(d, row + (v + 2 < kVectors ? v * kLanes<D> : last), first, second);
+      sums[v] = kScaled ? hn::MulAdd(first, factor, sums[v]) : hn::Add(sums[v], first);
+      sums[v + 1] =
+          kScaled ? hn::MulAdd(second, factor, sums[v + 1]) : hn::Add(sums[v + 1], second);
+    }
   }
+}
 
-  HWY_INLINE void add_to(hn::Vec<D>& first, hn::Vec<D>& second) const {
-    HWY_ALIGN std::int16_t lanes[2 * kLanes<D>];
-    hn::Store(sum_, D16(), lanes);
-    first = hn::Add(first, to_floats(lanes));
-    second = hn::Add(second, to_floats(lanes + kLanes<D>));
+/// The same for int8 without weights. A pair's running sum is one vector of 16-bit lanes.
+template <int kVectors, class D, class RowOf>
+HWY_INLINE void add_integer_pairs(D d, hn::Vec<D> (&sums)[kVectors], std::int64_t count,
+                                  std::int64_t last, const RowOf& row_of) {
+  constexpr std::int64_t kMostTerms = 256;  // so many of -128 just fit
+  constexpr int kPairs = kVectors / 2;
+  const hn::Repartition<std::int16_t, D> d16;
+  const hn::Rebind<std::int8_t, decltype(d16)> d8;
+  for (std::int64_t i = 0; i < count;) {
+    hn::Vec<decltype(d16)> pairs[kPairs];
+    NEARHOP_UNROLL for (auto& pair : pairs) pair = hn::Zero(d16);
+    for (const std::int64_t end = std::min(count, i + kMostTerms); i < end; ++i) {
+      const std::int8_t* const row = row_of(i);
+      NEARHOP_UNROLL for (int p = 0; p < kPairs; ++p) {
+        const auto bytes = hn::LoadU(d8, row + (p + 1 < kPairs ? p * 2 * kLanes<D> : last));
+        pairs[p] = hn::Add(pairs[p], hn::PromoteTo(d16, bytes));
+      }
+    }
+    HWY_ALIGN std::int16_t lanes[kVectors * kLanes<D>];
+    NEARHOP_UNROLL for (int p = 0; p < kPairs; ++p) {
+      hn::Store(pairs[p], d16, lanes + p * 2 * kLanes<D>);
+    }
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const auto whole = hn::Load(hn::Rebind<std::int16_t, D>(), lanes + v * kLanes<D>);
+      sums[v] = hn::Add(sums[v], hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), whole)));
+    }
   }
-
- private:
-  using D16 = hn::Repartition<std::int16_t, D>;
-
-  static HWY_INLINE hn::Vec<D> to_floats(const std::int16_t* lanes) {
-    const auto narrow_sums = hn::Load(hn::Rebind<std::int16_t, D>(), lanes);
-    return hn::ConvertTo(D(), hn::PromoteTo(hn::RebindToSigned<D>(), narrow_sums));
-  }
-
-  hn::Vec<D16> sum_;
-};
+}
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,8 +2,7 @@
 //
 // A minimum is the negated maximum of the negated messages, so it has no reducer of its own.
 // Multiplies and adds are not fused: the add alone is the shorter dependency chain, and the bits
-// are then the same on every instruction set. Loops that must also widen x have no units to spare,
-// and do fuse them.
+// are then the same on every instruction set.
 #if defined(NEARHOP_OPS_SPMM_REDUCERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_SPMM_REDUCERS_INL_H
 #undef NEARHOP_OPS_SPMM_REDUCERS_INL_H
@@ -34,11 +33,6 @@ struct Sum {
   template <class D>
   static HWY_INLINE hn::Vec<D> combine(D /*d*/, hn::Vec<D> total, hn::Vec<D> message) {
     return hn::Add(total, message);
-  }
-
-  template <class V>
-  static HWY_INLINE V add_fused(V total, V x, V weight) {
-    return kScaled ? hn::MulAdd(x, weight, total) : hn::Add(total, x);
   }
 };
 

@@ -20,7 +20,8 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 
 /// The vectors that the loop reads at a step.
 template <class Reducer, class T>
-inline constexpr int kStepVectors = sizeof(T) < sizeof(float) && !Reducer::kPerHead ? 2 : 1;
+inline constexpr int kStepVectors =
+    sizeof(T) < sizeof(float) && Reducer::kSums && !Reducer::kPerHead ? 2 : 1;
 
 template <class Reducer, class T>
 inline constexpr bool kSumsIntegers = std::is_same_v<T, std::int8_t> && !Reducer::kScaled;
@@ -79,8 +80,9 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
   const bool has_addend = direct.addend.data != nullptr;
   const bool looks_ahead = walk.in_csr_order ? has_addend && strip.cols < direct.addend.ld
                                              : has_addend || walk.weight != nullptr;
-  // The row of edge i, after asking for that of a later edge.
-  const auto row_of = [&](const NodeId* src, std::int64_t i) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+  const NodeId* src = walk.src;
+  // The row of the segment's edge i, after asking for that of a later edge.
+  const auto row_of = [&](std::int64_t i) HWY_ATTR NEARHOP_ALWAYS_INLINE {
     if (!kPlain || ahead > 0) {
       const T* const later = x + src[i + ahead] * strip.ld;
       NEARHOP_UNROLL
@@ -89,16 +91,16 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
     }
     return x + src[i] * strip.ld;
   };
-  const auto put = [&](const hn::Vec<D>(&vectors)[kVectors], Acc* to)
-                       HWY_ATTR NEARHOP_ALWAYS_INLINE {
-                         NEARHOP_UNROLL for (int v = 0; v < kVectors; v += kStep) {
-                           if constexpr (kStep == 2) {
-                             store_pair<T>(d, vectors[v], vectors[v + 1], to + offset(v, last_out));
-                           } else {
-                             store(d, vectors[v], to + offset(v, last_out));
-                           }
-                         }
-                       };
+  using Vectors = hn::Vec<D>[kVectors];
+  const auto put = [&](const Vectors& vectors, Acc* to) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    NEARHOP_UNROLL for (int v = 0; v < kVectors; v += kStep) {
+      if constexpr (kStep == 2) {
+        store_pair<T>(d, vectors[v], vectors[v + 1], to + offset(v, last_out));
+      } else {
+        store(d, vectors[v], to + offset(v, last_out));
+      }
+    }
+  };
 
   // Rows wait here for the epilogue, which is too long to inline and too costly to call for each.
   constexpr int kBatch = 64 / kVectors;
@@ -114,7 +116,6 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
     head_lanes.set(walk.head_cols, [&](int v) { return strip.col + offset(v, last_out); });
   }
 
-  const NodeId* src = walk.src;
   for (const Segment* next = walk.begin; next != walk.end; ++next) {
     const Segment segment = *next;
     // Out of CSR order, or with gaps between the rows, the hardware cannot foresee these reads
@@ -131,8 +132,8 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
       }
     }
 
-    hn::Vec<D> result[kVectors];
-    hn::Vec<D> winner[kVectors];  // as floats, which hold a position in a segment exactly
+    Vectors result;
+    Vectors winner;  // as floats, which hold a position in a segment exactly
     Acc* const slot = strip.slots + segment.slot * kWidth;
     const auto initial = segment.length > 0 ? splat(d, Reducer::kIdentity) : hn::Zero(d);
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -142,32 +143,12 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
 
     const Acc* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
     if constexpr (kSumsIntegers<Reducer, T>) {
-      for (std::int64_t i = 0; i < segment.length;) {
-        IntegerPair<D> sums[kVectors / 2];
-        const std::int64_t end = std::min<std::int64_t>(segment.length, i + sums->kMostTerms);
-        for (; i < end; ++i) {
-          const T* const row = row_of(src, i);
-          NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) sums[v / 2].add(row +
-                                                                               offset(v, last_in));
-        }
-        NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) sums[v / 2].add_to(result[v],
-                                                                                result[v + 1]);
-      }
+      add_integer_pairs(d, result, segment.length, last_in, row_of);
     } else if constexpr (kStep == 2) {
-      for (std::int64_t i = 0; i < segment.length; ++i) {
-        const T* const row = row_of(src, i);
-        const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
-        NEARHOP_UNROLL for (int v = 0; v < kVectors; v += 2) {
-          hn::Vec<D> first;
-          hn::Vec<D> second;
-          load_pair(d, row + offset(v, last_in), first, second);
-          result[v] = Reducer::add_fused(result[v], first, factor);
-          result[v + 1] = Reducer::add_fused(result[v + 1], second, factor);
-        }
-      }
+      add_pairs<Reducer::kScaled>(d, result, segment.length, last_in, row_of, weight);
     } else {
       for (std::int64_t i = 0; i < segment.length; ++i) {
-        const T* const row = row_of(src, i);
+        const T* const row = row_of(i);
         const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
         NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
           auto message = load(d, row + offset(v, last_in));

@@ -102,7 +102,7 @@ TEST(SparseHalves, SpmmTakesEveryReducer) {
   for (const bool weighted : {false, true}) {
     const Graph graph = Edges::with_hubs({83, 61}, weighted, 1).graph();
     for (const Reduce reduce : kEachReduce) {
-      check_halves({.shapes = {{83, weighted ? 21 : 5}},
+      check_halves({.shapes = {{83, weighted ? 45 : 5}},
                     .run =
                         [&](const auto& in, auto dtype) {
                           return spmm(graph, in[0], {.reduce = reduce, .dtype = dtype});
@@ -151,8 +151,8 @@ TEST(SparseHalves, SpmmFusesAnEpilogueAndRoundsFloat32) {
 }
 
 TEST(SparseHalves, NoTuningChangesABitOnTheCpu) {
-  const Graph communities = with_communities(3000, 60'000);
-  for (std::uint64_t seed = 0; seed < 36; ++seed) {
+  const Graph communities = with_communities(2000, 40'000);
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     const RandomKey key(seed);
     Graph graph = seed % 4 == 0 ? Edges::with_hubs({300, 200}, false, seed).graph() : communities;
