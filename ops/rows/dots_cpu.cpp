@@ -48,13 +48,35 @@ class LaneSums {
   double scale_;
 };
 
+constexpr std::int64_t kChunkRows = 32;
+
+// Finding the rows of a chunk first leaves the loop over them enough registers.
+template <class T, class B>
+struct Chunk {
+  // Returns their number.
+  HWY_NOINLINE std::int64_t find(const DotsArgs& args, const RowsAhead<B>& ahead,
+                                 std::int64_t first) {
+    const Rows all_a = args.a;
+    const Rows all_b = args.b;
+    const RowsAhead<B> all_later = ahead;
+    const std::int64_t count = std::min(kChunkRows, args.count - first);
+    for (std::int64_t i = 0; i < count; ++i) a[i] = all_a.row<T>(first + i);
+    for (std::int64_t i = 0; i < count; ++i) b[i] = all_b.row<B>(first + i);
+    for (std::int64_t i = 0; i < count; ++i) later[i] = all_later[first + i];
+    return count;
+  }
+
+  const T* a[kChunkRows];
+  const B* b[kChunkRows];
+  const B* later[kChunkRows];
+};
+
 // Each run of `run_cols` columns leaves one vector. The loop over the vectors of a run is unrolled
 // if kVectors gives their number. The last overlaps the one before, and has those lanes masked.
 // B is the type of `b`.
 template <int kVectors, class B, class T, class D>
-HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_cols,
+HWY_NOINLINE void multiply_runs(D d, const DotsArgs& args, std::int64_t run_cols,
                                 LaneSums<T>& sums) {
-  const DotsArgs args = given;
   const std::int64_t vectors = kVectors > 0 ? kVectors : ceil_div(run_cols, kLanes<D>);
   const std::int64_t last = run_cols - kLanes<D>;
   const auto is_repeated = hn::FirstN(d, vectors * kLanes<D> - run_cols);
@@ -62,21 +84,14 @@ HWY_NOINLINE void multiply_runs(D d, const DotsArgs& given, std::int64_t run_col
   const RowsAhead<B> ahead(args.b, args.count);
   const std::int64_t cols = args.b.cols;
 
-  // Finding the rows of a chunk first leaves the loop over them enough registers.
-  constexpr std::int64_t kChunk = 32;
-  const T* a_rows[kChunk];
-  const B* b_rows[kChunk];
-  const B* later_rows[kChunk];
+  Chunk<T, B> chunk;
   auto* next = sums.begin();
-  for (std::int64_t first = 0; first < args.count; first += kChunk) {
-    const std::int64_t count = std::min(kChunk, args.count - first);
-    for (std::int64_t i = 0; i < count; ++i) a_rows[i] = args.a.row<T>(first + i);
-    for (std::int64_t i = 0; i < count; ++i) b_rows[i] = args.b.row<B>(first + i);
-    for (std::int64_t i = 0; i < count; ++i) later_rows[i] = ahead[first + i];
+  for (std::int64_t first = 0; first < args.count; first += kChunkRows) {
+    const std::int64_t count = chunk.find(args, ahead, first);
     for (std::int64_t i = 0; i < count; ++i) {
-      const T* a = a_rows[i];
-      const B* b = b_rows[i];
-      const B* later = later_rows[i];
+      const T* a = chunk.a[i];
+      const B* b = chunk.b[i];
+      const B* later = chunk.later[i];
       if (straddles) prefetch(later + cols - 1);
       for (const T* const end = a + cols; a != end;
            a += run_cols, b += run_cols, later += run_cols) {
@@ -150,7 +165,8 @@ void dots(const DotsArgs& args) {
   }
   const MutableRows out{{args.out, args.heads}, args.heads, args.dtype};
   in_float32({args.count, out, args.a, args.b}, reads_any_b, [&](const RowOperands& chunk) {
-    dots({DType::kFloat32, chunk.count, args.heads, chunk.out.matrix.data, chunk.a, chunk.b, args.scale});
+    dots({DType::kFloat32, chunk.count, args.heads, chunk.out.matrix.data, chunk.a, chunk.b,
+          args.scale});
   });
 }
 

@@ -33,10 +33,7 @@ class RowsAhead {
         last_(count + rows.index_beyond - 1),
         distance_(
             std::clamp<std::int64_t>(kBytesAhead / (rows.cols * sizeof(T) + 1), 1, kMaxRowsAhead)) {
-    if (!rows.is_scattered || rows.index_beyond > 0) return;
-    for (std::int64_t i = 0; i < std::min(distance_, count); ++i) {
-      prefetch_row(rows.row<T>(i), rows.cols);
-    }
+    if (rows.is_scattered && rows.index_beyond == 0) start(rows, std::min(distance_, count));
   }
 
   /// The row to fetch while row i is in use.
@@ -50,6 +47,11 @@ class RowsAhead {
 
  private:
   static constexpr std::int64_t kBytesAhead = 160 * kCacheLine;
+
+  // Out of line, since each kernel has many variants.
+  [[gnu::noinline]] static void start(const Rows rows, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) prefetch_row(rows.row<T>(i), rows.cols);
+  }
 
   Rows rows_;
   std::int64_t last_;

@@ -16,7 +16,10 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-constexpr int kTileVectors = std::is_same_v<T, float> ? kVectorRegisters / 2 : 8;
+constexpr int kTileVectors = [] {
+  if (!kHasVectors) return 4;
+  return std::is_same_v<T, float> ? kVectorRegisters / 2 : 8;
+}();
 // The products of about this many edges are collected, and then written out.
 constexpr std::int64_t kBatchEdges = 1024;
 
@@ -127,18 +130,19 @@ void dot_typed(const Context& context, const SddmmArgs& args) {
   const Structure& structure = args.graph->structure();
   const std::int64_t vectors = ceil_div(args.x_src.cols, kVector);
   const std::int64_t tile_cols = ceil_div(vectors, ceil_div(vectors, kTileVectors<T>)) * kVector;
-  const SpmmPlan plan =
-      plan_spmm({&structure, args.x_src, {.feature_tile = tile_cols}});
+  const SpmmPlan plan = plan_spmm({&structure, args.x_src, {.feature_tile = tile_cols}});
   const Traversal& order = traversal(structure, plan.traversal);
   for_each_tile(context, structure, plan, args.x_src, 1, [&](const Tile& tile, Runs& runs) {
-    const Products<Accumulator<T>> job{order, tile, args.x_dst.matrix, args.out.row<Accumulator<T>>(0),
-                          lines_ahead(structure.num_src(), tile.x)};
+    const Products<Accumulator<T>> job{order, tile, args.x_dst.matrix,
+                                       args.out.row<Accumulator<T>>(0),
+                                       lines_ahead(structure.num_src(), tile.x)};
     with_lanes<T>(tile.x.cols, [&]<class D>(D d) {
       const auto multiply = [&]<int kVectors>() {
         while (const auto run = runs.next()) multiply_run<kVectors, T>(d, job, *run);
       };
       if constexpr (kLanes<D> == kVector || std::is_same_v<T, float>) {
-        with_constant<kLanes<D> == kVector ? kTileVectors<T> : 2>(ceil_div(tile.x.cols, kLanes<D>), multiply);
+        with_constant<kLanes<D> == kVector ? kTileVectors<T> : 2>(ceil_div(tile.x.cols, kLanes<D>),
+                                                                  multiply);
       } else {
         multiply.template operator()<kLanes<D> == 1 ? 1 : 2>();  // the second may be all masked
       }

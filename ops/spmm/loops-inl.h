@@ -8,11 +8,11 @@
 #endif
 
 #include <nearhop/ops/spmm/strip-inl.h>
+#include <nearhop/ops/spmm/tiles-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
-inline constexpr bool kHasVectors = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 inline constexpr int kMostStripVectors = 16;
 /// The narrowest strip that is read as 16 or 8 bits: a pair of the shortest real vectors.
 inline constexpr std::int64_t kLeastLowPrecisionCols = 8;
@@ -22,8 +22,9 @@ constexpr int strip_vectors() {
   constexpr bool kIsFloat = std::is_same_v<T, float>;
   if (!kHasVectors || Reducer::kKeepsWinner) return 4;
   if (Reducer::kPerHead) return kIsFloat ? kVectorRegisters / 4 : 4;
-  if (!Reducer::kSums) return kIsFloat ? 8 : 4;
-  if (kSumsIntegers<Reducer, T>) return kMostStripVectors;
+  if (!Reducer::kSums) return std::is_same_v<T, double> ? 4 : 8;
+  // Reading whole pairs of cache lines is worth a few sums that spill.
+  if (std::is_same_v<T, std::int8_t>) return kMostStripVectors;
   return kIsFloat ? kVectorRegisters / 2 : 8;
 }
 

@@ -23,9 +23,6 @@ template <class Reducer, class T>
 inline constexpr int kStepVectors =
     sizeof(T) < sizeof(float) && Reducer::kSums && !Reducer::kPerHead ? 2 : 1;
 
-template <class Reducer, class T>
-inline constexpr bool kSumsIntegers = std::is_same_v<T, std::int8_t> && !Reducer::kScaled;
-
 template <class Acc>
 struct Strip {
   const void* x;  // the strip's first column of source 0
@@ -142,7 +139,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
     }
 
     const Acc* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
-    if constexpr (kSumsIntegers<Reducer, T>) {
+    if constexpr (std::is_same_v<T, std::int8_t> && !Reducer::kScaled) {
       add_integer_pairs(d, result, segment.length, last_in, row_of);
     } else if constexpr (kStep == 2) {
       add_pairs<Reducer::kScaled>(d, result, segment.length, last_in, row_of, weight);

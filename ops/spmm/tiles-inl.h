@@ -15,6 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
+/// The baseline is for old processors, and gets few variants of each loop.
+inline constexpr bool kHasVectors = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+
 /// Some columns of x, where they lie or in a packed copy.
 struct Tile {
   Rows x;
