@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+FLOAT32 = np.dtype(np.float32)
 INT64 = np.iinfo(np.int64)
 MAX_AXES = 4
 
@@ -93,6 +94,11 @@ def as_weights(
     if dtype is None:
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     return array.astype(dtype, copy=False)
+
+
+def is_ready(array: Array) -> bool:
+    """The usual features, which need no more checks."""
+    return array.dtype is FLOAT32 and array.ndim <= MAX_AXES
 
 
 def as_features(where: str, name: str, values: ArrayLike) -> Array:

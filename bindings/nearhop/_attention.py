@@ -14,7 +14,7 @@ from typing import Any
 from ._arrays import as_real
 from ._dispatch import ArrayT, features, graph_of, run
 from ._graph import Graph
-from ._precision import lowered, promoted, real_type
+from ._precision import autocast_of, lowered, promoted, real_type
 
 
 def attend(
@@ -71,9 +71,11 @@ def gat_attention(
 ) -> Any:
     """With the score ``leaky_relu(score_src[src] + score_dst[dst] + edge)``, a number per head."""
     where = "gat_attention"
-    scores = features(where, score_src=score_src, score_dst=score_dst, edge=edge)
-    v, score_src, score_dst, edge = lowered(features(where, v=v), promoted(scores))
-    inputs = score_src, score_dst, v, edge
+    inputs = features(where, score_src=score_src, score_dst=score_dst, v=v, edge=edge)
+    if autocast_of(inputs)[0] is not None:
+        score_src, score_dst, v, edge = inputs
+        v, score_src, score_dst, edge = lowered([v], promoted([score_src, score_dst, edge]))
+        inputs = [score_src, score_dst, v, edge]
     return attend(where, g, inputs, dropout, return_weights, out_dtype, None, negative_slope)
 
 

@@ -6,8 +6,10 @@ torch is imported only once the caller has passed one of its tensors.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
+
 from . import _core, _foreign
-from ._arrays import Array, as_features, as_indices, as_weights
+from ._arrays import Array, as_features, as_indices, as_weights, is_ready
 from ._graph import GraphLike
 from ._kinds import HALVES, bridge, is_foreign, is_torch, type_name
 from ._native.tensor import Tensor, run_on_tensors
@@ -32,9 +34,11 @@ def handle_of(where: str, g: GraphLike, name: str = "g") -> _core.Graph:
 
 def feature(where: str, name: str, values: Any) -> Any:
     """Floats, in the kind of array that it is. None stays None."""
+    if values is None or (type(values) is np.ndarray and is_ready(values)):
+        return values
     if is_torch(values):
         return bridge().as_features(where, name, values)
-    return values if values is None or is_foreign(values) else as_features(where, name, values)
+    return values if is_foreign(values) else as_features(where, name, values)
 
 
 def features(where: str, **named: Any) -> list[Any]:
@@ -80,7 +84,7 @@ def run(
 ) -> Sequence[Any]:
     """The results of `_core.NAME(*graphs, *options)`, whose shapes `_shapes.py` must know."""
     for values in inputs:
-        if is_torch(values):
+        if values is not None and type(values) is not np.ndarray and is_torch(values):
             results: Sequence[Any] = bridge().run(name, graphs, options, inputs, is_random)
             return results
     return run_call(getattr(_core, name)(*[g._handle for g in graphs], *options), inputs)

@@ -1,11 +1,14 @@
 """Tells whose array a value is, without importing its library."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 HALVES = ("float16", "bfloat16")
+# NumPy takes microseconds to name a type.
+numpy_name = lru_cache(maxsize=64)(str)
 
 
 def is_torch(value: object) -> bool:
@@ -21,7 +24,8 @@ def is_foreign(value: object) -> bool:
 
 
 def type_name(values: Any) -> str:
-    return str(getattr(values, "dtype", "")).removeprefix("torch.")
+    dtype = getattr(values, "dtype", "")
+    return numpy_name(dtype) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 
 
 def name_of_type(dtype: Any) -> str:

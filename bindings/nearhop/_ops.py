@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from . import _core, _foreign
-from ._arrays import Quantized, as_optional_count
+from ._arrays import Quantized, as_count, as_optional_count
 from ._dispatch import (
     ArrayT,
     Reduce,
@@ -55,9 +55,9 @@ def spmm(
     and whether rows are visited by community. They never change the result.
     """
     where = "spmm"
-    tile = as_optional_count(where, "feature_tile", feature_tile)
-    block = as_optional_count(where, "source_block", source_block)
-    dtype = real_type(where, "out_dtype", out_dtype)
+    tile = None if feature_tile is None else as_count(where, "feature_tile", feature_tile)
+    block = None if source_block is None else as_count(where, "source_block", source_block)
+    dtype = None if out_dtype is None else real_type(where, "out_dtype", out_dtype)
     if isinstance(x, Quantized):
         values, scale = parts_of(where, x)
         dtype = dtype or autocast_of([values])[0] or "float32"

@@ -1,7 +1,10 @@
 """The types in which operators work: under torch's autocast or the engine's, and on request."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from . import _core
 from ._kinds import HALVES, bridge, is_foreign, is_torch, name_of_type, type_name
@@ -23,8 +26,12 @@ def real_type(where: str, name: str, dtype: Any) -> str | None:
 def autocast_of(operands: Sequence[Any]) -> tuple[str | None, Any]:
     """The type of any autocast that governs a call, and the operand whose kind decides that."""
     for values in operands:
+        if values is None or isinstance(values, np.ndarray):
+            continue
         if is_torch(values):
-            return bridge().autocast_type(values), values
+            # The quick test spares each small call the way into the bridge.
+            is_on = sys.modules["torch"]._C._is_any_autocast_enabled()
+            return bridge().autocast_type(values) if is_on else None, values
         if isinstance(values, Tensor):
             return _core.autocast_type(), values
     return None, None
@@ -46,7 +53,7 @@ def lowered(features: Sequence[Any], small: Sequence[Any] = ()) -> Sequence[Any]
     such as weights, in that or in float32."""
     dtype, like = autocast_of(features)
     if dtype is None:
-        return *features, *small
+        return (*features, *small) if small else features
     return [
         *[converted(x, dtype, like) for x in features],
         *[x if type_name(x) == dtype else converted(x, "float32", like) for x in small],

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from . import _arrays, _core, _torch_compile
@@ -24,7 +24,7 @@ FLOATS = (torch.float32, torch.float64, *HALVES)
 def require_plain(where: str, name: str, tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided:
         raise ValueError(f"{where}: {name} must be a dense tensor, found {tensor.layout}")
-    if unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise NotImplementedError(f"{where}: there is no forward-mode derivative for {name}")
     if tensor.ndim > MAX_AXES:
         raise ValueError(f"{where}: {name} has too many axes: {tuple(tensor.shape)}")
@@ -66,8 +66,8 @@ def as_weights(where: str, tensor: torch.Tensor, dtype: str | None) -> torch.Ten
     require_plain(where, "weight", tensor)
     if tensor.is_complex():
         raise TypeError(f"{where}: weight must hold real numbers, found {tensor.dtype}")
-    own = torch.promote_types(tensor.dtype, torch.float32)
-    return tensor.to(own if dtype is None else getattr(torch, dtype))
+    wanted = getattr(torch, dtype) if dtype else torch.promote_types(tensor.dtype, torch.float32)
+    return tensor if tensor.dtype == wanted else tensor.to(wanted)
 
 
 def to_array(value: Any) -> Any:
@@ -127,10 +127,6 @@ class Recorded(torch.autograd.Function):
         return None, *map(place.take, results), *of_captured
 
 
-# Function.apply spends microseconds in Python on what only torch.func needs.
-apply_directly = super(torch.autograd.Function, Recorded).apply
-
-
 def run(
     name: str,
     graphs: Sequence[GraphLike],
@@ -154,7 +150,7 @@ def run_call(
         raise RuntimeError("torch.jit.trace cannot record nearhop's operators; use torch.compile")
     place = place_of(inputs)
     host = place.host(int(draw_seed()) if is_random else None)
-    needs_grad = [isinstance(value, torch.Tensor) and value.requires_grad for value in inputs]
+    needs_grad = [v is not None and isinstance(v, torch.Tensor) and v.requires_grad for v in inputs]
     outputs: Sequence[torch.Tensor]
     if True in needs_grad and torch.is_grad_enabled():
         # Nothing would notice an edit to another kind of array, so those are copied.
@@ -162,8 +158,7 @@ def run_call(
         record = call.record(list(map(place.lend, tensors)), needs_grad, host)
         if closure is not None:
             tensors += closure.tensors()
-        apply = Recorded.apply if torch._C._are_functorch_transforms_active() else apply_directly
-        outputs = apply((record, len(inputs), place, closure), *tensors)
+        outputs = Recorded.apply((record, len(inputs), place, closure), *tensors)
     else:
         outputs = list(map(place.take, call.run(list(map(place.lend, inputs)), host)))
     place.hold_until_done(call)

@@ -34,11 +34,13 @@ class Place:
         return seed, torch.get_num_threads(), None
 
     def lend(self, value: Any) -> Any:
+        if value is None:
+            return None
         if isinstance(value, torch.Tensor):
             # DLPack cannot say that the memory holds the conjugates or the negatives.
             is_lazy = value.is_neg() or value.is_conj()
             return to_dlpack(value.resolve_conj().resolve_neg() if is_lazy else value)
-        return value if value is None or isinstance(value, np.ndarray) else lend(value)
+        return value if isinstance(value, np.ndarray) else lend(value)
 
     def take(self, capsule: Any) -> Any:
         return None if capsule is None else from_dlpack(capsule)
@@ -125,6 +127,6 @@ def place_on(device: torch.device) -> Place:
 def place_of(values: Any) -> Place:
     """That of the first tensor that is not on the CPU. The engine refuses a mixture."""
     for value in values:
-        if isinstance(value, torch.Tensor) and not value.is_cpu:
+        if value is not None and isinstance(value, torch.Tensor) and not value.is_cpu:
             return place_on(value.device)
     return CPU

@@ -28,6 +28,7 @@ from .handles import (
 from .indexing import select
 
 Self = TypeVar("Self", bound="Tensor")
+REAL_TYPES = ("float32", "float64", *HALVES)
 
 
 def handle_for(
@@ -56,9 +57,9 @@ def arithmetic(op: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     function = _core.broadcast(op)
 
     def compute(self: Tensor, other: Any, order: int) -> Tensor:
-        dtype = self._handle.dtype
-        if dtype in HALVES and isinstance(other, numbers.Real):  # which must not be rounded first
-            return compute(self.to("float32"), other, order).to(dtype)
+        # A number must not be rounded to 16 bits first.
+        if isinstance(other, (float, int, np.number)) and self._handle.dtype in HALVES:
+            return compute(self.to("float32"), other, order).to(self._handle.dtype)
         return wrap(call(function, *self._with(op, other)[::order]))
 
     def plain(self: Tensor, other: Any) -> Tensor:
@@ -251,13 +252,13 @@ class Tensor:
 
     def _with(self, where: str, other: Any) -> tuple[_core.Tensor, _core.Tensor]:
         """Both operands in one floating type: the wider of any that are Tensors."""
-        tensors = (self, other) if isinstance(other, Tensor) else (self,)
-        types = {x._handle.dtype for x in tensors}
-        dtype = "float64" if "float64" in types else "float32"
-        if len(types) == 1 and not types.isdisjoint(HALVES):
-            (dtype,) = types
-        own = as_type(self._handle, dtype)
-        if isinstance(other, float | int | numbers.Real):
+        own = self._handle
+        dtype = first = own.dtype
+        second = other._handle.dtype if isinstance(other, Tensor) else first
+        if first != second or first not in REAL_TYPES:
+            dtype = "float64" if "float64" in (first, second) else "float32"
+            own = as_type(own, dtype)
+        if not isinstance(other, Tensor) and isinstance(other, (float, int, numbers.Real)):
             return own, _core.Tensor.full([], dtype, float(other), own.device)
         return own, handle_for(where, "the other operand", other, dtype, own.device)
 
