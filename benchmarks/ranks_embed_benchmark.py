@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import nearhop
 from embed_benchmark import MEASURE
 from suite import Suite
 from tables import print_table
@@ -28,6 +31,7 @@ class Run:
 
 def embed(command: Path, ranks: int, threads: int, folder: Path, *arguments: object) -> Run:
     """The seconds include starting up, and the peak is that of the largest rank."""
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     launcher = [*MPIRUN, "-n", ranks] if ranks > 1 else []
     job = ["embed", *arguments, *JOB, f"--threads={threads}", "-o", folder / "out.npz"]
@@ -36,18 +40,17 @@ def embed(command: Path, ranks: int, threads: int, folder: Path, *arguments: obj
     printed = subprocess.check_output(list(map(str, line)), text=True).splitlines()
     seconds = time.perf_counter() - start
     manifest = json.loads((folder / "out.npz.manifest.json").read_text())
-    shutil.rmtree(folder)
     return Run(seconds, max(int(text) for text in printed if text.isdigit()), manifest)
 
 
 def run(suite: Suite, command: Path, graph: str = "products") -> None:
     dataset, store, folder = suite.dataset(graph), suite.cache / "ranks.nhg", suite.cache / "ranks"
-    convert = [command, "convert", dataset, "--undirected", "-o", store]
+    convert = [str(command), "convert", str(dataset), "--undirected", f"--output={store}"]
     subprocess.run(convert, check=True, stdout=subprocess.DEVNULL)
 
     def kept(ranks: int) -> tuple[object, ...]:
         path = suite.cache / f"ranks-{ranks}.parts"
-        partition = [command, "partition", store, f"--parts={ranks}", "-o", path]
+        partition = [str(command), "partition", str(store), f"--parts={ranks}", f"--output={path}"]
         subprocess.run(partition, check=True, stdout=subprocess.DEVNULL)
         return (store, "--partition", path)
 
@@ -60,10 +63,14 @@ def run(suite: Suite, command: Path, graph: str = "products") -> None:
     ]
     fours = [("store", "included", 4, 1, (store,)), (".npz", "included", 4, 1, (dataset,))]
     runs: dict[Any, list[Run]] = {}
+    samples: dict[int, Any] = {}
     for case in (alone + pairs) * ROUNDS + fours:
         source, _, ranks, threads, arguments = case
         print(f"timing {ranks} x {threads} from the {source}", file=sys.stderr)
         runs.setdefault(case, []).append(embed(command, ranks, threads, folder, *arguments))
+        if ranks not in samples:
+            samples[ranks] = nearhop.read_embedding(folder / "out.npz").vectors[::100].copy()
+            np.testing.assert_allclose(samples[ranks], samples[1], atol=1e-4)
 
     def seconds(case: Any) -> float:
         return statistics.median(each.seconds for each in runs[case])
@@ -93,4 +100,5 @@ def run(suite: Suite, command: Path, graph: str = "products") -> None:
         ],
         table,
     )
+    shutil.rmtree(folder)
     store.unlink()
