@@ -105,9 +105,15 @@ def for_torch(case: str, given: Any, *arrays: Any) -> Methods:
 def for_scipy(case: str, a: Any, b: Any, c: Any) -> Methods:
     if case == "A A":
         return spgemm_contenders.for_scipy(a, a, ordered=True)
-    # SciPy has only the plain product. Leaving out the rest of a case is to its advantage.
+    if case in ("sddmm", "2 A B + C / 2"):
+        return {}
+
+    def by_columns() -> Any:
+        c[...] = a @ b
+        return c
+
     left = a.T if case == "A' B" else a
-    return {} if case in ("sddmm", "2 A B + C / 2") else {"SciPy": lambda: left @ b}
+    return {"SciPy": by_columns if case == "column-major" else lambda: left @ b}
 
 
 def for_graphblas(case: str, given: Any, b: Any, c: Any) -> Methods:
