@@ -210,8 +210,9 @@ def methods(library: str, path: str, case: str) -> Methods:
         "nearhop": for_nearhop,
         "torch": for_torch,
         "scipy": for_scipy,
+        "graphblas": for_graphblas,
     }
-    return set_up.get(library, for_graphblas)(case, *operands(path, case))
+    return set_up[library](case, *operands(path, case))
 
 
 def digest(result: Any, path: str, case: str) -> list[float]:

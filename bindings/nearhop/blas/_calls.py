@@ -3,6 +3,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .. import _core
+from .._kinds import name_of_type
 from ._crossing import Crossing, untraced
 from ._sparse import Prepared, Sparse, matrix_like, prepared_from, read_sparse, shape_of
 
@@ -17,10 +18,7 @@ def trans_code(where: str, name: str, trans: Trans) -> int:
 
 
 def dtype_name(dtype: Any) -> str | None:
-    if dtype is None:
-        return None
-    name = str(dtype).removeprefix("torch.")
-    return name if name == "bfloat16" or name != str(dtype) else np.dtype(dtype).name
+    return None if dtype is None else name_of_type(dtype) or str(dtype)
 
 
 def dense_result(crossing: Crossing, written: tuple[_core.Tensor, bool], b: Any, c: Any) -> Any:

@@ -186,14 +186,12 @@ class Crossing:
             return self.place.take(result.capsule())
         if is_foreign(like):
             return _foreign.maker_of([like])(result.capsule())
-        return result.numpy()
+        return _core.to_numpy(result.capsule())
 
     def deliver(self, result: _core.Tensor, is_copy: bool) -> None:
         """Makes sure that the target has the result, and that torch knows of the change."""
         target = self.target
         if is_copy or self.target_is_staged:
-            target[...] = (
-                result.numpy() if isinstance(target, np.ndarray) else self.take(result, target)
-            )
+            target[...] = self.take(result, target)
         elif is_torch(target):
             sys.modules["torch"].autograd.graph.increment_version(target)
