@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from .. import _torch
 from ._message_call import DST, EDGE, MessageCall, Operand, has_changed, snapshot
-from ._message_hollow import Hollow, attempt, require
+from ._message_hollow import Hollow, attempt, require, version_of
 from ._operands import editable, is_dense
 
 SIDES = "src", "dst", "edge"
@@ -26,6 +26,7 @@ class Formula:
     def __init__(self, num_edges: int) -> None:
         self.num_edges, self.is_recorded = num_edges, torch.is_grad_enabled()
         self.operands: list[tuple[int, Tensor]] = []
+        self.versions: list[int] = []
         self.steps: list[tuple[str, int, int, float]] = []
 
     @property
@@ -39,6 +40,7 @@ class Formula:
 
     def read(self, side: int, matrix: Tensor) -> int:
         self.operands.append((side, matrix))
+        self.versions.append(version_of(matrix))
         return self.step("operand", len(self.operands) - 1)
 
     def read_wide(self, operand: Operand) -> int:
@@ -165,5 +167,6 @@ def symbolic_call(layer: Any, call: MessageCall) -> Formula:
     result = twin.message(**arguments)
     require(isinstance(result, Symbol) and not has_changed(twin, layer))
     del formula.steps[formula.of(result) + 1 :]
+    require(formula.versions == [version_of(matrix) for _, matrix in formula.operands])
     require(call.node_dim in (0, -2) and formula.like.shape[1] > 0)
     return formula

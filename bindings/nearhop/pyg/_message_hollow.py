@@ -27,6 +27,14 @@ def require(holds: bool) -> None:
         raise OtherForm
 
 
+def version_of(tensor: Tensor) -> int:
+    """An edit in place changes it, and would reach work that has been put off.
+
+    Inference mode counts no edits, so there only the trial, which runs outside it, can find them.
+    """
+    return 0 if tensor.is_inference() else tensor._version
+
+
 def attempt(device: torch.device, function: Callable[[], ResultT]) -> ResultT | None:
     """None if the message has another form, and then its draws are undone."""
     random = RandomStates(device)

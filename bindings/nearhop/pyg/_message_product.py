@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from .._torch import FLOATS, HALVES
 from ._message_call import EDGE, SRC, MessageCall
-from ._message_hollow import Hollow, attempt, require
+from ._message_hollow import Hollow, attempt, require, version_of
 from ._operands import is_dense
 
 # An argument that is at most this share of the widest one is gathered, to take part in the weight.
@@ -47,6 +47,11 @@ class Product:
     weight: Tensor | None = None
     #: Whether the call of message() records gradients. A part of it that differs must really run.
     is_recorded: bool = False
+    weight_version: int = 0
+
+    @property
+    def is_unedited(self) -> bool:
+        return self.weight is None or version_of(self.weight) == self.weight_version
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,6 +80,8 @@ class Product:
         return replace(self, rows=function(self.rows))
 
     def scaled(self, factor: Any) -> "Product":
+        # Factors are regrouped here, and in float16 a product that PyG never forms may not fit.
+        require(self.is_unedited and (self.weight is None or self.rows.dtype != torch.float16))
         if isinstance(factor, (int, float)):
             return replace(self, rows=self.rows * factor)
         require(is_dense(factor))
@@ -96,7 +103,7 @@ class Product:
             groups = weight.shape[1], self.weight.shape[1]
             require(min(groups) in (1, max(groups)))
             weight = weight * self.weight
-        return replace(self, weight=weight)
+        return replace(self, weight=weight, weight_version=version_of(weight))
 
     def after(self, func: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> "Product":
         """The result of ``func(self, *arguments, **keywords)``."""
@@ -167,6 +174,6 @@ def deferred_call(message: Callable[..., Any], call: MessageCall) -> Product:
     found: Product = result.product
     del result, arguments
     require(all(member() is None for member in family))
-    require(found.side == SRC and found.rows.dtype in FLOATS)
+    require(found.side == SRC and found.rows.dtype in FLOATS and found.is_unedited)
     require(call.node_dim in (found.axis, found.axis - found.rows.ndim))
     return found

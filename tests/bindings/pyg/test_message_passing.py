@@ -421,6 +421,37 @@ def test_the_input_of_a_formula_may_be_edited_afterwards(paths, monkeypatch):
     assert paths == ["formula"]
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("first", [torch.mul, torch.add])
+@pytest.mark.parametrize("is_used_again", [False, True])
+def test_a_message_may_edit_a_tensor_that_it_has_used(first, is_used_again, mode, monkeypatch):
+    def message(_, a):
+        factor = a.w.exp()[:, None]
+        result = first(a.x_j, factor)
+        factor += 1
+        return result * factor if is_used_again else result
+
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    theirs, arguments = Anything(message).double(), anything()
+    with mode():
+        torch.testing.assert_close(rebased(theirs)(*arguments), theirs(*arguments))
+
+
+@pytest.mark.parametrize(("weight", "second"), [(512, "per edge"), (2**-12, 4096)])
+def test_float16_factors_are_not_regrouped_into_an_overflow(weight, second):
+    class Scaled(MessagePassing):
+        def forward(self, x, edge_index, w):
+            return self.propagate(edge_index, x=x, w=w)
+
+        def message(self, x_j, w):
+            return x_j * w * (w if second == "per edge" else second)
+
+    x = torch.full((EDGES, WIDTH), 32 if weight < 1 else 2**-10, dtype=torch.float16)
+    w = torch.full((EDGES, 1), weight, dtype=torch.float16)
+    found = Scaled()(x, torch.arange(EDGES).repeat(2, 1), w)
+    torch.testing.assert_close(found, Scaled().message(x, w))
+
+
 def test_looking_for_a_formula_changes_no_result(paths, monkeypatch):
     monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
     cases = [(Anything(function, aggr="mean"), anything) for function, _ in MESSAGES.values()]
