@@ -70,10 +70,13 @@ Report merge_embedding(const ConvertFlags& flags) {
   require(!flags.memory_limit, "convert",
           "--memory-limit is for edges, and {} is an embedding, whose ids are held in memory",
           from.string());
+  Json json = Json::parse(std::ifstream(manifest_path(from)));
+  // A prediction's fields would pass for the numbers of a vector.
+  require<FileError>(json.contains("input"), from.string(),
+                     "expected the shards of 'embed', found those of another command");
   require_apart_from_input({flags.output, manifest}, embedding_files(from), {});
   require_writable(manifest);
   remove_unfinished_writes(flags.output);
-  Json json = Json::parse(std::ifstream(manifest_path(from)));
   const std::filesystem::path beside = std::filesystem::absolute(flags.output).parent_path();
   const MergedShards merged =
       merge_shards(from, flags.output, flags.scratch.empty() ? beside.string() : flags.scratch);

@@ -91,7 +91,8 @@ void require_safe_paths(const EmbedJob& job, const std::filesystem::path& page) 
   require_apart_from_input({job.output, manifest, page, job.partition}, inputs, job.input);
   if (!job.align_to.empty()) {
     const InputPaths previous = embedding_files(job.align_to);
-    for (const auto& written : {page, job.input.rejects}) require_apart(written, previous);
+    for (const auto& written : {page, job.partition, job.input.rejects})
+      require_apart(written, previous);
     // As when a pattern such as *.csv has come to match last night's output.
     for (const std::filesystem::path& input : input_files(job.edges)) {
       for (const std::filesystem::path& file : previous) {

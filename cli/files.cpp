@@ -1,6 +1,7 @@
 #include "files.h"
 
 #include <nearhop/engine/check.h>
+#include <nearhop/jobs/ranks/shards.h>
 
 namespace nearhop::cli {
 namespace {
@@ -42,6 +43,12 @@ void require_apart(const fs::path& output, const std::vector<fs::path>& others) 
                          (fs::exists(target, ignored) && is_part_of(target, resolved(other)));
     require<FileError>(!clashes, output.string(),
                        "writing it would overwrite {}; name another file", other.string());
+    const bool is_shard = fs::equivalent(other, shard_folder(output), ignored) ||
+                          is_inside(other, shard_folder(output));
+    require<FileError>(!is_shard, output.string(),
+                       "writing it would remove its older shards, and {} is among them; name "
+                       "another file",
+                       other.string());
   }
 }
 

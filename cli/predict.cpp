@@ -1,7 +1,9 @@
 #include <fmt/format.h>
+#include <nearhop/datasets/embedding_file.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/fingerprint.h>
+#include <nearhop/jobs/pooled.h>
 #include <nearhop/jobs/predict.h>
 #include <nearhop/jobs/ranks/shards.h>
 #include <nearhop/jobs/read_part.h>
@@ -34,9 +36,11 @@ struct PredictFlags {
 
 void check_files(const PredictFlags& flags) {
   require_table_path(flags.output);
-  require_apart_from_data({flags.output, flags.partition}, flags.data, flags.tables);
-  for (const std::string& output :
-       {flags.output, flags.partition, flags.tables.edges.rejects.string()})
+  std::vector<std::filesystem::path> outputs{flags.output, manifest_path(flags.output),
+                                             flags.partition};
+  require_apart_from_data(outputs, flags.data, flags.tables);
+  outputs.push_back(flags.tables.edges.rejects);
+  for (const std::filesystem::path& output : outputs)
     require_apart(output, {flags.model, flags.pairs});
 }
 
@@ -77,8 +81,8 @@ Report run(const PredictFlags& flags) {
                          .precision = parse_precision(flags.precision),
                          .int8_features = flags.int8_features};
   const auto* const nodes = std::get_if<Dataset>(&data);
-  const bool holds_int8 =
-      flags.int8_features && nodes != nullptr && is_smaller_in_int8(nodes->x, model->scaler());
+  const bool holds_int8 = flags.int8_features && nodes != nullptr &&
+                          is_smaller_in_int8(ranks, nodes->x, model->scaler());
   if (flags.memory_limit) options.budget = {*flags.memory_limit, flags.spill_folder};
   Table table;
   try {

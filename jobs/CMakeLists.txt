@@ -9,7 +9,8 @@ nearhop_add_library(jobs
     pair_file.cpp pair_objective.cpp passes.cpp predict.cpp recipe.cpp recommendation_task.cpp
     scores.cpp setting_table.cpp settings.cpp setup.cpp situation.cpp supervision.cpp table.cpp table_notes.cpp
     train.cpp triple_task.cpp
-    fingerprint.cpp pooled.cpp read_part.cpp scatter_dataset.cpp scatter_features.cpp shares.cpp
+    file_lock.cpp fingerprint.cpp pooled.cpp read_part.cpp scatter_dataset.cpp scatter_features.cpp
+    shares.cpp
     embed/features.cpp embed/node2vec.cpp embed/sage.cpp embed/saved_model.cpp embed/skipgram.cpp
     evaluate/confusion.cpp evaluate/labels.cpp evaluate/links.cpp evaluate/logistic.cpp
     evaluate/embedded_edges.cpp evaluate/map.cpp evaluate/overview.cpp evaluate/vectors.cpp

@@ -1,4 +1,5 @@
 #include <nearhop/jobs/pooled.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/concat/concat.h>
 
 #include <cmath>
@@ -65,6 +66,15 @@ Scaler fit_pooled_scaler(const Ranks& ranks, const Features& own, Scaling scalin
   for (std::size_t j = 0; j < spread.size(); ++j)
     spread[j] = std::sqrt(all.squares[j] / std::max(all.count[j], 1.0));
   return {scaling, Tensor::of(all.mean), Tensor::of(inverted(spread))};
+}
+
+bool is_smaller_in_int8(const Ranks& ranks, const Features& own, const Scaler& scaler) {
+  return ranks.all_reduce(bytes_saved_by_int8(own, scaler)) > 0;
+}
+
+Features quantize_pooled(const Ranks& ranks, const Features& own, const Scaler& scaler) {
+  return quantize_features(
+      own, scaler, [&](const Tensor& scale) { return ranks.all_reduce(scale, AllReduce::kMax); });
 }
 
 Tensor rows_on_first(const Ranks& ranks, const Tensor& own) {

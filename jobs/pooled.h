@@ -24,6 +24,11 @@ ColumnMoments pooled_moments(const Ranks& ranks, ColumnMoments own);
 FeatureStatistics pooled_statistics(const Ranks& ranks, const Features& own);
 Scaler fit_pooled_scaler(const Ranks& ranks, const Features& own, Scaling scaling);
 
+/// Whether the features of all ranks together take less memory after quantize_pooled().
+bool is_smaller_in_int8(const Ranks& ranks, const Features& own, const Scaler& scaler);
+/// As quantize_features(), with the scales of all ranks' rows.
+Features quantize_pooled(const Ranks& ranks, const Features& own, const Scaler& scaler);
+
 /// On the first rank, the rows of all. Undefined on the others.
 Tensor rows_on_first(const Ranks& ranks, const Tensor& own);
 

@@ -153,8 +153,9 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
           "a part must come from read_part() or take_part()");
   require(!is_part || (options.pairs.empty() && architecture->options.num_nodes == 0), kWhere,
           "for pairs, and for a model without features, each rank needs the whole graph");
-  require(!is_part || !options.int8_features, kWhere,
-          "int8 features are not for a graph that is divided among ranks");
+  require(!is_part || !options.int8_features || options.ranks != nullptr, kWhere,
+          "for int8 features on a part, its ranks must be given");
+  const Ranks& holders = is_part ? or_alone(options.ranks) : alone();
   const Portion portion = portion_of(is_part ? alone() : or_alone(options.ranks));
   Table table = options.pairs.empty() ? Table() : read_pairs(options.pairs, data);
   keep_portion(table, portion);
@@ -176,9 +177,9 @@ Table predict(const Model& model, Data data, const PredictOptions& options) {
     table.push_back({"graph", own});
   } else {
     Dataset nodes = graph_of(data, architecture->options, weight.dtype());
-    if (options.int8_features && is_smaller_in_int8(nodes.x, model.scaler())) {
+    if (options.int8_features && is_smaller_in_int8(holders, nodes.x, model.scaler())) {
       std::get<Dataset>(data).x = {};
-      nodes.x = quantize_features(nodes.x, model.scaler());
+      nodes.x = quantize_pooled(holders, nodes.x, model.scaler());
       release_cached_memory();
     }
     const Encoding encoding(model, nodes, device);

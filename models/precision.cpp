@@ -72,14 +72,15 @@ Tensor aggregate_features(const Graph& graph, const Features& x, SpmmOptions opt
                         : spmm(graph, Quantized{x.values(), x.scale()}, std::move(options));
 }
 
-Features quantize_features(const Features& x, const Scaler& scaler) {
+Features quantize_features(const Features& x, const Scaler& scaler,
+                           const std::function<Tensor(const Tensor&)>& widen) {
   constexpr std::string_view kName = "quantize_features";
   require_real(kName, "x", x.values());
   require(x.is_sparse() || x.values().rank() == 2, kName, "x must be a matrix, found shape {}",
           x.values().shape());
   const Device device = x.values().device();
   if (x.is_sparse() && !device.is_cpu())
-    return quantize_features(x.to(Device{}), scaler).to(device);
+    return quantize_features(x.to(Device{}), scaler, widen).to(device);
   const NoGrad no_grad;
   const Features floats = x.is_sparse() ? x.to(accumulator_of(x.dtype())) : x;
   const std::int64_t block = ceil_div(1 << 19, std::max<std::int64_t>(x.cols(), 1));
@@ -91,6 +92,7 @@ Features quantize_features(const Features& x, const Scaler& scaler) {
   each_block([&](std::int64_t /*row*/, const Tensor& part) {
     scale = maximum(scale, quantize(part).scale);
   });
+  if (widen) scale = widen(scale);
   const Tensor values = Tensor::empty({{x.rows(), x.cols()}, DType::kInt8}, device);
   each_block([&](std::int64_t row, const Tensor& part) {
     values.narrow(0, row, part.rows()).copy_from(quantize(part, scale).values);
@@ -98,10 +100,13 @@ Features quantize_features(const Features& x, const Scaler& scaler) {
   return Features::from_int8(values, scale);
 }
 
-bool is_smaller_in_int8(const Features& x, const Scaler& scaler) {
+std::int64_t bytes_saved_by_int8(const Features& x, const Scaler& scaler) {
+  if (!x.defined()) return 0;
+  constexpr std::int64_t kBytesPerValue = sizeof(float);
   constexpr std::int64_t kBytesPerEntry = sizeof(NodeId) + sizeof(float);
-  return x.defined() && (!x.is_sparse() || scaler.shift.defined() ||
-                         kBytesPerEntry * x.values().numel() > x.rows() * x.cols());
+  const std::int64_t values = x.rows() * x.cols();
+  const bool stays_sparse = x.is_sparse() && !scaler.shift.defined();
+  return (stays_sparse ? kBytesPerEntry * x.values().numel() : kBytesPerValue * values) - values;
 }
 
 }  // namespace nearhop

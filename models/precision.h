@@ -8,6 +8,8 @@
 #include <nearhop/graph/scaling.h>
 #include <nearhop/ops/spmm/spmm.h>
 
+#include <functional>
+
 namespace nearhop {
 
 inline constexpr std::array<std::string_view, 2> kPrecisionNames{"fp32", "bf16"};
@@ -31,9 +33,12 @@ Tensor aggregate_features(const Graph& graph, const Features& x, SpmmOptions opt
 
 /// The features after `scaler`, dense and in int8, with a scale for each column. Only a block of
 /// the scaled floats exists at a time. Give the result to Model::on_scaled(), or to any layer.
-Features quantize_features(const Features& x, const Scaler& scaler = {});
-/// Whether that takes less memory than scaler(x). It does unless that is sparse, and under 1/8
+///
+/// If `x` is some rows of a larger matrix, `widen` may replace their scales by those of the whole.
+Features quantize_features(const Features& x, const Scaler& scaler = {},
+                           const std::function<Tensor(const Tensor& scale)>& widen = {});
+/// The bytes that this saves over scaler(x). They are negative if that is sparse, and under 1/8
 /// full.
-bool is_smaller_in_int8(const Features& x, const Scaler& scaler = {});
+std::int64_t bytes_saved_by_int8(const Features& x, const Scaler& scaler = {});
 
 }  // namespace nearhop

@@ -137,6 +137,8 @@ std::optional<EmbeddedInput> embedded_input(const std::filesystem::path& embeddi
   if (!file) return {};
   try {
     const Json manifest = Json::parse(file);
+    // That of a prediction lists only its shards.
+    if (manifest.contains("shards") && !manifest.contains("input")) return {};
     if (manifest.at("output").at("hash") != describe_embedding(embedding).hash) return {};
     EmbeddedInput input{{}, options_in(manifest.at("input").at("options"))};
     for (const Json& entry : manifest.at("input").at("files")) {

@@ -1,13 +1,10 @@
-#include <fcntl.h>
 #include <nearhop/datasets/npz.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
 #include <nearhop/jobs/embed/scratch.h>
 #include <nearhop/jobs/embed/together.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <nearhop/jobs/file_lock.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -53,8 +50,6 @@ void require_no_foreign_files(const fs::path& folder) {
   }
 }
 
-std::string last_error() { return std::generic_category().message(errno); }
-
 }  // namespace
 
 std::string matrix_file_name(std::string_view owner, std::int64_t step) {
@@ -91,24 +86,18 @@ Scratch::~Scratch() {
   fs::remove(folder_, ignored);
 }
 
-// The kernel drops the lock however the process ends.
 void Scratch::lock() {
   std::error_code error;
   fs::create_directories(folder_, error);
   require<FileError>(!error, folder_.string(), "cannot make this scratch folder: {}",
                      error.message());
   require_no_foreign_files(folder_);
-  const int file = open((folder_ / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  require<FileError>(file >= 0, folder_.string(), "cannot write here: {}", last_error());
-  lock_ = {nullptr, [file](void* /*none*/) { close(file); }};
-  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno != EWOULDBLOCK) {
-    fail<FileError>(folder_.string(), "cannot lock this scratch folder: {}", last_error());
+  std::optional<FileLock> lock = try_to_lock(folder_ / kLockFile, folder_);
+  if (!lock) {
+    fail<FileError>(folder_.string(),
+                    "another job that writes the same output is using this scratch folder");
   }
-  // A job that has just ended may have removed the file that was opened.
-  struct stat status{};
-  require<FileError>(
-      flock(file, LOCK_EX | LOCK_NB) == 0 && fstat(file, &status) == 0 && status.st_nlink > 0,
-      folder_.string(), "another job that writes the same output is using this scratch folder");
+  lock_ = *std::move(lock);
 }
 
 void Scratch::require_shared() const {

@@ -89,12 +89,15 @@ void say_last_words(std::string_view line) {
 Launch launch() {
   // mpirun comes first, since inside Slurm it starts its own daemons with srun. An sbatch script is
   // no step, and so has SLURM_NTASKS but not the last of these.
-  constexpr std::array kSizes{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+  constexpr std::array kSizesAndRanks{std::pair("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+                                      std::pair("PMI_SIZE", "PMI_RANK"),
+                                      std::pair("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")};
   Launch found;
   if (number_in("NEARHOP_ALONE").value_or(0) != 0) return found;
-  for (const char* const variable : kSizes) {
-    if (const auto size = number_in(variable)) {
+  for (const auto& [size_variable, rank_variable] : kSizesAndRanks) {
+    if (const auto size = number_in(size_variable)) {
       found.size = std::max(*size, 1);
+      found.rank = number_in(rank_variable).value_or(0);
       found.patience_seconds = number_in("NEARHOP_RANK_TIMEOUT").value_or(found.patience_seconds);
       break;
     }

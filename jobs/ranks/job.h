@@ -10,6 +10,7 @@ namespace nearhop {
 /// What a launcher has told this process through its environment.
 struct Launch {
   int size = 1;
+  int rank = 0;
   /// A rank that is silent for longer ends the job. From NEARHOP_RANK_TIMEOUT; 0 is for ever.
   int patience_seconds = 300;
 };

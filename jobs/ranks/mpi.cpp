@@ -31,8 +31,6 @@ constexpr auto kBusyPoll = 10us;
 constexpr auto kTransferPoll = 500us;
 constexpr auto kIdlePoll = 50ms;
 constexpr auto kBeatInterval = 500ms;
-// How long a failing rank leaves the first one to end the job.
-constexpr auto kGrace = 5s;
 
 enum Tag : std::uint8_t { kData, kFailure, kBeat };
 

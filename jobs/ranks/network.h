@@ -3,9 +3,13 @@
 
 #include <nearhop/jobs/ranks/job.h>
 
+#include <chrono>
 #include <memory>
 
 namespace nearhop {
+
+/// How long a failing rank leaves the first one to end the job.
+inline constexpr std::chrono::seconds kGrace{5};
 
 class Network : public Ranks {
  public:

@@ -2,11 +2,14 @@
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
+#include <nearhop/engine/interrupt.h>
+#include <nearhop/jobs/file_lock.h>
 #include <nearhop/jobs/ranks/shards.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <thread>
 
 namespace nearhop {
 namespace {
@@ -16,7 +19,26 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kRunDigits = 16;
 
-fs::path shard_folder(const fs::path& output) { return output.string() + ".shards"; }
+// Jobs that write one output take turns, since each removes all shards but its own.
+class Turn {
+ public:
+  explicit Turn(const fs::path& output) : path_(shard_folder(output).string() + ".lock") {
+    for (lock_ = try_to_lock(path_, output); !lock_; lock_ = try_to_lock(path_, output)) {
+      check_interrupt();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+ private:
+  fs::path path_;
+  std::optional<FileLock> lock_;
+};
 
 std::string new_run(const Ranks& ranks) {
   std::random_device random;
@@ -72,6 +94,8 @@ void publish(const fs::path& output, std::string_view run, const std::vector<std
 
 }  // namespace
 
+fs::path shard_folder(const fs::path& output) { return output.string() + ".shards"; }
+
 void require_shards_writable(const Ranks& ranks, const fs::path& output) {
   const fs::path folder = shard_folder(output);
   const fs::path probe = output.parent_path() / (".nearhop-" + new_run(ranks) + ".probe");
@@ -85,7 +109,8 @@ void require_shards_writable(const Ranks& ranks, const fs::path& output) {
   require<FileError>(Json::parse(name.dump(-1, ' ', false, Json::error_handler_t::replace)) == name,
                      output.string(), "the name of an output in shards must be valid UTF-8");
 
-  if (ranks.is_first()) File::create(probe, output.string());
+  // Locking it shows that a Turn can be had here.
+  if (ranks.is_first()) try_to_lock(probe, output);
   ranks.barrier();
   const std::int64_t blind = ranks.all_reduce(
       std::int64_t{fs::exists(probe) ? ranks.size() : ranks.rank()}, AllReduce::kMin);
@@ -100,6 +125,9 @@ fs::path write_shards(const Ranks& ranks, const fs::path& output, std::int64_t r
                       const std::function<void(const fs::path&)>& write,
                       const DescribeShards& describe) {
   require_shards_writable(ranks, output);
+  std::optional<Turn> turn;
+  if (ranks.is_first()) turn.emplace(output);
+  ranks.barrier();
   fs::create_directory(shard_folder(output));
   const std::string run = new_run(ranks);
   std::string account;
@@ -117,15 +145,22 @@ fs::path write_shards(const Ranks& ranks, const fs::path& output, std::int64_t r
   }
   const std::vector<std::string> accounts = ranks.all_gather(account);
   if (ranks.is_first()) publish(output, run, accounts, describe);
+  turn.reset();
   ranks.barrier();
   return manifest_path(output);
 }
 
 void remove_shards(const fs::path& output) {
-  if (!fs::is_directory(shard_folder(output))) return;
   std::error_code ignored;
-  std::ifstream text(manifest_path(output));
-  if (Json::parse(text, nullptr, false).contains("shards")) fs::remove(manifest_path(output));
+  const auto lists_shards = [&] {
+    return fs::is_regular_file(manifest_path(output), ignored) &&
+           Json::parse(std::ifstream(manifest_path(output)), nullptr, false).contains("shards");
+  };
+  if (!fs::is_directory(shard_folder(output), ignored) && !lists_shards()) return;
+  const Turn turn(output);
+  // Another job's shards have replaced the output in the meantime.
+  if (!fs::exists(output)) return;
+  if (lists_shards()) fs::remove(manifest_path(output));
   remove_other_runs(output, "");
   fs::remove(shard_folder(output), ignored);
 }

@@ -13,6 +13,8 @@
 
 namespace nearhop {
 
+std::filesystem::path shard_folder(const std::filesystem::path& output);
+
 /// Collective. Throws FileError unless all ranks can write, and see one another's files. Lets a job
 /// refuse before it does its work.
 void require_shards_writable(const Ranks& ranks, const std::filesystem::path& output);
@@ -22,7 +24,8 @@ using DescribeShards = std::function<std::string(const std::vector<InputFile>& s
 
 /// Collective. Has `write` make this rank's shard, which keeps the ending of `output`, unless it
 /// has no rows. When all have done so, publishes the manifest, and removes the older shards and any
-/// file at `output` itself. Returns the manifest's path.
+/// file at `output` itself. Returns the manifest's path. Another job that is writing the same
+/// output is waited for.
 ///
 /// The manifest is the JSON object that `describe` gives, or else one with a format and a version,
 /// and the key "shards": a list of {"path", "rank", "rows", "bytes", "hash"}. A path is relative to

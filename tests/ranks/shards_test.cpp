@@ -1,6 +1,7 @@
 #include <nearhop/jobs/ranks/shards.h>
 
 #include <fstream>
+#include <future>
 #include <set>
 #include <sstream>
 
@@ -71,8 +72,39 @@ TEST(Shards, AFailedRunLeavesTheOlderOneOnTheCpu) {
   EXPECT_EQ(contents_of(manifest), listed);
   EXPECT_EQ(contents_of(old), "old");
 
+  std::ofstream{output} << "a single process's";
   remove_shards(output);
-  EXPECT_TRUE(fs::is_empty(folder.path()));
+  EXPECT_EQ(contents_in(folder.path()), std::multiset<std::string>{"a single process's"});
+}
+
+TEST(Shards, ANameTooLongToHaveThemHasNoneToRemoveOnTheCpu) {
+  const TemporaryFolder folder;
+  EXPECT_NO_THROW(remove_shards(folder.path() / std::string(250, 'a')));
+}
+
+TEST(Shards, TwoJobsWithOneOutputTakeTurnsOnTheCpu) {
+  const TemporaryFolder folder;
+  const fs::path output = folder.path() / "out.npz";
+  const auto write_later = [&] {
+    write_shards(alone(), output, 1, [](const fs::path& path) { std::ofstream{path} << "later"; });
+  };
+  const auto write_as_one_file = [&] {
+    std::ofstream{output} << "a single process's";
+    remove_shards(output);
+  };
+  const auto shards_after = [&](const std::function<void()>& other_job) {
+    std::future<void> other;
+    const fs::path manifest = write_shards(alone(), output, 1, [&](const fs::path& path) {
+      std::ofstream{path} << "earlier";
+      other = std::async(std::launch::async, other_job);
+      EXPECT_EQ(other.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+    });
+    other.get();
+    EXPECT_TRUE(fs::exists(manifest) != fs::exists(output));
+    return fs::exists(manifest) ? contents_in(shard_folder(output)) : contents_in(folder.path());
+  };
+  EXPECT_EQ(shards_after(write_later), std::multiset<std::string>{"later"});
+  EXPECT_EQ(shards_after(write_as_one_file).size(), 1);
 }
 
 TEST(OnRanks, ShardsNeedAFolderThatAllRanksShareOnTheCpu) {

@@ -48,9 +48,8 @@ def test_a_single_process_is_not_taken_for_a_rank(cli, data, variables):
 
 
 def test_mpirun_cannot_make_a_build_without_mpi_write(cli, mpirun, tmp_path):
-    result = mpirun.run(2, "generate", "-o", tmp_path / "graph.npz", program=cli.path)
-    assert result.returncode == 2
-    assert "built without MPI" in result.stderr
+    error = mpirun.error(3, "generate", "-o", tmp_path / "graph.npz", program=cli.path)
+    assert "built without MPI" in error
     assert not list(tmp_path.iterdir())
 
 

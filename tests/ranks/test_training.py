@@ -199,6 +199,8 @@ def test_a_model_that_needs_the_whole_graph_is_refused_by_name(mpirun):
     ("size", "data", "training", "flags"),
     [
         (4, "dense.npz", "--model gat", f"{UNEVEN} --memory-limit 4M"),
+        (4, "dense.npz", "--model sage", f"{UNEVEN} --int8-features"),
+        (3, "words.npz", "", "--int8-features"),
         (2, "links.csv --features all_features.csv", "--labels labels.csv", ""),
         (3, "graphs.npz", "", ""),
         (2, "links.csv", "", "--pairs links.csv"),
@@ -216,7 +218,7 @@ def test_the_shards_of_predict_hold_the_rows_of_one_process(
     assert len(shards) == size - (UNEVEN in flags)
 
     report = mpirun.alone.json(*arguments)
-    assert (found["num_rows"], found["fields"]) == (report["num_rows"], report["fields"])
+    assert found | {"path": str(output)} == report
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "out.npz"]
     expected = np.load(output)
     joined = {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
@@ -241,3 +243,24 @@ def test_csv_shards_name_their_nodes_and_outlast_a_run_that_fails(mpirun, tmp_pa
         return sorted((row["node"], row["prediction"]) for row in rows)
 
     assert classes(*shards_of(output)) == classes(tmp_path / "one.csv")
+
+
+def test_a_job_does_not_remove_its_own_input_with_the_older_shards(mpirun, tmp_path):
+    model, output = tmp_path / "model", tmp_path / "out.csv"
+    mpirun.alone.json("train", "links.csv", "--epochs", 1, "-o", model)
+    predict = ["predict", model, "links.csv", "-o", output, "--pairs"]
+    mpirun.json(2, *predict, "links.csv")
+    shard = shards_of(output)[0]
+    for arguments in ([*predict, shard], ["embed", shard.parent, "-o", output]):
+        assert "remove its older shards" in mpirun.alone.error(*arguments)
+    assert shard.exists()
+
+
+def test_the_manifest_of_a_prediction_is_not_taken_for_that_of_embed(mpirun, tmp_path):
+    model, output = tmp_path / "model", tmp_path / "out.csv"
+    mpirun.alone.json("train", "links.csv", "--epochs", 1, "-o", model)
+    mpirun.json(2, "predict", model, "links.csv", "-o", output)
+    assert "shards of 'embed'" in mpirun.alone.error("convert", output, "-o", tmp_path / "all.csv")
+    assert "name them with --edges" in mpirun.alone.error(
+        "evaluate", output, "--held-out", "links.csv"
+    )
