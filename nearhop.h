@@ -19,7 +19,9 @@
 #include <nearhop/datasets/statistics.h>
 #include <nearhop/datasets/targets.h>
 #include <nearhop/datasets/triples.h>
+#include <nearhop/datasets/whole.h>
 #include <nearhop/engine/allocator.h>
+#include <nearhop/engine/autocast.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/budget.h>
 #include <nearhop/engine/device.h>
@@ -50,8 +52,13 @@
 #include <nearhop/graph/transforms.h>
 #include <nearhop/graph/walks/walks.h>
 #include <nearhop/jobs/embed/embed.h>
+#include <nearhop/jobs/evaluate/embedded_edges.h>
 #include <nearhop/jobs/evaluate/evaluate.h>
 #include <nearhop/jobs/predict.h>
+#include <nearhop/jobs/ranks/job.h>
+#include <nearhop/jobs/ranks/part.h>
+#include <nearhop/jobs/ranks/shards.h>
+#include <nearhop/jobs/read_part.h>
 #include <nearhop/jobs/recipe.h>
 #include <nearhop/jobs/settings.h>
 #include <nearhop/jobs/tasks.h>
@@ -81,12 +88,14 @@
 #include <nearhop/models/sgc.h>
 #include <nearhop/models/transformer_conv.h>
 #include <nearhop/ops/attention/attention.h>
+#include <nearhop/ops/blas/blas.h>
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/elementwise/broadcast.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/elementwise/functions.h>
 #include <nearhop/ops/epilogue/epilogue.h>
 #include <nearhop/ops/gine/gine.h>
+#include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/segment.h>
 #include <nearhop/ops/loss/classification.h>
@@ -101,6 +110,7 @@
 #include <nearhop/ops/pairs/pairs.h>
 #include <nearhop/ops/pool/pool.h>
 #include <nearhop/ops/propagate/propagate.h>
+#include <nearhop/ops/quantize/quantize.h>
 #include <nearhop/ops/sddmm/sddmm.h>
 #include <nearhop/ops/simd/simd.h>
 #include <nearhop/ops/softmax/softmax.h>
