@@ -28,7 +28,7 @@ enum class Use : std::uint8_t { kRead, kWrite };
 
 Tensor tensor_of(py::handle array, Use use = Use::kRead) {
   if (py::isinstance<Tensor>(array)) return array.cast<Tensor>();
-  const Tensor lent = borrow_any(array);
+  Tensor lent = borrow_any(array);
   if (use == Use::kRead || !lent.is_borrowed()) return lent;
   return borrow_for_writing(lent.device(), const_cast<void*>(lent.matrix().data), lent.spec(),
                             lent.row_stride(), lent.storage());

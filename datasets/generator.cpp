@@ -11,7 +11,7 @@
 namespace nearhop {
 namespace {
 
-enum Stream : std::uint8_t { kNames, kInside, kAcross, kCentres, kNoise };
+enum Draws : std::uint8_t { kNames, kInside, kAcross, kCentres, kNoise };
 
 // Before the shuffle, node v has rank v / classes in community v % classes.
 struct Communities {

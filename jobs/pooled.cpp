@@ -48,7 +48,7 @@ FeatureStatistics pooled_statistics(const Ranks& ranks, const Features& own) {
 }
 
 Scaler fit_pooled_scaler(const Ranks& ranks, const Features& own, Scaling scaling) {
-  const Scaler here = fit_scaler(own, scaling);
+  Scaler here = fit_scaler(own, scaling);
   if (scaling != Scaling::kColumns || ranks.size() == 1) return here;
   // A factor is the inverse of a column's deviation or, if it is sparse, of its largest value.
   const auto inverted = [](std::vector<double> values) {

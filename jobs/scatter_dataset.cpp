@@ -13,7 +13,7 @@ namespace {
 template <class... Values>
 void broadcast_numbers(const Ranks& ranks, Values&... values) {
   const Tensor all = ranks.broadcast(Tensor::of(std::vector{static_cast<std::int64_t>(values)...}));
-  const std::int64_t* next = all.data<std::int64_t>();
+  const auto* next = all.data<std::int64_t>();
   ((values = static_cast<Values>(*next++)), ...);
 }
 
@@ -79,7 +79,8 @@ Dataset scatter_dataset(const Ranks& ranks, StreamedDataset whole,
   Whole facts{.num_nodes = data.num_nodes(),
               .num_edges = data.graph.num_edges(),
               .split = split_sizes(data)};
-  PartOptions options{.numbers_edges = data.edge_attr.defined() || data.edge_type.defined(), .may_hoist = true};
+  PartOptions options{.numbers_edges = data.edge_attr.defined() || data.edge_type.defined(),
+                      .may_hoist = true};
   bool is_named = data.source != nullptr && !data.source->ids.is_bipartite();
   bool has_features = stream.defined();
   broadcast_numbers(ranks, facts.num_nodes, facts.num_edges, facts.split[0], facts.split[1],

@@ -72,7 +72,7 @@ void inspect(const EmbedJob& job, const EmbedReport& report, const InputGraph& w
 void run_stages(const EmbedJob& job, EmbedRun& run, Scratch& scratch) {
   const Ranks& ranks = scratch.ranks();
   const std::int64_t dim = run.report().settings.dim;
-  InputGraph whole = read_input(job, scratch);
+  InputGraph whole = read_input(job, scratch);  // NOLINT(*const-correctness): as `graph`
   run.describe(whole);
   run.report().resumed = scratch.is_resumed();
   if (scratch.is_resumed() && job.on_warning) {

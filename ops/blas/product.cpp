@@ -51,17 +51,17 @@ void Product::write(Tensor& out) const {
   update(terms, alpha, beta, out);
 }
 
-void Product::write_in_place(const Sparse& given_a, Dense& c, const Tensor& rows) const {
-  if (c.is_row_major() && !rows.defined() && !overlaps(c.stored, given_a) &&
+void Product::write_in_place(const Sparse& given_a, Dense& c, const Tensor& index) const {
+  if (c.is_row_major() && !index.defined() && !overlaps(c.stored, given_a) &&
       !overlaps(c.stored, b) && !overlaps(c.stored, scale)) {
     const Uninterruptible whole_write;
     return write(c.stored);
   }
   const TensorSpec spec{{a.rows(), c.cols()}, c.dtype()};
-  Tensor staged = beta.is(0) ? Tensor::empty(spec, c.device()) : copy_of_rows(c, rows);
+  Tensor staged = beta.is(0) ? Tensor::empty(spec, c.device()) : copy_of_rows(c, index);
   write(staged);
   const Uninterruptible whole_write;
-  write_rows(staged, c, rows);
+  write_rows(staged, c, index);
 }
 
 }  // namespace nearhop::blas

@@ -52,7 +52,7 @@ inline void require_spec_or_float32(std::string_view where, std::string_view nam
 
 /// Floats of any width, or integers.
 inline void require_gatherable(std::string_view where, std::string_view name, const Tensor& x) {
-  if (!x.defined() || !(is_half(x.dtype()) || x.dtype() == DType::kInt8))
+  if (!x.defined() || (!is_half(x.dtype()) && x.dtype() != DType::kInt8))
     require_number(where, name, x);
 }
 

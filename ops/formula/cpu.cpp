@@ -67,9 +67,10 @@ class Evaluator {
   void gather(int operand, const MutableRows& out) {
     const Rows& whole = args_.operands[operand];
     const Formula::Side side = args_.formula->sides[operand];
-    const Rows rows = side == Formula::Side::kEdge  ? batch_.at_edge(whole)
-                      : side == Formula::Side::kSrc ? batch_.at_src(whole)
-                                                    : batch_.at_dst(whole);
+    const Rows rows = [&] {
+      if (side == Formula::Side::kEdge) return batch_.at_edge(whole);
+      return side == Formula::Side::kSrc ? batch_.at_src(whole) : batch_.at_dst(whole);
+    }();
     if (whole.cols == args_.width) {
       batch_.copy(out, rows);
     } else {

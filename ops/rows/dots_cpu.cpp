@@ -100,7 +100,7 @@ HWY_NOINLINE void multiply_runs(D d, const DotsArgs& args, std::int64_t run_cols
         prefetch(later);
 #pragma GCC unroll 4
         for (std::int64_t v = 1; v < vectors; ++v) {
-          if (v % (sizeof(T) / sizeof(B)) == 0) prefetch(later + v * kLanes<D>);
+          if (v * sizeof(B) % sizeof(T) == 0) prefetch(later + v * kLanes<D>);
           sum = hn::MulAdd(load(d, a + (v - 1) * kLanes<D>), load(d, b + (v - 1) * kLanes<D>), sum);
         }
         hn::Store(sum, d, next);

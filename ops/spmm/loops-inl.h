@@ -60,17 +60,17 @@ void reduce_any_strip(const Walk<Acc>& walk, const Strip<Acc>& strip,
 template <class Reducer, class T, class Acc = Accumulator<T>>
 void reduce_strips(const Walk<Acc>& walk, const Strip<Acc>& tile, const RowWriter<Acc>& writer) {
   constexpr std::int64_t kStepCols = kStepVectors<Reducer, T> * kLanes<Tag<T>>;
-  std::int64_t most = strip_vectors<Reducer, T>() / kStepVectors<Reducer, T>;
+  std::int64_t steps_per_strip = strip_vectors<Reducer, T>() / kStepVectors<Reducer, T>;
   if (Reducer::kPerHead && tile.cols > kStepCols * walk.head_cols) {
     // So that a strip, wherever it starts, spans no more heads than one read of weights covers.
-    most = std::clamp<std::int64_t>((kStepCols - 1) * walk.head_cols / kStepCols,
-                                    HeadLanes<1, Tag<T>>::kMaxSeparate, most);
+    steps_per_strip = std::clamp<std::int64_t>((kStepCols - 1) * walk.head_cols / kStepCols,
+                                               HeadLanes<1, Tag<T>>::kMaxSeparate, steps_per_strip);
   }
-  const std::int64_t steps = ceil_div(tile.cols, kStepCols);
-  const std::int64_t num_strips = ceil_div(steps, most);
+  const std::int64_t num_steps = ceil_div(tile.cols, kStepCols);
+  const std::int64_t num_strips = ceil_div(num_steps, steps_per_strip);
   for (std::int64_t strip = 0; strip < num_strips; ++strip) {
-    const std::int64_t begin = steps * strip / num_strips * kStepCols;
-    const std::int64_t end = std::min(steps * (strip + 1) / num_strips * kStepCols, tile.cols);
+    const std::int64_t begin = num_steps * strip / num_strips * kStepCols;
+    const std::int64_t end = std::min(num_steps * (strip + 1) / num_strips * kStepCols, tile.cols);
     reduce_any_strip<Reducer, T>(
         walk,
         Strip<Acc>{static_cast<const T*>(tile.x) + begin, tile.ld, tile.is_packed, tile.col + begin,

@@ -46,8 +46,8 @@ TEST(GpuNarrow, CopiesAndFillsEveryPairOfTypes) {
     for (const DType from : kTypes) {
       const Tensor x = Tensor::of(numbers, {3, 16}).to(from);
       for (const DType to : kTypes) {
-        Tensor found = full({{3, 16}, to}, 1);
-        Tensor expected = Tensor::full(found.spec(), 1);
+        const Tensor found = full({{3, 16}, to}, 1);
+        const Tensor expected = Tensor::full(found.spec(), 1);
         found.narrow(1, 0, cols).copy_from(x.to(device()).narrow(1, 0, cols));
         expected.narrow(1, 0, cols).copy_from(x.narrow(1, 0, cols));
         EXPECT_EQ(values(on_cpu(found)), values(expected)) << to_string(from) << to_string(to);

@@ -6,8 +6,7 @@
 
 #include "support/expect.h"
 
-namespace nearhop::test {
-namespace blas_cases {
+namespace nearhop::test::blas_cases {
 namespace {
 
 using blas::Order;
@@ -254,5 +253,4 @@ TEST(BlasOperands, TheCallersOwnArraysAreReadAndWrittenInPlace) {
 }
 
 }  // namespace
-}  // namespace blas_cases
-}  // namespace nearhop::test
+}  // namespace nearhop::test::blas_cases
