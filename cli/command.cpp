@@ -69,7 +69,7 @@ void add_seed(CLI::App& app, std::uint64_t& seed) {
 
 std::string with_commas(std::int64_t count) {
   std::string text = std::to_string(count);
-  for (auto at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, ",");
+  for (auto at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(text.begin() + at, ',');
   return text;
 }
 

@@ -62,7 +62,8 @@ def test_the_embed_page_maps_a_sample_and_shows_the_drift(cli, tmp_path):
 
     for taken in (edges, flags[1]):
         cli.error("embed", edges, *flags, "--report", taken)
-    cli.json("embed", write_rows(edges, [("src", "dst"), (1, 1)]), *flags, "--report", path)
+    one_node = write_rows(edges, [("src", "dst"), (1, 1)])
+    cli.json("embed", one_node, *flags[:-1], "cleora", "--report", path)
     assert len(Page(path).dots) == 1
 
 

@@ -19,8 +19,8 @@ constexpr std::array kTrans{Trans::kNone, Trans::kTranspose, Trans::kConjugateTr
 constexpr std::int64_t kSide = 9;
 
 // Square, with duplicates, an unsorted row and empty ones.
-constexpr std::array<std::int64_t, 7> kRows{0, 0, 0, 2, 2, 7, 7};
-constexpr std::array<std::int64_t, 7> kCols{2, 0, 7, 5, 5, 2, 8};
+constexpr std::array<std::int64_t, 7> kEntryRows{0, 0, 0, 2, 2, 7, 7};
+constexpr std::array<std::int64_t, 7> kEntryCols{2, 0, 7, 5, 5, 2, 8};
 
 using Numbers = std::vector<Complex>;
 
@@ -80,7 +80,7 @@ Numbers combined(Complex alpha, Numbers x, Complex beta, const Numbers& y) {
 Numbers densified(const Numbers& entries) {
   Numbers result(kSide * kSide);
   for (std::size_t e = 0; e < entries.size(); ++e)
-    result[kRows.at(e) * kSide + kCols.at(e)] += entries[e];
+    result[kEntryRows.at(e) * kSide + kEntryCols.at(e)] += entries[e];
   return result;
 }
 
@@ -103,12 +103,13 @@ blas::Sparse sparse(const Numbers& entries, DType dtype, int turn) {
     for (std::int64_t& position : positions) position += base;
     return tensor_of(positions).to(turn / 4 % 2 == 0 ? DType::kInt32 : DType::kInt64);
   };
-  const Tensor cols = index({kCols.begin(), kCols.end()});
+  const Tensor cols = index({kEntryCols.begin(), kEntryCols.end()});
   const Tensor given = stored(entries, dtype);
-  return turn % 2 == 0 ? blas::Sparse::csr({kSide, kSide}, index({0, 3, 3, 5, 5, 5, 5, 5, 7, 7}),
-                                           cols, given, base)
-                       : blas::Sparse::coo({kSide, kSide}, index({kRows.begin(), kRows.end()}),
-                                           cols, given, base);
+  return turn % 2 == 0
+             ? blas::Sparse::csr({kSide, kSide}, index({0, 3, 3, 5, 5, 5, 5, 5, 7, 7}), cols, given,
+                                 base)
+             : blas::Sparse::coo({kSide, kSide}, index({kEntryRows.begin(), kEntryRows.end()}),
+                                 cols, given, base);
 }
 
 Order order_for(int turn) { return turn % 2 == 0 ? Order::kRowMajor : Order::kColumnMajor; }
@@ -123,7 +124,7 @@ class Blas : public ::testing::TestWithParam<DType> {
   const DType dtype = GetParam();
   const Complex alpha{2, is_complex(dtype) ? -1.0 : 0.0};
   const Complex beta{-0.5, is_complex(dtype) ? 1.0 : 0.0};
-  const Numbers entries = numbers(kRows.size(), dtype, 1);
+  const Numbers entries = numbers(kEntryRows.size(), dtype, 1);
   const Numbers x = numbers(kSide * kSide, dtype, 2);
   const Numbers y = numbers(kSide * kSide, dtype, 5);
   const Numbers nans = Numbers(kSide * kSide, kNan);
@@ -165,8 +166,8 @@ TEST_P(Blas, SddmmIsExactByBothAlgorithms) {
     const Trans trans_b = kTrans.at(turn % 3);
     const Numbers product = times(op(x, trans_a), op(y, trans_b));
     Numbers sampled;
-    for (std::size_t e = 0; e < kRows.size(); ++e)
-      sampled.push_back(product[kRows.at(e) * kSide + kCols.at(e)]);
+    for (std::size_t e = 0; e < kEntryRows.size(); ++e)
+      sampled.push_back(product[kEntryRows.at(e) * kSide + kEntryCols.at(e)]);
     const blas::Sparse c =
         blas::sddmm(dense(x, dtype, order_for(turn / 2)), dense(y, dtype, order_for(turn / 4)),
                     sparse(entries, dtype, turn),
