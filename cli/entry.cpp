@@ -46,8 +46,9 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       "Exit status: 0 done; 2 bad usage or input, or too large a request; 1 anything else.");
   int threads = 0;
   bool json = false;
-  const std::array commands{add_train(app), add_predict(app), add_embed(app),    add_evaluate(app),
-                            add_split(app), add_convert(app), add_partition(app), add_generate(app), add_info(app)};
+  const std::array commands{add_train(app),     add_predict(app),  add_embed(app),
+                            add_evaluate(app),  add_split(app),    add_convert(app),
+                            add_partition(app), add_generate(app), add_info(app)};
   for (const Command& command : commands) {
     command.app
         ->add_option("--threads", threads, "Number of threads; 0 for all that the process may use")
@@ -65,8 +66,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
     return usage_error(app, error.what());
   }
 
-  const Command& chosen = *std::ranges::find_if(
-      commands, [](const Command& command) { return command.app->parsed(); });
+  const Command& chosen =
+      *std::ranges::find_if(commands, [](const Command& command) { return command.app->parsed(); });
   if (world().size() > 1 && !chosen.runs_on_ranks) {
     return complain(kBadRequest, "'" + chosen.app->get_name() +
                                      "' runs as one process, but was started as " +

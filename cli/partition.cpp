@@ -35,9 +35,9 @@ Report run(const PartitionFlags& flags) {
       fmt::format("{:>5} {:>14} {:>16} {:>16} {:>14}\n", "part", "nodes", "edges", "cut", "ghosts");
   PartSize all;
   for (const PartSize& size : measure_parts(graph, partition)) {
-    text += fmt::format("{:>5} {:>14} {:>16} {:>16} {:>14}\n", parts.size(), with_commas(size.nodes),
-                        with_commas(size.edges), with_commas(size.cut_edges),
-                        with_commas(size.ghosts));
+    text +=
+        fmt::format("{:>5} {:>14} {:>16} {:>16} {:>14}\n", parts.size(), with_commas(size.nodes),
+                    with_commas(size.edges), with_commas(size.cut_edges), with_commas(size.ghosts));
     parts.push_back({{"nodes", size.nodes},
                      {"edges", size.edges},
                      {"cut_edges", size.cut_edges},

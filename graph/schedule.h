@@ -20,7 +20,8 @@ struct RowSchedule {
 const RowSchedule& row_schedule(const Structure& structure);
 
 /// Tells a new structure in what order its nodes make communities, which it then follows from the
-/// first call on. `order` is an int32 permutation on the CPU, and may have more nodes than it has rows.
+/// first call on. `order` is an int32 permutation on the CPU, and may have more nodes than it has
+/// rows.
 void suggest_schedule(const Structure& structure, const Tensor& order);
 
 /// Notes that a kernel is about to gather `row_bytes` for each edge, and says whether to use

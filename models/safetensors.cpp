@@ -26,7 +26,8 @@ constexpr std::array<std::string_view, 8> kTypeNames{"BOOL", "I32", "I64", "F16"
 
 std::string_view type_name(DType dtype) {
   require(!is_complex(dtype), "safetensors", "a {} tensor cannot be saved", dtype);
-  return kTypeNames.at(static_cast<std::size_t>(dtype)); }
+  return kTypeNames.at(static_cast<std::size_t>(dtype));
+}
 
 std::uint64_t byte_count(const TensorSpec& spec) {
   return static_cast<std::uint64_t>(spec.shape.numel()) * size_of(spec.dtype);

@@ -46,7 +46,8 @@ std::unique_ptr<Transfer> Halo::move_rows(const Tensor& from,
                                           const std::vector<std::int64_t>& first_from,
                                           const Tensor& to,
                                           const std::vector<std::int64_t>& first_to) const {
-  require_spec("halo", "the rows to send", from, {to.shape().with(0, first_from.back()), to.dtype()});
+  require_spec("halo", "the rows to send", from,
+               {to.shape().with(0, first_from.back()), to.dtype()});
   require_spec("halo", "the rows to fill", to, {to.shape().with(0, first_to.back()), to.dtype()});
   bytes_sent_ += from.numel() * static_cast<std::int64_t>(size_of(from.dtype()));
   const bool is_staged = !to.device().is_cpu();

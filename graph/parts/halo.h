@@ -28,8 +28,8 @@ class Halo {
     std::vector<std::int64_t> first_sent{};
     /// int32: the local numbers of the own nodes and the ghosts, community by community.
     Tensor order{};
-    /// For choices that all ranks must make alike: the most own nodes of any rank, and the most rows
-    /// in its buffers, which hold its own nodes and ghosts twice and what it sends once.
+    /// For choices that all ranks must make alike: the most own nodes of any rank, and the most
+    /// rows in its buffers, which hold its own nodes and ghosts twice and what it sends once.
     std::int64_t most_own = 0;
     std::int64_t most_rows = 0;
     /// Whether a Plan may exchange constants once, and not at each run.
@@ -67,8 +67,9 @@ class Halo {
   const Graph& returns_on(Device device) const;
 
  private:
-  std::unique_ptr<Transfer> move_rows(const Tensor& from, const std::vector<std::int64_t>& first_from,
-      const Tensor& to, const std::vector<std::int64_t>& first_to) const;
+  std::unique_ptr<Transfer> move_rows(const Tensor& from,
+                                      const std::vector<std::int64_t>& first_from, const Tensor& to,
+                                      const std::vector<std::int64_t>& first_to) const;
 
   const Exchange* exchange_;
   Layout layout_;

@@ -15,8 +15,8 @@ void Partition::check_count(std::int64_t num_parts) {
 }
 
 void Partition::check_fits(const RowBlocks& graph) const {
-  require(part_of.numel() == graph.num_nodes(), "partition", "it is of {} nodes, but the graph has {}",
-          part_of.numel(), graph.num_nodes());
+  require(part_of.numel() == graph.num_nodes(), "partition",
+          "it is of {} nodes, but the graph has {}", part_of.numel(), graph.num_nodes());
 }
 
 Partition Partition::of(const Tensor& part_of, int num_parts) {

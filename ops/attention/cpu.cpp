@@ -95,12 +95,13 @@ void grad_of_softmax(const AttentionGradArgs& args, EdgeBatch& batch, const Batc
 }
 
 void write_grad_of_edge(const AttentionGradArgs& args, EdgeBatch& batch, BatchWeights& weights,
-                        const Rows& grad_scores, const MutableRows& as_key, const MutableRows& as_value) {
+                        const Rows& grad_scores, const MutableRows& as_key,
+                        const MutableRows& as_value) {
   const Terms terms = weights.scores.grad_of_edge(grad_scores);
   const MutableRows out = batch.at_edge(args.grads.edge);
   const bool has_two_parts = weights.adds_edge_to_values();
-  batch.combine(has_two_parts ? as_key : out, terms.weights.exists() ? Combine::kMul : Combine::kCopy, terms.rows,
-                terms.weights);
+  batch.combine(has_two_parts ? as_key : out,
+                terms.weights.exists() ? Combine::kMul : Combine::kCopy, terms.rows, terms.weights);
   if (!has_two_parts) return;
   batch.combine(as_value, Combine::kMul, batch.at_dst(args.grad), weights.dropped);
   batch.combine(out, Combine::kAdd, as_key, as_value);
@@ -129,7 +130,8 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
       weights.scores.carry_back(grad_scores);
       of_q.add(batch, [&] { return weights.scores.grad_of_q(grad_scores); });
       of_att.add(batch, [&] { return weights.scores.grad_of_att(grad_scores); });
-      if (args.grads.edge.exists()) write_grad_of_edge(args, batch, weights, grad_scores, as_key, as_value);
+      if (args.grads.edge.exists())
+        write_grad_of_edge(args, batch, weights, grad_scores, as_key, as_value);
       if (!per_edge.exists()) continue;
       const MutableRows kept = batch.at_position(per_edge);
       batch.copy(kept.columns(0, heads), weights.dropped);

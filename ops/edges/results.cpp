@@ -4,7 +4,8 @@
 
 namespace nearhop::cpu {
 
-EdgeResults::EdgeResults(const Context& context, const Graph& graph, const MutableRows& out, DType dtype)
+EdgeResults::EdgeResults(const Context& context, const Graph& graph, const MutableRows& out,
+                         DType dtype)
     : context_(context), graph_(graph), out_(out), rows_(out) {
   const std::int64_t row_bytes = out.cols * static_cast<std::int64_t>(size_of(dtype));
   const bool would_fight = graph.edge_order().defined() && row_bytes <= kCacheLine / 4;
@@ -16,7 +17,8 @@ EdgeResults::EdgeResults(const Context& context, const Graph& graph, const Mutab
 void EdgeResults::finish() const {
   if (!is_staged()) return;
   if (!graph_.edge_order().defined()) {
-    return parallel_combine(context_, {rows_.dtype, Combine::kCopy, graph_.num_edges(), out_, rows_});
+    return parallel_combine(context_,
+                            {rows_.dtype, Combine::kCopy, graph_.num_edges(), out_, rows_});
   }
   constexpr std::int64_t kChunk = 4096;
   const Tensor& positions = graph_.edge_positions();
@@ -25,7 +27,8 @@ void EdgeResults::finish() const {
     dispatch_index(positions.dtype(), [&]<class Index>() {
       std::copy(positions.data<Index>() + begin, positions.data<Index>() + end, index.begin());
     });
-    combine({rows_.dtype, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
+    combine(
+        {rows_.dtype, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
   });
 }
 

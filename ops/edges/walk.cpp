@@ -125,8 +125,8 @@ bool EdgeBatch::next() {
   size_ = size;
   segments_ = rest_of_run_.first(count);
   rest_of_run_ = rest_of_run_.subspan(count);
-  for (Index* index :
-       {&src_index_, &dst_index_, &segment_dst_index_, &segment_index_, &position_index_, &edge_index_, &reordered_index_}) {
+  for (Index* index : {&src_index_, &dst_index_, &segment_dst_index_, &segment_index_,
+                       &position_index_, &edge_index_, &reordered_index_}) {
     index->is_current = false;
   }
   return true;
@@ -154,9 +154,11 @@ Rows EdgeBatch::widened_at_dst(const Rows& whole) {
     }
   });
   const MutableRows wide = scratch_for(whole.matrix, whole.cols);
-  cpu::combine({walk_.dtype(), Combine::kCopy, std::ranges::count_if(segments_, has_edges), wide, whole.listed(dsts)});
+  cpu::combine({walk_.dtype(), Combine::kCopy, std::ranges::count_if(segments_, has_edges), wide,
+                whole.listed(dsts)});
   const auto fill = [&](std::int64_t* rows) {
-    fill_by_segment(segments_, rows, [count = std::int64_t{0}](Segment) mutable { return count++; });
+    fill_by_segment(segments_, rows,
+                    [count = std::int64_t{0}](Segment) mutable { return count++; });
   };
   return {{wide.matrix.data, wide.matrix.ld}, wide.cols, wide.dtype, filled(segment_index_, fill)};
 }
@@ -171,7 +173,8 @@ Rows EdgeBatch::at_dst(const Rows& whole) {
     });
   }
   const auto fill = [&](std::int64_t* rows) {
-    fill_by_segment(segments_, rows, [&](Segment segment) { return walk_.traversal_.dst_of(segment); });
+    fill_by_segment(segments_, rows,
+                    [&](Segment segment) { return walk_.traversal_.dst_of(segment); });
   };
   return {whole.matrix, whole.cols, whole.dtype, filled(dst_index_, fill)};
 }

@@ -116,7 +116,8 @@ class Evaluate final : public Op {
       std::vector<Wanted> wanted;
       for (int i = 0; i < std::ssize(steps); ++i) {
         const Side side = formula_.sides[i];
-        if (!pass.needs_grad(i) || steps[i] == kNone || (side == Side::kSrc) != of_sources) continue;
+        if (!pass.needs_grad(i) || steps[i] == kNone || (side == Side::kSrc) != of_sources)
+          continue;
         inputs.push_back(i);
         wanted.push_back({steps[i], side == Side::kEdge, operands[i].cols()});
       }
@@ -153,8 +154,8 @@ void check_steps(const Formula& formula) {
 
 void check_operands(const Graph& graph, const Formula& formula, Inputs operands) {
   require(!operands.empty() && operands.size() == formula.sides.size(), kOp,
-          "expected a side for each of one or more operands, found {} and {}",
-          formula.sides.size(), operands.size());
+          "expected a side for each of one or more operands, found {} and {}", formula.sides.size(),
+          operands.size());
   for (const Tensor& x : operands) require_float(kOp, "an operand", x);
   const std::int64_t width = std::max<std::int64_t>(width_of(operands), 1);
   const std::array rows{graph.num_src(), graph.num_dst(), graph.num_edges()};

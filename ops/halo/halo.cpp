@@ -22,7 +22,8 @@ class MoveRows final : public PortableOp {
   std::string_view name() const override { return fetches_ ? "with_ghosts" : "sum_at_owners"; }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    return {{in[0].shape().with(0, fetches_ ? halo_->num_local() : halo_->num_own()), in[0].dtype()}};
+    return {
+        {in[0].shape().with(0, fetches_ ? halo_->num_local() : halo_->num_own()), in[0].dtype()}};
   }
 
   void run(const Context& /*context*/, Inputs in, Outputs out) const override {
@@ -57,10 +58,10 @@ Returning::Returning(const Halo& halo, Tensor rows)
 
 void Returning::finish(const Tensor& out) {
   transfer_->wait();
-  spmm_into(halo_->returns_on(out.device()), received_,
-            {.epilogue = {.addend = rows_.narrow(0, 0, halo_->num_own())},
-             .tuning = {.schedule = false}},
-            out);
+  spmm_into(
+      halo_->returns_on(out.device()), received_,
+      {.epilogue = {.addend = rows_.narrow(0, 0, halo_->num_own())}, .tuning = {.schedule = false}},
+      out);
 }
 
 Tensor as_matrix(const Tensor& x) {

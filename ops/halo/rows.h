@@ -27,8 +27,9 @@ class Returning {
 /// As [rows, the rest], without its history. An undefined tensor stays so.
 Tensor as_matrix(const Tensor& x);
 
-/// An input that makes a Plan repeat its op at each run, unless the halo may hoist. What a plan hoists
-/// depends on where each rank's inputs came from, and all ranks must make the same exchanges.
+/// An input that makes a Plan repeat its op at each run, unless the halo may hoist. What a plan
+/// hoists depends on where each rank's inputs came from, and all ranks must make the same
+/// exchanges.
 Tensor repeat_input(const Halo& halo, Device device);
 
 }  // namespace nearhop

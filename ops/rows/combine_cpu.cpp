@@ -131,7 +131,7 @@ void combine_as(const CombineArgs& args) {
   if constexpr (kOp >= Combine::kAdd && kOp <= Combine::kDiv) {
     if (args.b.cols < args.out.cols) {
       return with_row_lanes<T>(args.out.cols / args.b.cols,
-                           [&](auto d) { combine_rows<kOp, true, T>(d, args); });
+                               [&](auto d) { combine_rows<kOp, true, T>(d, args); });
     }
   }
   with_row_lanes<T>(args.out.cols, [&]<class D>(D d) {
@@ -180,7 +180,8 @@ void reshape_if_dense(CombineArgs& args, std::int64_t count) {
 void combine(const CombineArgs& args) {
   if (args.count == 0 || args.out.cols == 0) return;
   const bool copies = args.op == Combine::kCopy;
-  const bool reads_low = is_low_precision(args.a.dtype) || (!copies && is_low_precision(args.b.dtype));
+  const bool reads_low =
+      is_low_precision(args.a.dtype) || (!copies && is_low_precision(args.b.dtype));
   const bool writes_low = is_low_precision(args.out.dtype);
   CombineArgs part = args;
   if (!reads_low && !writes_low) {
@@ -191,9 +192,11 @@ void combine(const CombineArgs& args) {
     reshape_if_dense(part, 1);
     return convert(part.count, part.out, part.a);
   }
-  in_float32({args.count, args.out, args.a, copies ? Rows{} : args.b}, false, [&](const RowOperands& chunk) {
-    combine({DType::kFloat32, args.op, chunk.count, chunk.out, chunk.a, chunk.b, args.negative_slope});
-  });
+  in_float32({args.count, args.out, args.a, copies ? Rows{} : args.b}, false,
+             [&](const RowOperands& chunk) {
+               combine({DType::kFloat32, args.op, chunk.count, chunk.out, chunk.a, chunk.b,
+                        args.negative_slope});
+             });
 }
 
 void parallel_combine(const Context& /*context*/, CombineArgs args) {

@@ -7,7 +7,8 @@ namespace {
 void dot_products(const Context& context, SddmmArgs args) {
   const bool has_one_head = args.out.cols == 1 && args.x_src.cols > 0;
   // Its tiles add to one another's products, which must not be rounded in between.
-  const EdgeResults results(context, *args.graph, args.out, has_one_head ? accumulator_of(args.dtype) : args.out.dtype);
+  const EdgeResults results(context, *args.graph, args.out,
+                            has_one_head ? accumulator_of(args.dtype) : args.out.dtype);
   if (has_one_head) {
     args.out = results.rows();
     dot_in_csr_order(context, args);

@@ -32,7 +32,8 @@ constexpr Combine combine_for(EdgeOp op) {
 
 namespace cpu {
 void sddmm(const Context& context, const SddmmArgs& args);
-/// Its path for dot products of one head, which writes `out` in CSR order and in the accumulator's type.
+/// Its path for dot products of one head, which writes `out` in CSR order and in the accumulator's
+/// type.
 void dot_in_csr_order(const Context& context, const SddmmArgs& args);
 }  // namespace cpu
 

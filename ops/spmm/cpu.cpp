@@ -102,10 +102,29 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const Acc* column_
   writer.merge_hubs(order);
 }
 
+// Rows too narrow for a 16-bit loop are cheaper to widen once than for each of their edges.
+void spmm_widened(const Context& context, SpmmArgs args) {
+  const std::int64_t rows = args.structure->num_src();
+  const auto floats = context.scratch<float>(rows * args.width);
+  parallel_combine(context, {.dtype = DType::kFloat32,
+                             .op = Combine::kCopy,
+                             .count = rows,
+                             .out = {{floats.data(), args.width}, args.width, DType::kFloat32},
+                             .a = {args.x, args.width, args.dtype}});
+  args.out_dtype = args.out_dtype.value_or(args.dtype);
+  args.dtype = DType::kFloat32;
+  args.x = {floats.data(), args.width};
+  spmm_typed<float>(context, args, nullptr);
+}
+
 }  // namespace
 
 void spmm_kernel(const Context& context, const SpmmArgs& args, const float* column_factors) {
   if (args.dtype == DType::kFloat64) return spmm_typed<double>(context, args, nullptr);
+  if (is_half(args.dtype) && args.width < kLeastLowPrecisionCols &&
+      args.structure->num_src() <= args.structure->num_edges()) {
+    return spmm_widened(context, args);
+  }
   spmm_typed<float>(context, args, column_factors);
 }
 

@@ -6,7 +6,8 @@ namespace nearhop::cpu {
 void message_spmm(const Context& context, const MessageSpmmArgs& args) {
   if (args.out.cols == 0) return;
   const bool reads_x = args.message != Message::kEdge;
-  const bool sums_heads = args.message == Message::kMul && args.weight.cols < args.out.cols && is_sum(args.reduce);
+  const bool sums_heads =
+      args.message == Message::kMul && args.weight.cols < args.out.cols && is_sum(args.reduce);
   const EdgeWalk walk(context, *args.graph, {args.dtype, args.out.cols, reads_x});
   const auto reducer =
       RowReducer::create(walk, {args.out, args.reduce, args.epilogue, args.winner});
@@ -31,8 +32,12 @@ void spmm_in_batches(const Context& context, const SpmmArgs& args, const void* c
   // It does not own the structure, and ends with this call.
   const Graph graph(std::shared_ptr<const Structure>(std::shared_ptr<void>(), args.structure));
   const EdgeWalk walk(context, graph, {args.dtype, args.width});
-  const auto reducer = RowReducer::create(walk, {{args.out, args.width, args.out_dtype.value_or(args.dtype)},
-                                                 args.reduce, args.epilogue, args.winner, args.weight});
+  const auto reducer =
+      RowReducer::create(walk, {{args.out, args.width, args.out_dtype.value_or(args.dtype)},
+                                args.reduce,
+                                args.epilogue,
+                                args.winner,
+                                args.weight});
   const Rows factors{{column_factors, 0}, args.width, DType::kFloat32};
   walk.run([&](EdgeBatch& batch) {
     const MutableRows scratch = batch.scratch(args.width);

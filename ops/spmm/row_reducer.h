@@ -12,7 +12,7 @@ struct RowReducerArgs {
   MutableRows out;  // a row for each destination
   Reduce reduce = Reduce::kSum;
   EpilogueArgs epilogue{};
-  MutableMatrixRef winner{};  // as in SpmmArgs
+  MutableMatrixRef winner{};     // as in SpmmArgs
   const void* weight = nullptr;  // likewise
 };
 
@@ -23,8 +23,8 @@ class RowReducer {
 
   virtual ~RowReducer() = default;
 
-  /// `messages` come from batch.at_src(), or have no index, and may have 16 bits. For a sum or a mean, `weights` may be
-  /// scratch rows with a factor for each head.
+  /// `messages` come from batch.at_src(), or have no index, and may have 16 bits. For a sum or a
+  /// mean, `weights` may be scratch rows with a factor for each head.
   virtual void add(EdgeBatch& batch, const Rows& messages, const Rows& weights) const = 0;
   void add(EdgeBatch& batch, const Rows& messages) const { add(batch, messages, {}); }
 
@@ -32,7 +32,8 @@ class RowReducer {
   virtual void finish() const = 0;
 };
 
-/// spmm() for 16-bit and 8-bit rows that no inner loop reads. int8 is multiplied by `column_factors`.
+/// spmm() for 16-bit and 8-bit rows that no inner loop reads. int8 is multiplied by
+/// `column_factors`.
 void spmm_in_batches(const Context& context, const SpmmArgs& args, const void* column_factors);
 
 }  // namespace nearhop::cpu

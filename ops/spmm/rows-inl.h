@@ -42,11 +42,15 @@ class RowWriter {
     bool is_scaled;
   };
 
-  RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal, const Acc* column_factors = nullptr)
+  RowWriter(const Context& context, const SpmmArgs& args, const Traversal& traversal,
+            const Acc* column_factors = nullptr)
       : args_(args),
- out_dtype_(args.out_dtype.value_or(args.dtype)),
- out_bytes_(static_cast<std::int64_t>(size_of(out_dtype_))),
-        direct_{args.out, args.epilogue.worth_prefetching(), CsrView(*args.structure).offsets, column_factors,
+        out_dtype_(args.out_dtype.value_or(args.dtype)),
+        out_bytes_(static_cast<std::int64_t>(size_of(out_dtype_))),
+        direct_{args.out,
+                args.epilogue.worth_prefetching(),
+                CsrView(*args.structure).offsets,
+                column_factors,
                 static_cast<Acc>(args.reduce == Reduce::kMin ? -1 : 1),
                 args.reduce == Reduce::kMin || args.reduce == Reduce::kMean},
         finish_(args.epilogue, out_dtype_, args.out, args.structure->num_dst(), args.width),
@@ -54,7 +58,9 @@ class RowWriter {
         piece_winners_(context.scratch<std::int32_t>(keeps_winners() ? pieces_.size() : 0)) {}
 
   /// Whether a loop that has rows of that type may put them straight into the output.
-  bool is_direct(DType dtype) const { return dtype == out_dtype_ && args_.epilogue.changes_nothing(); }
+  bool is_direct(DType dtype) const {
+    return dtype == out_dtype_ && args_.epilogue.changes_nothing();
+  }
   bool streams(std::int64_t col, std::int64_t cols) const { return finish_.streams(col, cols); }
   const Direct& direct() const { return direct_; }
 

@@ -190,7 +190,8 @@ Tensor spmm(const Graph& graph, const Features& x, SpmmOptions options) {
       !weight.defined() || (weight.cols() == 1 && weight.dtype() == DType::kFloat32 &&
                             !(weight.requires_grad() && is_grad_enabled()));
   // Each rank may have scales of its own, so a part's rows cannot cross as int8.
-  if (!is_product || !has_plain_weight || graph.is_part()) return spmm(graph, dequantize(x), std::move(options));
+  if (!is_product || !has_plain_weight || graph.is_part())
+    return spmm(graph, dequantize(x), std::move(options));
   return aggregate(graph, x.values, x.scale.contiguous(), std::move(options));
 }
 

@@ -69,10 +69,11 @@ template <class T>
 void merge_rows(const Factors& factors, RowList list, int capacity, const Target& target,
                 T* weight) {
   const std::int64_t entry_bytes = sizeof(NodeId) + (weight != nullptr ? sizeof(T) : 0);
-  for_each_block<kMergingThreads>(factors.context(), ceil_div(list.size, kMergingThreads),
-                           kMergingThreads * capacity * entry_bytes,
-                           MergeRows<T>{factors.paths(), FactorWeights<T>(factors.operands()), list,
-                                        capacity, target, weight});
+  for_each_block<kMergingThreads>(
+      factors.context(), ceil_div(list.size, kMergingThreads),
+      kMergingThreads * capacity * entry_bytes,
+      MergeRows<T>{factors.paths(), FactorWeights<T>(factors.operands()), list, capacity, target,
+                   weight});
 }
 
 }  // namespace
