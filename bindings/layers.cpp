@@ -40,7 +40,9 @@ class Operands {
   const Tensor& edge() const { return in_[2]; }
 
   Inputs parameters() const { return in_.subspan(3); }
-  bool has(int parameter) const { return parameters()[parameter].defined(); }
+  bool has(int parameter) const {
+    return parameter < std::ssize(parameters()) && parameters()[parameter].defined();
+  }
   std::int64_t extent(int parameter, int axis) const {
     return parameters()[parameter].shape()[axis];
   }

@@ -55,7 +55,7 @@ def test_graphs_and_operators_stay_on_the_device_of_a_dlpack_array():
     [
         ("gcn_conv", (True, True, False), (X, None, WEIGHT, X[:3], X[0, :3])),
         ("gcn2_conv", (True, True, 0.1, 0.5), (X, X, None, X[:4], None)),
-        ("gin_sum", (False, False), (X, None, None, X[0, :1])),
+        ("gin_sum", (False, False), (X, None, None, X[0, :1], X[:3], X[0, :3])),
     ],
 )
 def test_a_layer_runs_on_parameters_that_are_on_the_device(name, options, inputs):
