@@ -58,12 +58,19 @@ target_sources(nearhop_tests PRIVATE $<TARGET_OBJECTS:nearhop_eigen_tests>)
 gtest_discover_tests(nearhop_tests TEST_FILTER -Gpu* NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 600)
 
+# Two large dense products are a fifth of the emulator's time, and are left to the build without
+# sanitizers.
+if(NEARHOP_SANITIZE)
+  set(device_filter --gtest_filter=-Linear.*MostlyZeros:*UnderEveryTransposition/277x130x260)
+endif()
+
 # The same cases on a GPU, in a few shards. Without one they show as skipped.
 function(nearhop_add_device_tests name device)
   foreach(shard RANGE 3)
-    add_test(NAME Device.${name}.${shard} COMMAND nearhop_tests --device=${device} --gtest_brief=1)
+    add_test(NAME Device.${name}.${shard}
+      COMMAND nearhop_tests --device=${device} --gtest_brief=1 ${device_filter})
     set_tests_properties(Device.${name}.${shard} PROPERTIES
-      LABELS device TIMEOUT 1200 SKIP_RETURN_CODE 77
+      LABELS device COST 100 TIMEOUT 1200 SKIP_RETURN_CODE 77
       ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard};${ARGN}")
   endforeach()
 endfunction()
