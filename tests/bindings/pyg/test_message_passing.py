@@ -6,6 +6,22 @@ import pickle
 import pytest
 import torch
 import torch_geometric as pyg
+from message_support import (
+    EDGES,
+    NODES,
+    WIDTH,
+    Anything,
+    anything,
+    check,
+    gate,
+    noted_paths,
+    plain,
+    random_edges,
+    rebased,
+    results,
+    values,
+    weighted,
+)
 from torch import Tensor
 from torch.nn import BatchNorm1d, Dropout, LayerNorm, Linear, ReLU, Sequential, Tanh
 from torch.nn import functional as F
@@ -14,109 +30,20 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric import nn
 from torch_geometric.utils import softmax
 
-import nearhop as nh
 from nearhop.pyg import (
     MessagePassing,
     NeighborLoader,
     _between_layers,
-    _message_blocks,
-    _message_formula,
-    _message_linear,
     _message_passing,
     accelerate,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-NODES, EDGES, WIDTH = 50, 700, 8
-
-
-@pytest.fixture(autouse=True)
-def paths(monkeypatch):
-    """Lets a small graph take our paths, in blocks of 256 edges, and lists those that are taken."""
-    taken = []
-    for name in ("FEWEST_FOR_SPMM", "FEWEST_FOR_LINEARS", "FEWEST_FOR_BLOCKS"):
-        monkeypatch.setattr(_message_passing, name, 0)
-    monkeypatch.setattr(_message_blocks, "BLOCK_ELEMENTS", 0)
-    monkeypatch.setattr(_message_linear, "LEAST_WIDTH", WIDTH)
-    for name, path in (("spmm", "spmm"), ("in_blocks", "blocks")):
-        function = getattr(_message_passing, name)
-
-        def noting(*arguments, path=path, function=function, **keywords):
-            result = function(*arguments, **keywords)
-            taken.append("linears" if path == "blocks" and arguments[2] else path)
-            return result
-
-        monkeypatch.setattr(_message_passing, name, noting)
-    aggregate = _message_formula.Formula.aggregate
-    monkeypatch.setattr(
-        _message_formula.Formula,
-        "aggregate",
-        lambda *given: taken.append("formula") or aggregate(*given),
-    )
-    torch.manual_seed(0)
-    return taken
-
-
-def random_edges(num_src=NODES, num_dst=NODES):
-    """A multigraph with loops, a hub of more than a block, and an isolated last node."""
-    edges = torch.stack([torch.randint(n - 1, (EDGES,)) for n in (num_src, num_dst)])
-    edges[1, torch.randperm(EDGES)[:300]] = 2
-    return edges
-
-
-def values(*shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
-
-
-REBASED = {}
-
-
-def rebased(layer):
-    """A copy, as if its class had been written on our base class."""
-    cls = type(layer)
-    if cls not in REBASED:
-        REBASED[cls] = type(f"Our{cls.__name__}", (MessagePassing, cls), {"__module__": __name__})
-    twin = copy.deepcopy(layer)
-    twin.__class__ = REBASED[cls]
-    vars(twin).pop("propagate", None)
-    twin._set_jittable_templates()
-    return twin
-
-
-def results(layer, arguments):
-    torch.manual_seed(1)
-    out = layer(*arguments)
-    given = torch.utils._pytree.tree_leaves(arguments)
-    leaves = [t for t in (*given, *layer.parameters()) if getattr(t, "requires_grad", False)]
-    direction = torch.arange(out.numel()).view_as(out).cos().to(out.dtype)
-    grads = torch.autograd.grad(out, leaves, direction, materialize_grads=True)
-    return out, grads, list(layer.buffers())
-
-
-def check(layer, arguments, expected, paths):
-    """`expected` is our path, or some words of the reason for PyG's."""
-    ours = rebased(layer.double())
-    for _ in range(2):  # the second time with what it has learnt
-        torch.testing.assert_close(results(ours, arguments), results(layer, arguments))
-    if expected in ("spmm", "formula", "blocks", "linears"):
-        assert (ours.fallback_reason, set(paths)) == (None, {expected})
-    else:
-        assert expected in (ours.fallback_reason or "")
-        assert not paths
-    return ours
+paths = pytest.fixture(noted_paths, autouse=True, name="paths")
 
 
 def mlp(inputs, outputs=WIDTH, *middle):
     return Sequential(Linear(inputs, 6), *middle, Tanh(), Linear(6, outputs))
-
-
-def plain():
-    return values(NODES, WIDTH), random_edges()
-
-
-def weighted():
-    return *plain(), torch.rand(EDGES, dtype=torch.float64, requires_grad=True)
 
 
 def with_features():
@@ -218,37 +145,6 @@ PYGS_LAYERS = {
 def test_pygs_layers_give_their_own_results_on_our_base_class(name, paths):
     make, arguments, expected = PYGS_LAYERS[name]
     check(make(), arguments(), expected, paths)
-
-
-class Anything(nn.MessagePassing):
-    """Its message is a function of the layer and of all that a message can be given."""
-
-    def __init__(self, function, **options):
-        super().__init__(**options)
-        self.function = function
-        self.lin, self.table = Linear(W, W), torch.nn.Embedding(3, W)
-        self.wide = Linear(2 * W + 3, W)
-        self.gain = torch.nn.Parameter(torch.randn(W))
-        self.register_buffer("seen", torch.zeros(()))
-        self.step = 1
-
-    def forward(self, x, edge_index, s, w):
-        self.per_edge = w
-        flag, kind = s > 0, (w * 100).long() % 3
-        out = self.propagate(edge_index, x=x, s=s, flag=flag, w=w, kind=kind, all=x, power=2)
-        del self.per_edge
-        return out
-
-    def message(self, x_j, x_i, s_j, s_i, flag_j, w, kind, all, power, index, size_i):
-        return self.function(self, Arguments(locals()))
-
-    def update(self, aggregated, s):
-        return aggregated + s
-
-
-class Arguments:
-    def __init__(self, named):
-        vars(self).update(named)
 
 
 class Reversed(torch.autograd.Function):
@@ -359,125 +255,20 @@ MESSAGES = {
 }
 
 
-def anything():
-    return *plain(), values(NODES, 1), weighted()[2]
-
-
 @pytest.mark.parametrize("name", MESSAGES)
 def test_any_message_gives_pygs_result(name, paths):
     function, expected = MESSAGES[name]
     check(Anything(function, aggr="mean"), anything(), expected, paths)
 
 
-FORMULAS = {
-    "a gate": lambda m, a: torch.sigmoid(a.x_i + a.x_j) * a.x_j,
-    "every operation": lambda m, a: (
-        (1 - F.silu(a.x_j - a.x_i)).tanh() / (a.x_i**2 + 2) - 3 / (1 + (-a.x_j).square())
-    ),
-    "kinks": lambda m, a: F.leaky_relu(a.x_j + m.gain, 0.3) * F.relu(a.x_i) + a.x_j.relu(),
-    "narrow operands": lambda m, a: (a.s_i - a.x_j * a.flag_j) * a.w.exp()[:, None] + m.gain[0],
-    "dead steps": lambda m, a: [a.x_j * a.s_j, a.x_i + a.x_i, a.x_j.tanh()][1],
-    "the destination alone": lambda m, a: a.x_i,
-}
-
-
-@pytest.mark.parametrize("aggr", ["sum", "mean"])
-@pytest.mark.parametrize("name", FORMULAS)
-def test_a_formula_of_each_element_is_one_kernel(name, aggr, paths, monkeypatch):
-    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
-    check(Anything(FORMULAS[name], aggr=aggr), anything(), "formula", paths)
-
-
-@pytest.mark.parametrize("target", nh.simd_targets())
-def test_a_formulas_sigmoid_is_accurate_over_all_of_float32(target, paths, monkeypatch):
-    class Squashed(MessagePassing):
-        def message(self, x_i):
-            return x_i.sigmoid()
-
-    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
-    x = torch.linspace(-120, 120, EDGES * 7).view(EDGES, 7)
-    x[0, :5] = torch.tensor([torch.nan, torch.inf, -torch.inf, 3e38, -3e38])
-    usual = nh.simd_target()
-    nh.set_simd_target(target)
-    try:
-        found = Squashed().propagate(torch.arange(EDGES).repeat(2, 1), x=x)
-    finally:
-        nh.set_simd_target(usual)
-    assert (paths, found[0, 1:5].tolist()) == (["formula"], [1, 0, 1, 0])
-    torch.testing.assert_close(
-        found, x.double().sigmoid().float(), rtol=4e-7, atol=1e-38, equal_nan=True
-    )
-
-
-def test_the_input_of_a_formula_may_be_edited_afterwards(paths, monkeypatch):
-    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
-    theirs, (x, *rest) = Anything(FORMULAS["a gate"]).double(), anything()
-    grads = []
-    for layer in (theirs, rebased(theirs)):
-        hidden = x * 2
-        hidden += layer(hidden, *rest)
-        grads.append(torch.autograd.grad(hidden.sum(), x))
-    torch.testing.assert_close(*grads)
-    assert paths == ["formula"]
-
-
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-@pytest.mark.parametrize("first", [torch.mul, torch.add])
-@pytest.mark.parametrize("is_used_again", [False, True])
-def test_a_message_may_edit_a_tensor_that_it_has_used(first, is_used_again, mode, monkeypatch):
-    def message(_, a):
-        factor = a.w.exp()[:, None]
-        result = first(a.x_j, factor)
-        factor += 1
-        return result * factor if is_used_again else result
-
-    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
-    theirs, arguments = Anything(message).double(), anything()
-    with mode():
-        torch.testing.assert_close(rebased(theirs)(*arguments), theirs(*arguments))
-
-
-@pytest.mark.parametrize(("weight", "second"), [(512, "per edge"), (2**-12, 4096)])
-def test_float16_factors_are_not_regrouped_into_an_overflow(weight, second):
-    class Scaled(MessagePassing):
-        def forward(self, x, edge_index, w):
-            return self.propagate(edge_index, x=x, w=w)
-
-        def message(self, x_j, w):
-            return x_j * w * (w if second == "per edge" else second)
-
-    x = torch.full((EDGES, WIDTH), 32 if weight < 1 else 2**-10, dtype=torch.float16)
-    w = torch.full((EDGES, 1), weight, dtype=torch.float16)
-    found = Scaled()(x, torch.arange(EDGES).repeat(2, 1), w)
-    torch.testing.assert_close(found, Scaled().message(x, w))
-
-
 def test_looking_for_a_formula_changes_no_result(paths, monkeypatch):
     monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
     cases = [(Anything(function, aggr="mean"), anything) for function, _ in MESSAGES.values()]
-    cases += [(Anything(FORMULAS["a gate"], aggr="max"), anything)]
+    cases += [(Anything(gate, aggr="max"), anything)]
     for layer, make_arguments in cases:
         ours, arguments = rebased(layer.double()), make_arguments()
         torch.testing.assert_close(results(ours, arguments), results(layer, arguments))
     assert paths.count("formula") == 1  # "the destination"
-
-
-@pytest.mark.parametrize("width", [2, 19])
-def test_a_formula_on_hubs_and_wide_edge_features_has_the_same_bits_on_any_threads(
-    width, paths, monkeypatch
-):
-    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
-    count = 20_000
-    edges = torch.stack([torch.randint(n, (count,)) for n in (900, 700)])
-    edges[0, :5000], edges[1, 3000:9000] = 1, 2
-    arguments = (values(900, width), values(700, width)), edges, values(count, width)
-    ours = check(nn.GINEConv(Linear(width, 1), train_eps=True), arguments, "formula", paths)
-    expected = results(ours, arguments)
-    nh.set_num_threads(3)
-    try:
-        torch.testing.assert_close(results(ours, arguments), expected, rtol=0, atol=0)
-    finally:
-        nh.set_num_threads(0)
 
 
 def test_what_a_message_stores_is_of_all_the_edges(paths):
