@@ -8,6 +8,8 @@ add_executable(serving_worker serving_worker.cpp)
 target_link_libraries(serving_worker PRIVATE nearhop::nearhop nlohmann_json::nlohmann_json)
 nearhop_configure(serving_worker)
 
+add_subdirectory(sweep/native)
+
 if(NEARHOP_GPU)
   add_subdirectory(gpu)
 endif()

@@ -1,49 +1,46 @@
 // Measures the machine's limits, and the dense products of the reference epoch. Prints JSON.
 //
-//   dense_benchmark THREADS [SIMD_TARGET]
+//   dense_benchmark limits|products THREADS [SIMD_TARGET]
 #include <nearhop/nearhop.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <string>
 
 #include "peak_flops.h"
+#include "timing.h"
 
 namespace nh = nearhop;
 
 namespace {
 
 template <class Work>
-double median_seconds(const Work& work) {
-  std::array<double, 9> seconds{};
-  for (double& elapsed : seconds) {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-  std::ranges::sort(seconds);
-  return seconds[seconds.size() / 2];
+double steady_seconds(const Work& work) {
+  work();
+  return median_seconds(work, 0.25);
 }
 
 // Reading alone, or reading and streaming out together: whichever moves more.
 double memory_bandwidth() {
   const nh::Tensor ones = nh::Tensor::full({{1 << 28}}, 1);
   const double bytes = 4.0 * static_cast<double>(ones.numel());
-  return std::max(bytes / median_seconds([&] { nh::sum(ones); }),
-                  2 * bytes / median_seconds([&] { nh::relu(ones); }));
+  return std::max(bytes / steady_seconds([&] { nh::sum(ones); }),
+                  2 * bytes / steady_seconds([&] { nh::relu(ones); }));
 }
 
 double peak_flops() {
   double operations = 0;
-  const double seconds = median_seconds([&] {
+  const double seconds = steady_seconds([&] {
     operations = nh::parallel_reduce(
         64L * nh::num_threads(), 1, 0.0,
         [](auto /*begin*/, auto /*end*/) { return nh::cpu::run_multiply_adds(1 << 18); });
   });
   return operations / seconds;
+}
+
+nlohmann::ordered_json limits() {
+  return {{"bytes_per_second", memory_bandwidth()}, {"peak_flops", peak_flops()}};
 }
 
 nlohmann::ordered_json product_rates() {
@@ -58,14 +55,14 @@ nlohmann::ordered_json product_rates() {
     const std::string name = std::to_string(in) + " to " + std::to_string(out);
     const double flops = 2.0 * kRows * in * out;
     rates[name + ", with bias, ReLU and dropout"] =
-        flops / median_seconds([&] { nh::linear(x, weight, fused); });
-    rates[name + ", input's gradient"] = flops / median_seconds([&] { nh::matmul(grad, weight); });
+        flops / steady_seconds([&] { nh::linear(x, weight, fused); });
+    rates[name + ", input's gradient"] = flops / steady_seconds([&] { nh::matmul(grad, weight); });
     rates[name + ", weight's gradient"] =
-        flops / median_seconds([&] { nh::matmul(grad, x, {.trans_a = true}); });
+        flops / steady_seconds([&] { nh::matmul(grad, x, {.trans_a = true}); });
     if (in != out) continue;
     const nh::Tensor hidden = nh::dropout(nh::relu(x), 0.5);
     rates[name + ", 75% zeros (counted)"] =
-        flops / median_seconds([&] { nh::linear(hidden, weight, fused); });
+        flops / steady_seconds([&] { nh::linear(hidden, weight, fused); });
   }
   return rates;
 }
@@ -73,11 +70,10 @@ nlohmann::ordered_json product_rates() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  nh::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 0);
-  if (argc > 2) nh::set_simd_target(argv[2]);
-  const nlohmann::ordered_json result{{"bytes_per_second", memory_bandwidth()},
-                                      {"peak_flops", peak_flops()},
-                                      {"products", product_rates()}};
+  if (argc < 3) throw std::invalid_argument("expected limits or products, and a count of threads");
+  nh::set_num_threads(std::stoi(argv[2]));
+  if (argc > 3) nh::set_simd_target(argv[3]);
+  const auto result = argv[1] == std::string_view("limits") ? limits() : product_rates();
   std::cout << result.dump(2) << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

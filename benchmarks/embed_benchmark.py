@@ -11,6 +11,7 @@ from pathlib import Path
 
 from edge_files import write_edges
 from embedding_quality import LABELLED, micro_f1
+from ledger import record
 from processes import WARM_ALLOCATOR
 from suite import data_folder
 from tables import print_table
@@ -79,7 +80,7 @@ def run(command: Path, folder: Path, python: str, threads: int) -> None:
                 for _ in range(ROUNDS)
             ]
             seconds = [statistics.median(times) for times in zip(*rounds, strict=True)]
-            ratios.append(seconds[1] / seconds[0])
+            ratios.append(record(f"{method} beside {peer}", name, seconds[1] / seconds[0]))
             scores = [
                 f"{100 * micro_f1(command, output, labels):.1f}" if labels else ""
                 for output in (ours, theirs)

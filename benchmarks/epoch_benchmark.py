@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from ledger import record
 from processes import WorkerProcess, measured
 from suite import Suite
 from tables import milliseconds, print_table
@@ -28,6 +29,10 @@ class Epoch:
     epochs: int
     methods: tuple[str, ...]
     heads: int = 1
+
+    def __str__(self) -> str:
+        heads = f" x {self.heads} heads" if self.heads > 1 else ""
+        return f"{self.graph}, {self.model}, {self.layers} x {self.hidden}{heads}"
 
 
 EPOCHS = (
@@ -115,8 +120,10 @@ def measure(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -
     for method in methods:
         seconds = statistics.median(times[method])
         rows.append(row(method, milliseconds(seconds), seconds, peaks[method]))
-    rows[0][0] = f"{epoch.graph}, {epoch.model}, {epoch.layers} x {epoch.hidden}"
-    rows[0][0] += f" x {epoch.heads} heads" if epoch.heads > 1 else ""
+    if times:
+        fastest = min(map(statistics.median, times.values()))
+        record("Full-batch epochs", str(epoch), fastest / ours["unhoisted"])
+    rows[0][0] = str(epoch)
     return rows
 
 

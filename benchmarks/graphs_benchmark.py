@@ -3,6 +3,7 @@
 import statistics
 from typing import Any
 
+from ledger import record
 from processes import started_workers
 from suite import Suite
 from tables import milliseconds, print_table
@@ -44,9 +45,9 @@ def run(suite: Suite, pythons: dict[str, str], threads: int) -> None:
                     times[method].append(worker.ask("time", method, 0.5))
             medians = {name: statistics.median(samples) for name, samples in times.items()}
             ours = medians.pop("nearhop")
-            rows.append(
-                [f"{hidden} wide, batches of {batch_size}", "nearhop", milliseconds(ours), ""]
-            )
+            described = f"{hidden} wide, batches of {batch_size}"
+            record("GIN epochs on PROTEINS", described, min(medians.values()) / ours)
+            rows.append([described, "nearhop", milliseconds(ours), ""])
             for method, seconds in sorted(medians.items(), key=lambda item: item[1]):
                 rows.append(["", method, milliseconds(seconds), f"{seconds / ours:.1f}x"])
     title = "One epoch of a four-layer GIN with batch norm on PROTEINS."

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ledger import record
 from processes import started_workers
 from sampling_benchmark import say_if_pyg_is_missing
 from suite import Suite
@@ -82,6 +83,8 @@ def run(suite: Suite, pythons: dict[str, str], threads: int) -> None:
     for name, samples in times.items():
         seconds = statistics.median(samples) / NUM_BATCHES
         rows.append([name, milliseconds(seconds), f"{seconds / ours:.1f}x"])
+    fastest = min(map(statistics.median, times.values())) / NUM_BATCHES
+    record("GraphSAGE mini-batches", "products", fastest / ours)
     print_table(
         f"GraphSAGE on products, {len(FANOUTS)} x {HIDDEN}: an epoch of {NUM_BATCHES} batches of "
         f"{BATCH:,} at {', '.join(map(str, FANOUTS))}, with sampling and gathering.",

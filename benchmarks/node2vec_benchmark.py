@@ -15,6 +15,7 @@ import numpy as np
 
 import nearhop
 from embedding_quality import LABELLED, micro_f1
+from ledger import record
 from processes import WARM_ALLOCATOR
 from suite import Suite
 from tables import print_table
@@ -52,7 +53,8 @@ def contest(suite: Suite, pecanpy: str, source: Path, labels: Path, threads: int
     written = dict(np.load(theirs))
     np.savez(theirs, ids=written["IDs"], vectors=written["data"])
     scores = [f"{100 * micro_f1(suite.command, path, labels):.1f}" for path in (ours, theirs)]
-    return [f"{their_time / our_time:.1f}x", f"{our_time:.2f}", f"{their_time:.1f}", *scores]
+    ratio = record("node2vec, file to file", source.name, their_time / our_time)
+    return [f"{ratio:.1f}x", f"{our_time:.2f}", f"{their_time:.1f}", *scores]
 
 
 def run(suite: Suite, pecanpy: str, threads: int) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,13 +46,27 @@ class WorkerProcess:
     In place of a Python, a Path names a program that takes the same requests.
     """
 
-    def __init__(self, python: str | Path, library: str, threads: int, warm: bool = True) -> None:
+    def __init__(
+        self,
+        python: str | Path,
+        library: str,
+        threads: int,
+        warm: bool = True,
+        module: str = "worker",
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-        environment |= {"OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"}
+        environment |= {
+            "OMP_NUM_THREADS": str(threads),
+            "DGLBACKEND": "pytorch",
+            **(variables or {}),
+        }
+        paths = [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         if warm:
             environment["GLIBC_TUNABLES"] = WARM_ALLOCATOR
         self.library = library
-        script = [] if isinstance(python, Path) else [Path(__file__).with_name("worker.py")]
+        script = [] if isinstance(python, Path) else ["-m", module]
         self.process = subprocess.Popen(
             [python, *script, library, str(threads)],
             stdin=subprocess.PIPE,

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from ledger import record
 from processes import WorkerProcess, physical_memory, started_workers
 from race import race
 from suite import Suite
@@ -43,6 +44,7 @@ def run(suite: Suite, torch_python: str, threads: int) -> None:
 
     with started_workers(pythons, threads) as workers:
         result = race(workers, "set_case", "propagate_contenders", case(strides[True]))
+    record("An MLP as the message", "products", result.ratio)
     rows = [[*row(strides[True], "warm", result.ours, result.peer), "", "", ""]]
 
     (ours, our_peak), (theirs, their_peak) = (

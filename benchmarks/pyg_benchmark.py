@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from epoch_benchmark import EPOCHS, Epoch, peer_case
+from ledger import record
 from processes import WorkerProcess
 from suite import Suite
 from tables import milliseconds, print_table
@@ -41,11 +42,6 @@ def median_times(
         {name: w.ask("time", name, seconds) for name, w in workers.items()} for _ in range(rounds)
     ]
     return {name: statistics.median(turn[name] for turn in turns) for name in workers}
-
-
-def label(epoch: Epoch) -> str:
-    heads = f" x {epoch.heads} heads" if epoch.heads > 1 else ""
-    return f"{epoch.graph}, {epoch.model}, {epoch.layers} x {epoch.hidden}{heads}"
 
 
 def full_batch_row(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads: int) -> list[str]:
@@ -78,8 +74,9 @@ def full_batch_row(suite: Suite, epoch: Epoch, pythons: dict[str, str], threads:
         plain = {name: start(name, warm=False) for name in (OURS[0], fastest)}
         our_plain, their_plain = median_times(plain, seconds, ROUNDS).values()
         peaks = [f"{worker.finish() / 2**20:,.0f}" for worker in plain.values()]
+    record("PyG scripts, full batch", str(epoch), times[fastest] / times[OURS[0]])
     return [
-        label(epoch),
+        str(epoch),
         milliseconds(times[OURS[0]]),
         f"{milliseconds(times[fastest])} ({fastest})",
         *(f"{times[fastest] / times[name]:.1f}x" for name in OURS),
@@ -114,8 +111,9 @@ def autocast_row(suite: Suite, epoch: Epoch, worker: WorkerProcess) -> list[str]
     theirs = worker.ask("time", pyg, 0)
     if theirs < LONG_STEP_SECONDS:
         theirs = median_times({pyg: worker}, 0, ROUNDS)[pyg]
+    record("PyG scripts, bfloat16", str(epoch), theirs / narrow)
     return [
-        label(epoch),
+        str(epoch),
         *map(milliseconds, (wide, narrow)),
         f"{wide / narrow:.2f}x",
         milliseconds(theirs) + "*" * (theirs >= LONG_STEP_SECONDS),
@@ -161,9 +159,10 @@ def mini_batches(suite: Suite, _: dict[str, str], threads: int) -> None:
                 workers = dict.fromkeys(worker.ask("set_case", "pyg_contenders", case), worker)
                 median_times(workers, 0, 1)
                 ours, theirs = median_times(workers, 0.3, ROUNDS).values()
+                record("PyG scripts, a new graph at each step", str(epoch), theirs / ours)
                 rows.append(
                     [
-                        label(epoch),
+                        str(epoch),
                         milliseconds(ours),
                         milliseconds(theirs),
                         f"{theirs / ours:.1f}x",
@@ -184,6 +183,8 @@ def ten_nodes(_suite: Suite, _pythons: dict[str, str], threads: int) -> None:
         found, expected = (worker.ask("first_call", method)[1] for method in workers)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
         ours, theirs = median_times(workers, 0.03, 7).values()
+        described = name + ", new graph" * is_new + ", backward" * trains
+        record("PyG layers on ten nodes", described, theirs / ours)
         return f"{ours * 1e6:.0f} ({ours / theirs:.0%})"
 
     with WorkerProcess(sys.executable, "torch", threads) as worker:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ledger import record
 from processes import WorkerProcess
 from tables import milliseconds, print_table
 
@@ -63,7 +64,11 @@ def take_turns(
 
 def print_results(title: str, results: Mapping[str, Mapping[Any, Result]]) -> None:
     """A row for each graph, and a column for each of its cases."""
-    ratios = [result.ratio for row in results.values() for result in row.values()]
+    ratios = [
+        record(title, f"{graph}, {column}", result.ratio)
+        for graph, row in results.items()
+        for column, result in row.items()
+    ]
     columns = list(dict.fromkeys(column for row in results.values() for column in row))
     rows = [
         [

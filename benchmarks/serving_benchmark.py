@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ledger import record
 from processes import WorkerProcess, started_workers
 from race import TOLERANCE, take_turns
 from tables import print_table
@@ -70,9 +71,11 @@ def run(program: Path, pythons: Mapping[str, str], threads: int) -> None:
                 peer = min(times, key=times.__getitem__)
                 row = [model, f"{num_nodes:,}", f"{num_edges:,}"]
                 for name, seconds in ours.items():
-                    row += [f"{seconds * 1e6:,.0f}", f"{times[peer] / seconds:.1f}x"]
+                    described = f"{model}, {num_nodes:,} nodes, {name}"
+                    ratio = record("Serving new graphs", described, times[peer] / seconds)
+                    row += [f"{seconds * 1e6:,.0f}", f"{ratio:.1f}x"]
                     if num_nodes == TARGET_NODES:
-                        ratios[name].append(times[peer] / seconds)
+                        ratios[name].append(ratio)
                 rows.append([*row, f"{times[peer] * 1e6:,.0f}", peer])
     summary = " and ".join(
         f"**{statistics.geometric_mean(ratios[name]):.1f}x** from {name}" for name in OURS

@@ -1,13 +1,13 @@
 // The C++ side of serving_benchmark.py. It answers the same lines of JSON as worker.py.
+#include "timing.h"
+
 #include <nearhop/datasets/npz.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/models/model_file.h>
 
 #include <nlohmann/json.hpp>
 
-#include <chrono>
 #include <iostream>
-#include <numeric>
 
 namespace nh = nearhop;
 
@@ -51,20 +51,10 @@ class Server {
     model_ = nh::load_model(folder / "model.safetensors");
   }
 
-  /// Answers all the requests, and returns the seconds that it took.
-  double serve() {
-    const auto start = std::chrono::steady_clock::now();
+  void serve() {
     for (const auto& [src, dst, x] : requests_) {
       answer_ = (*model_)(nh::Graph::from_edges(src, dst, x.rows()), x);
     }
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-
-  double median_seconds(double at_least) {
-    std::vector times{serve()};
-    while (std::reduce(times.begin(), times.end()) < at_least) times.push_back(serve());
-    std::ranges::sort(times);
-    return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   }
 
   /// The mean square of each column of the last answer.
@@ -95,10 +85,10 @@ int main(int argc, char** argv) try {
       server.set_case(request.at(2).at("folder").get<std::string>(), request.at(2).at("model"));
       reply.push_back("C++");
     } else if (request.at(0) == "first_call") {
-      reply.push_back(server.serve());
+      reply.push_back(seconds_of([&] { server.serve(); }));
       reply.push_back(server.digest());
     } else {
-      reply = server.median_seconds(request.at(2));
+      reply = median_seconds([&] { server.serve(); }, request.at(2));
     }
     std::cout << reply << '\n' << std::flush;
   }

@@ -20,6 +20,14 @@ def seconds_of(call: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def median_seconds(call: Callable[[], Any], at_least: float) -> float:
+    """The median of as many calls as fit in `at_least` seconds."""
+    times = [seconds_of(call)]
+    while sum(times) < at_least:
+        times.append(seconds_of(call))
+    return statistics.median(times)
+
+
 class Worker:
     def __init__(self, library: str, threads: int) -> None:
         self.library = library
@@ -28,9 +36,6 @@ class Worker:
         if library == "nearhop":
             self.module.set_num_threads(threads)
         self.methods: spmm_contenders.Methods = {}
-
-    def version(self) -> str:
-        return str(self.module.__version__)
 
     def load(self, path: str) -> None:
         self.inputs = spmm_contenders.Inputs(path)
@@ -72,11 +77,7 @@ class Worker:
         return time.perf_counter() - start, self.digest(result)
 
     def time(self, method: str, at_least: float) -> float:
-        """The median of as many calls as fit in `at_least` seconds."""
-        times = [seconds_of(self.methods[method])]
-        while sum(times) < at_least:
-            times.append(seconds_of(self.methods[method]))
-        return statistics.median(times)
+        return median_seconds(self.methods[method], at_least)
 
 
 def open_replies() -> TextIO:
@@ -86,14 +87,15 @@ def open_replies() -> TextIO:
     return replies
 
 
-def main() -> None:
+def serve(make_worker: Callable[[], object]) -> None:
+    """Each request names one of the worker's functions, and gives its arguments."""
     warnings.simplefilter("ignore")
     replies = open_replies()
-    worker = Worker(sys.argv[1], int(sys.argv[2]))
+    worker = make_worker()
     for line in sys.stdin:
         name, *arguments = json.loads(line)
         print(json.dumps(getattr(worker, name)(*arguments)), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    serve(lambda: Worker(sys.argv[1], int(sys.argv[2])))

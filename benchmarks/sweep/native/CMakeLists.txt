@@ -1,0 +1,5 @@
+file(GLOB family_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+nearhop_unite(sources ${family_sources})
+add_executable(sweep_worker ${sources})
+target_link_libraries(sweep_worker PRIVATE nearhop::nearhop nlohmann_json::nlohmann_json)
+nearhop_configure(sweep_worker)
