@@ -1,8 +1,10 @@
 """Keeps every ratio to a peer that a run measures, for the summary at its end."""
 
+import json
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from tables import print_table
 
@@ -13,6 +15,13 @@ RATIOS: defaultdict[str, dict[str, float]] = defaultdict(dict)
 def record(table: str, case: str, ratio: float) -> float:
     RATIOS[table][case] = ratio
     return ratio
+
+
+def keep_ratios(path: Path) -> dict[str, dict[str, float]]:
+    """Puts this run's tables in the file, in place of their namesakes, and returns all it has."""
+    ratios = (json.loads(path.read_text()) if path.exists() else {}) | RATIOS
+    path.write_text(json.dumps(ratios, indent=1))
+    return dict(ratios)
 
 
 def print_summary(ratios: Mapping[str, Mapping[str, float]]) -> None:

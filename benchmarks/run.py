@@ -12,7 +12,8 @@ import nearhop
 import quality_benchmark
 from bench import COMMAND, Bench
 from catalogue import TABLES
-from ledger import RATIOS, print_summary
+from chart import draw_chart
+from ledger import RATIOS, keep_ratios, print_summary
 from spmm_contenders import KINDS
 from suite import GRAPHS, WIDTHS, Suite, data_folder
 
@@ -48,6 +49,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", nargs="+", choices=rows, default=rows, help="of the quality table")
     add("--cases", default="", metavar="REGEX", help="of the sweep, such as 'spmm max, star'")
     add("--inputs", type=Path, metavar="FOLDER", help="keeps the generated inputs for later runs")
+    add("--ratios", type=Path, metavar="JSON", help="gathers each case's ratio, over several runs")
+    add("--chart", type=Path, metavar="SVG", help="draws the summary")
     add("--threads", type=int, default=nearhop.num_threads())
     arguments = parser.parse_args()
     for pattern in arguments.tables:
@@ -92,8 +95,11 @@ def main() -> None:
         bench = Bench(suite, peers, arguments.threads, graphs, *choices)
         describe(bench)
         print_tables(bench, arguments.tables)
-    if RATIOS:
-        print_summary(RATIOS)
+    ratios = keep_ratios(arguments.ratios) if arguments.ratios else RATIOS
+    if ratios:
+        print_summary(ratios)
+        if arguments.chart:
+            draw_chart(ratios, arguments.chart)
 
 
 if __name__ == "__main__":
