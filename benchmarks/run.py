@@ -19,8 +19,15 @@ from suite import GRAPHS, WIDTHS, Suite, data_folder
 
 # Each peer is a Python that has these packages.
 PEERS = {
-    "torch": ("torch", "torch_geometric", "python-graphblas"),
-    "pyg_lib": ("torch", "torch_geometric", "pyg_lib", "torch_scatter"),
+    "torch": ("torch", "torch_geometric", "python-graphblas", "scipy"),
+    "pyg_lib": (
+        "torch",
+        "torch_geometric",
+        "pyg_lib",
+        "torch_scatter",
+        "torch_sparse",
+        "torch_cluster",
+    ),
     "dgl": ("dgl", "torch"),
     "arrow": ("pyarrow", "polars"),
     "embed": ("scipy", "polars", "pycleora", "scikit-learn"),

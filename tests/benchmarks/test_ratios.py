@@ -1,0 +1,85 @@
+"""How the benchmarks arrive at a ratio and report it, with made-up times in place of workers."""
+
+import numpy as np
+import pytest
+
+import ledger
+from chart import draw_chart
+from sweep.contest import contest
+from sweep.feature import Case
+from sweep.inputs import GRAPHS, POOL_SIZE, POOL_STRIDE, Inputs, write_inputs
+
+CASE = Case("spmm sum", "", "tiny", 3, backward=False, avx2=False)
+
+
+class Scripted:
+    """Each method has the seconds that it takes to prepare and to call, and its digest."""
+
+    def __init__(self, library, **methods):
+        self.library, self.methods = library, methods
+
+    def ask(self, request, name, *_):
+        if request == "set_case":
+            return list(self.methods)
+        prepare, call, digest = self.methods[name]
+        answers = {"check": (prepare, call, digest), "time_first": prepare + call}
+        return answers.get(request, call)
+
+
+def test_the_fastest_peer_is_chosen_for_repeats_and_for_first_calls():
+    workers = [
+        Scripted("nearhop", NumPy=(0.003, 0.001, [1])),
+        Scripted("torch", csr=(0.010, 0.002, [1]), scatter=(0, 0.003, [1])),
+    ]
+    results = contest(workers, "aggregation", CASE, prepares=True)
+    repeat, first = results["repeat"]["NumPy"], results["first"]["NumPy"]
+    assert (repeat.peer_name, repeat.ratio) == ("csr", pytest.approx(2))
+    assert (first.peer_name, first.ratio) == ("scatter", pytest.approx(0.75))
+
+
+def test_results_that_differ_are_not_timed():
+    workers = [Scripted("nearhop", NumPy=(0, 1, [1, 2])), Scripted("dgl", DGL=(0, 1, [1, 2.1]))]
+    with pytest.raises(AssertionError, match="spmm sum, tiny, width 3: DGL"):
+        contest(workers, "aggregation", CASE, prepares=True)
+
+
+def test_the_summary_lists_each_slower_case_worst_first(capsys):
+    ledger.print_summary({"A": {"fast": 8, "slow": 0.5}, "B": {"slower": 0.25, "even": 1}})
+    lines = capsys.readouterr().out.splitlines()
+    assert "| A | 2 | 2.00x | 0.50x | 1 |" in lines
+    assert lines[-2:] == ["| B | slower | 0.25x |", "| A | slow | 0.50x |"]
+
+
+def test_a_later_run_replaces_only_its_own_tables(tmp_path, monkeypatch):
+    path = tmp_path / "ratios.json"
+    monkeypatch.setattr(ledger, "RATIOS", {"A": {"old": 1}, "B": {"kept": 2}})
+    ledger.keep_ratios(path)
+    monkeypatch.setattr(ledger, "RATIOS", {"A": {"new": 3}})
+    assert ledger.keep_ratios(path) == {"A": {"new": 3}, "B": {"kept": 2}}
+
+
+def test_the_chart_names_each_table_and_its_mean(tmp_path):
+    draw_chart({"A & B": {"one": 2, "two": 8}}, tmp_path / "chart.svg")
+    text = (tmp_path / "chart.svg").read_text()
+    assert ">A &amp; B<" in text
+    assert ">4.0x<" in text
+
+
+@pytest.mark.parametrize("name", [name for name in GRAPHS if name != "large"])
+def test_the_sweeps_graphs_are_simple_and_undirected(name, tmp_path):
+    write_inputs(tmp_path, name)
+    inputs = Inputs(tmp_path, name)
+    src, dst = inputs.edge_index
+    edges = set(zip(src.tolist(), dst.tolist(), strict=True))
+    assert len(edges) == inputs.num_edges
+    assert edges == {(b, a) for a, b in edges}
+    assert (src != dst).all()
+    assert (inputs.batch[src] == inputs.batch[dst]).all()
+
+
+def test_long_operands_go_round_the_pool(tmp_path):
+    write_inputs(tmp_path, "tiny")
+    inputs = Inputs(tmp_path, "tiny")
+    expected = inputs.pool[(2 * POOL_STRIDE + np.arange(3 * 500_000)) % POOL_SIZE]
+    np.testing.assert_array_equal(inputs.values(2, 3, 500_000).ravel(), expected)
+    np.testing.assert_array_equal(inputs.values(2, 5), expected[:5])
