@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 
 FLOAT32 = np.dtype(np.float32)
-INT64 = np.iinfo(np.int64)
+INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
+MAX_COUNT = int(np.iinfo(np.int64).max)
 MAX_AXES = 4
 
 
@@ -41,7 +42,7 @@ def as_count(where: str, name: str, value: SupportsIndex) -> int:
     if not isinstance(value, int) and not isinstance(value, SupportsIndex):
         raise TypeError(f"{where}: {name} must be an integer, found {type(value).__name__}")
     count = value if type(value) is int else operator.index(value)
-    if not 0 <= count <= INT64.max:
+    if not 0 <= count <= MAX_COUNT:
         raise ValueError(f"{where}: {name} is out of range: {count}")
     return count
 
@@ -72,12 +73,12 @@ def as_array(where: str, name: str, values: ArrayLike) -> Array:
 
 def as_indices(where: str, name: str, values: ArrayLike) -> Array:
     array = as_array(where, name, values)
-    if array.dtype in (np.int32, np.int64):
+    if array.dtype in INDEX_TYPES:
         return array
     # An empty list arrives as float64.
     if array.dtype.kind not in "iu" and array.size > 0:
         raise TypeError(f"{where}: {name} must hold integers, found {array.dtype}")
-    if array.dtype.kind == "u" and int(array.max(initial=0)) > INT64.max:
+    if array.dtype.kind == "u" and int(array.max(initial=0)) > MAX_COUNT:
         raise ValueError(f"{where}: {name}[{array.argmax()}] is out of range: {array.max()}")
     return array.astype(np.int64)
 
@@ -94,11 +95,6 @@ def as_weights(
     if dtype is None:
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     return array.astype(dtype, copy=False)
-
-
-def is_ready(array: Array) -> bool:
-    """The usual features, which need no more checks."""
-    return array.dtype is FLOAT32 and array.ndim <= MAX_AXES
 
 
 def as_features(where: str, name: str, values: ArrayLike) -> Array:

@@ -6,11 +6,11 @@ torch is imported only once the caller has passed one of its tensors.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
-import numpy as np
+from numpy import ndarray
 
 from . import _core, _foreign
-from ._arrays import Array, as_features, as_indices, as_weights, is_ready
-from ._graph import GraphLike
+from ._arrays import FLOAT32, INDEX_TYPES, MAX_AXES, Array, as_features, as_indices, as_weights
+from ._graph import GraphLike, get_handle
 from ._kinds import HALVES, bridge, is_foreign, is_torch, type_name
 from ._native.tensor import Tensor, run_on_tensors
 
@@ -34,9 +34,12 @@ def handle_of(where: str, g: GraphLike, name: str = "g") -> _core.Graph:
 
 def feature(where: str, name: str, values: Any) -> Any:
     """Floats, in the kind of array that it is. None stays None."""
-    if values is None or (type(values) is np.ndarray and is_ready(values)):
+    if type(values) is ndarray:
+        if values.dtype is FLOAT32 and values.ndim <= MAX_AXES:
+            return values
+    elif values is None or type(values) is Tensor:
         return values
-    if is_torch(values):
+    elif is_torch(values):
         return bridge().as_features(where, name, values)
     return values if is_foreign(values) else as_features(where, name, values)
 
@@ -46,17 +49,29 @@ def features(where: str, **named: Any) -> list[Any]:
 
 
 def indices(where: str, name: str, values: Any) -> Any:
-    if is_torch(values):
+    if type(values) is ndarray:
+        if values.dtype in INDEX_TYPES and values.ndim <= MAX_AXES:
+            return values
+    elif is_torch(values):
         return bridge().as_indices(where, name, values)
     return values if is_foreign(values) else as_indices(where, name, values)
 
 
+def number(where: str, name: str, values: Any) -> Any:
+    """As feature(), but integers are accepted too."""
+    if type(values) is ndarray:
+        is_whole = values.dtype.kind in "iu"
+    elif type(values) is Tensor:
+        return values
+    elif is_torch(values) and values.dtype.is_floating_point:
+        return bridge().as_features(where, name, values)
+    else:
+        is_whole = "int" in type_name(values)
+    return (indices if is_whole else feature)(where, name, values)
+
+
 def numbers(where: str, **named: Any) -> list[Any]:
-    """As features(), but integers are accepted too."""
-    return [
-        (indices if "int" in type_name(values) else feature)(where, name, values)
-        for name, values in named.items()
-    ]
+    return [number(where, name, values) for name, values in named.items()]
 
 
 def weights(where: str, values: Any, beside: str = "") -> Any:
@@ -83,19 +98,24 @@ def run(
     is_random: bool = False,
 ) -> Sequence[Any]:
     """The results of `_core.NAME(*graphs, *options)`, whose shapes `_shapes.py` must know."""
+    are_numpy = True
     for values in inputs:
-        if values is not None and type(values) is not np.ndarray and is_torch(values):
+        if values is None or type(values) is ndarray:
+            continue
+        if type(values) is not Tensor and is_torch(values):
             results: Sequence[Any] = bridge().run(name, graphs, options, inputs, is_random)
             return results
-    return run_call(getattr(_core, name)(*[g._handle for g in graphs], *options), inputs)
+        are_numpy = False
+    call: _core.Call = getattr(_core, name)(*map(get_handle, graphs), *options)
+    return call.run(inputs, None) if are_numpy else run_call(call, inputs)
 
 
 def run_call(call: _core.Call, inputs: Sequence[Any]) -> Sequence[Any]:
     """For inputs that are not torch's."""
-    if any(map(is_foreign, inputs)):
-        is_ours = any(isinstance(values, Tensor) for values in inputs)
-        return run_on_tensors(call, inputs) if is_ours else _foreign.run(call, inputs)
-    return call.run(inputs, None)
+    for values in inputs:
+        if isinstance(values, Tensor):
+            return run_on_tensors(call, inputs)
+    return _foreign.run(call, inputs) if any(map(is_foreign, inputs)) else call.run(inputs, None)
 
 
 def run_one(name: str, graphs: Sequence[GraphLike], options: Sequence[Any], *inputs: Any) -> Any:

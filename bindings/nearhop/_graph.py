@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +38,9 @@ class GraphLike:
     @classmethod
     def _restore(cls, sizes: list[int], parts: list[Any]) -> Any:
         raise NotImplementedError
+
+
+get_handle = attrgetter("_handle")
 
 
 class Graph(GraphLike, kind="graph"):

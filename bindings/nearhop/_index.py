@@ -6,7 +6,7 @@ Group ``s`` of ``offsets`` is the rows ``offsets[s]:offsets[s + 1]``. An empty g
 from typing import Any
 
 from ._arrays import as_optional_count
-from ._dispatch import ArrayT, Reduce, feature, indices, numbers, run_one
+from ._dispatch import ArrayT, Reduce, feature, indices, number, run_one
 from ._precision import lowered
 
 
@@ -22,7 +22,7 @@ def multiplied(where: str, name: str, groups: Any, x: Any, weight: Any) -> Any:
 def gather(x: ArrayT, index: Any) -> ArrayT:
     """``x[index]``, for a vector of row numbers that are not negative."""
     result: ArrayT = run_one(
-        "gather", [], [], *numbers("gather", x=x), indices("gather", "index", index)
+        "gather", [], [], number("gather", "x", x), indices("gather", "index", index)
     )
     return result
 

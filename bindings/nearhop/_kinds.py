@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from . import _late
+
 HALVES = ("float16", "bfloat16")
 # NumPy takes microseconds to name a type.
 numpy_name = lru_cache(maxsize=64)(str)
@@ -40,6 +42,4 @@ def name_of_type(dtype: Any) -> str:
 
 
 def bridge() -> Any:
-    import nearhop._torch as module  # noqa: PLC0415
-
-    return module
+    return _late.torch_bridge

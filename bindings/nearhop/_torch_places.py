@@ -1,12 +1,14 @@
 """How tensors cross between torch and the engine on each device, and what a call borrows."""
 
 from collections import deque
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 import torch.utils.dlpack
+from torch import Tensor
 
 from . import _core
 from ._arrays import Array, is_bfloat16
@@ -18,7 +20,7 @@ _core.find_openmp(torch._C.__file__)
 to_dlpack, from_dlpack = torch._C._to_dlpack, torch._C._from_dlpack
 
 
-def from_array(array: Array) -> torch.Tensor:
+def from_array(array: Array) -> Tensor:
     """As ``torch.from_numpy``, which does not know the bfloat16 of ml_dtypes."""
     if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
@@ -36,16 +38,28 @@ class Place:
     def lend(self, value: Any) -> Any:
         if value is None:
             return None
-        if isinstance(value, torch.Tensor):
+        if isinstance(value, Tensor):
             # DLPack cannot say that the memory holds the conjugates or the negatives.
             is_lazy = value.is_neg() or value.is_conj()
             return to_dlpack(value.resolve_conj().resolve_neg() if is_lazy else value)
         return value if isinstance(value, np.ndarray) else lend(value)
 
+    def lend_all(self, values: Iterable[Any]) -> list[Any]:
+        """For real numbers. It spares a small call a step of Python for each."""
+        lent = []
+        for value in values:
+            if value is None:
+                lent.append(None)
+            elif isinstance(value, Tensor) and not value.is_neg():
+                lent.append(to_dlpack(value))
+            else:
+                lent.append(self.lend(value))
+        return lent
+
     def take(self, capsule: Any) -> Any:
         return None if capsule is None else from_dlpack(capsule)
 
-    def copy(self, array: Any) -> torch.Tensor:
+    def copy(self, array: Any) -> Tensor:
         """Of an array that is not torch's."""
         if isinstance(array, np.ndarray):
             return from_array(array.copy()).to(self.device)
@@ -72,11 +86,14 @@ class TorchMemory(Place):
     def lend(self, value: Any) -> Any:
         if value is None:
             return None
-        tensor = value if isinstance(value, torch.Tensor) else self.copy(value)
+        tensor = value if isinstance(value, Tensor) else self.copy(value)
         has_whole_rows = tensor.ndim > 1 and tensor[:1].is_contiguous()
         if not (has_whole_rows and tensor.stride(0) >= tensor[:1].numel()):
             tensor = tensor.contiguous()
         return super().lend(tensor)
+
+    def lend_all(self, values: Iterable[Any]) -> list[Any]:
+        return list(map(self.lend, values))
 
     def take(self, capsule: Any) -> Any:
         tensor = super().take(capsule)
@@ -127,6 +144,6 @@ def place_on(device: torch.device) -> Place:
 def place_of(values: Any) -> Place:
     """That of the first tensor that is not on the CPU. The engine refuses a mixture."""
     for value in values:
-        if value is not None and isinstance(value, torch.Tensor) and not value.is_cpu:
+        if value is not None and isinstance(value, Tensor) and not value.is_cpu:
             return place_on(value.device)
     return CPU
