@@ -1,8 +1,8 @@
 // Internal: sorts valid edges into CSR order, in parallel and stably.
 //
-// On the CPU, one pass deals the edges into buckets of neighbouring destinations. A bucket fits in
-// cache, and is finished there by radix sort. Nothing is atomic, so the result never depends on the
-// threads.
+// On the CPU, one pass finds what order the edges are in, and that decides the work: none for a
+// list in CSR order, pairing each edge with its reverse for a symmetric list that is sorted by
+// source, and otherwise a sort. See sorting/sorting.h.
 #pragma once
 
 #include <nearhop/graph/structure.h>

@@ -2,6 +2,7 @@
 #include <nearhop/graph/builder.h>
 #include <nearhop/graph/graph.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/sorting/sorting.h>
 #include <nearhop/graph/transpose.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/graph/weights.h>
@@ -71,10 +72,16 @@ Graph Graph::from_edges(const Tensor& src, const Tensor& dst, std::optional<Node
   check_constant_weight(kWhere, weight, src.numel(), src.device());
   const NodeCounts limit = num_nodes.value_or(kMaxNodes);
   check_node_counts(kWhere, limit);
-  const std::int64_t named = std::max(check_nodes(kWhere, "src", sources, limit.num_src),
-                                      check_nodes(kWhere, "dst", destinations, limit.num_dst));
-  const auto [structure, order] = sort_edges(sources, destinations, num_nodes.value_or(named));
-  return Graph(structure, private_copy(weight, order, permute), order);
+  std::optional<SortedEdges> sorted;
+  if (num_nodes && src.device().is_cpu()) {
+    sorted = cpu::sort_if_in_range(sources, destinations, limit);
+  }
+  if (!sorted) {
+    const std::int64_t named = std::max(check_nodes(kWhere, "src", sources, limit.num_src),
+                                        check_nodes(kWhere, "dst", destinations, limit.num_dst));
+    sorted = sort_edges(sources, destinations, num_nodes.value_or(named));
+  }
+  return Graph(sorted->structure, private_copy(weight, sorted->order, permute), sorted->order);
 }
 
 Graph Graph::from_csr(const Tensor& offsets, const Tensor& src, std::int64_t num_src,
@@ -192,7 +199,13 @@ Graph Graph::transposed() const {
     matrix->transposed_from = matrix_;
     return matrix;
   };
-  const auto renumber = [&] { return Order::of(permute(order_->numbers, reverse.order)); };
+  const auto renumber = [&] {
+    // Edges that came sorted by source are numbered by their reverses: in the transpose's CSR
+    // order.
+    const bool cancels = reverse.structure == shared_structure() && reverse.order.defined() &&
+                         order_->numbers.matrix().data == reverse.order.matrix().data;
+    return cancels ? nullptr : Order::of(permute(order_->numbers, reverse.order));
+  };
   Graph result = in_order(order_ != nullptr ? order_->memo.get("transposed", renumber)
                                             : Order::of(reverse.order));
   result.matrix_ = matrix_->transposed_from.lock();

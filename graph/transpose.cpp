@@ -1,21 +1,10 @@
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/graph/gpu/kernels.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/sorting/sorting.h>
 #include <nearhop/graph/transpose.h>
 
 namespace nearhop {
-namespace cpu {
-namespace {
-
-bool are_equal(const Context& /*context*/, const Tensor& a, const Tensor& b) {
-  return dispatch_index(a.dtype(), [&]<class T>() {
-    return std::equal(a.data<T>(), a.data<T>() + a.numel(), b.data<T>());
-  });
-}
-
-}  // namespace
-}  // namespace cpu
-
 namespace {
 
 // What a structure was transposed from. Weak, because that one remembers this one.
@@ -24,18 +13,46 @@ struct Origin {
   Tensor order;
 };
 
-bool equal(const Tensor& a, const Tensor& b) {
-  return a.numel() == b.numel() && NEARHOP_RUN(are_equal, Context::current(a.device()), a, b);
+bool is_identity(const Tensor& order) {
+  return dispatch_index(order.dtype(), [&]<class EdgeId>() {
+    return std::is_sorted(order.data<EdgeId>(), order.data<EdgeId>() + order.numel());
+  });
 }
 
-// A null structure stands for `forward` itself, which must not remember a hold on itself.
-SortedEdges sort_reversed(const std::shared_ptr<const Structure>& forward) {
-  SortedEdges reverse = sort_edges(expand_offsets(forward->offsets()), forward->src(),
-                                   {forward->num_dst(), forward->num_src()});
-  if (equal(reverse.structure->offsets(), forward->offsets()) &&
-      equal(reverse.structure->src(), forward->src())) {
-    return {nullptr, reverse.order};
+// In both of these a null structure stands for `forward`, which must not remember a hold on itself.
+SortedEdges reverse_on_cpu(const Structure& forward) {
+  if (forward.num_src() == forward.num_dst()) {
+    if (auto reverses = cpu::find_reverses(forward, expand_offsets(forward.offsets()))) {
+      return {nullptr, *std::move(reverses)};
+    }
   }
+  return cpu::sort_unordered({expand_offsets(forward.offsets()), forward.src()},
+                             {forward.num_dst(), forward.num_src()}, true);
+}
+
+SortedEdges reverse_of(const Structure& forward) {
+  if constexpr (kHasGpu) {
+    if (!forward.device().is_cpu()) {
+      const auto equal = [&](const Tensor& a, const Tensor& b) {
+        return a.numel() == b.numel() && gpu::are_equal(Context::current(a.device()), a, b);
+      };
+      SortedEdges reverse = sort_edges(expand_offsets(forward.offsets()), forward.src(),
+                                       {forward.num_dst(), forward.num_src()});
+      if (equal(reverse.structure->offsets(), forward.offsets()) &&
+          equal(reverse.structure->src(), forward.src())) {
+        reverse.structure = nullptr;
+      }
+      return reverse;
+    }
+  }
+  SortedEdges reverse = reverse_on_cpu(forward);
+  if (is_identity(reverse.order)) reverse.order = {};
+  return reverse;
+}
+
+SortedEdges sort_reversed(const std::shared_ptr<const Structure>& forward) {
+  SortedEdges reverse = reverse_of(*forward);
+  if (reverse.structure == nullptr) return reverse;
   reverse.structure->memo().get("origin", [&] { return Origin{forward, reverse.order}; });
   return reverse;
 }

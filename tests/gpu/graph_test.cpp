@@ -1,6 +1,7 @@
 // Graphs that are built and derived on the device equal those of the CPU.
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/graph/gpu/runs.h>
+#include <nearhop/graph/permutation.h>
 #include <nearhop/graph/schedule.h>
 
 #include "support/graphs.h"
@@ -17,10 +18,11 @@ void expect_same(const Graph& on_device, const Graph& on_cpu) {
   EXPECT_EQ(actual, expected);
   EXPECT_TRUE(same_bits(on_device.structure().offsets(), on_cpu.structure().offsets()));
   EXPECT_TRUE(same_bits(on_device.structure().src(), on_cpu.structure().src()));
-  ASSERT_EQ(on_device.edge_order().defined(), on_cpu.edge_order().defined());
-  if (on_cpu.edge_order().defined()) {
-    EXPECT_TRUE(same_bits(on_device.edge_order(), on_cpu.edge_order()));
-  }
+  const auto order_of = [](const Graph& graph) {
+    const Tensor edges = counting({{graph.num_edges()}, DType::kInt32}, graph.device());
+    return graph.edge_order().defined() ? graph.edge_order() : edges;
+  };
+  EXPECT_TRUE(same_bits(order_of(on_device), order_of(on_cpu)));
 }
 
 TEST(GpuGraph, AgreesWithTheCpuOnRandomGraphs) {

@@ -39,7 +39,7 @@ TEST(Graph, SortsStablyAndGivesBackTheCallersOrder) {
       return 1 + key.below(counter, std::int64_t{1} << key.below(counter + 10, bits + 1));
     };
     const Edges edges =
-        Edges::random({up_to(0, 24), up_to(1, 18)}, seed < 4 ? 150'000 : up_to(2, 14), true, seed);
+        Edges::random({up_to(0, 24), up_to(1, 18)}, seed < 2 ? 300'000 : up_to(2, 14), true, seed);
     const Threads threads(seed % 2 == 0 ? 7 : 1);
     const Graph graph = edges.graph();
     ASSERT_EQ(Edges::of(graph), edges) << seed;
@@ -48,6 +48,58 @@ TEST(Graph, SortsStablyAndGivesBackTheCallersOrder) {
     ASSERT_EQ(Edges::of(graph.transposed()), reversed(edges)) << seed;
     ASSERT_EQ(Edges::of(graph.transposed().transposed()), edges) << seed;
     ASSERT_EQ(Edges::of(graph.transposed().sorted()), stably_sorted(reversed(edges))) << seed;
+  }
+}
+
+void expect_built_and_transposed(const Edges& edges, bool is_symmetric) {
+  const Graph graph = edges.graph();
+  ASSERT_EQ(Edges::of(graph), edges);
+  ASSERT_EQ(Edges::of(graph.sorted()), stably_sorted(edges));
+  ASSERT_EQ(graph.is_symmetric(), is_symmetric);
+  ASSERT_EQ(Edges::of(graph.transposed()), reversed(edges));
+  ASSERT_EQ(Edges::of(graph.transposed().sorted()), stably_sorted(reversed(edges)));
+}
+
+TEST(Graph, TakesListsThatAreSortedByEitherEnd) {
+  const Threads threads(3);
+  for (const auto& [nodes, count] : {std::pair(9, 30), {5000, 900}, {300, 140'000}}) {
+    const Edges directed = Edges::random(nodes, count, true, 0);
+    const Edges by_dst = stably_sorted(Edges::of(mirror(directed.graph())));
+    expect_built_and_transposed(by_dst, true);
+    expect_built_and_transposed(reversed(by_dst), true);
+    expect_built_and_transposed(reversed(stably_sorted(directed)), false);
+    // All but one of these edges have their reverses.
+    Edges nearly = by_dst;
+    nearly.src.back() = nearly.dst.back() = nodes - 1;
+    nearly.src[nearly.size() - 2] = 0;
+    nearly.dst[nearly.size() - 2] = nodes - 1;
+    expect_built_and_transposed(reversed(stably_sorted(nearly)), false);
+  }
+}
+
+TEST(Graph, KnowsWhichOfAllSmallGraphsAreSymmetric) {
+  for (int cells = 1; cells < 512; ++cells) {
+    Edges edges = Edges::parse("", 3);
+    bool is_symmetric = true;
+    for (int cell = 0; cell < 9; ++cell) {
+      if ((cells >> cell & 1) == 0) continue;
+      edges.src.push_back(cell / 3);
+      edges.dst.push_back(cell % 3);
+      edges.weight.push_back(cell);
+      is_symmetric = is_symmetric && (cells >> (cell % 3 * 3 + cell / 3) & 1) != 0;
+    }
+    expect_built_and_transposed(edges, is_symmetric);
+  }
+}
+
+TEST(Graph, NoticesOneEdgeOutOfOrderWhereverItIs) {
+  constexpr std::int64_t kCount = 70'000;
+  for (const std::int64_t place : {1L, 2048L, 65'536L, kCount - 1}) {
+    Ints src(kCount);
+    std::iota(src.begin(), src.end(), 0);
+    std::swap(src[place - 1], src[place]);
+    const Graph graph = Graph::from_edges(indices(src), indices(Ints(kCount)), kCount);
+    EXPECT_TRUE(std::ranges::is_sorted(ints(graph.structure().src()))) << place;
   }
 }
 
