@@ -12,13 +12,16 @@ GRADIENT = 9
 Caller = Callable[[Callable[..., Any]], Call]
 
 
-def through_torch(case: Case, arrays: Sequence[Any], result_shape: Sequence[int]) -> Caller:
+def through_torch(
+    case: Case, arrays: Sequence[Any], result_shape: Sequence[int], bfloat16: bool = False
+) -> Caller:
     import torch
 
-    leaves = [torch.tensor(array, requires_grad=case.backward) for array in arrays]
+    dtype = torch.bfloat16 if bfloat16 else None
+    leaves = [torch.tensor(array, dtype=dtype, requires_grad=case.backward) for array in arrays]
     if not case.backward:
         return lambda forward: lambda: forward(*leaves)
-    grad = torch.tensor(case.inputs.values(GRADIENT, *result_shape))
+    grad = torch.tensor(case.inputs.values(GRADIENT, *result_shape), dtype=dtype)
 
     def step(forward: Callable[..., Any]) -> tuple[Any, ...]:
         out = forward(*leaves)

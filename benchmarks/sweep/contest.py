@@ -8,9 +8,8 @@ import numpy as np
 
 from processes import WorkerProcess
 from race import HOPELESS, Result
-from sweep.feature import Case
+from sweep.feature import Case, Feature
 
-TOLERANCE = 2e-3
 TURN_SECONDS = 0.004
 # A first call that is longer than this owes little to cold caches, and stands as a sample.
 WARM_SECONDS = 0.25
@@ -42,7 +41,7 @@ def settle(
 
 
 def contest(
-    workers: Sequence[WorkerProcess], family: str, case: Case, prepares: bool
+    workers: Sequence[WorkerProcess], family: str, case: Case, feature: Feature
 ) -> dict[str, Results]:
     """The results for "repeat" and, if a graph is prepared, "first". Empty if no peer can run."""
     owners: dict[str, WorkerProcess] = {}
@@ -56,7 +55,11 @@ def contest(
     checks = {name: worker.ask("check", name) for name, worker in owners.items()}
     for name, (_, _, digest) in checks.items():
         np.testing.assert_allclose(
-            digest, checks[ours[0]][2], TOLERANCE, TOLERANCE, err_msg=f"{case}: {name}"
+            digest,
+            checks[ours[0]][2],
+            feature.tolerance,
+            feature.tolerance,
+            err_msg=f"{case}: {name}",
         )
 
     def timer(request: str) -> Callable[[str], float]:
@@ -64,7 +67,7 @@ def contest(
 
     # A library may put off some preparing until its first call, so that is no sample of a repeat.
     results = {"repeat": settle(ours, dict.fromkeys(owners, 0.0), timer("time_repeat"))}
-    if prepares:
+    if feature.prepares:
         heats = {name: prepare + call for name, (prepare, call, _) in checks.items()}
         results["first"] = settle(ours, heats, timer("time_first"))
     return results

@@ -76,6 +76,8 @@ class Feature:
     large_widths: Sequence[int] = (47,)
     # False if nothing is kept for a graph, so that a first call is like any other.
     prepares: bool = True
+    # How far apart the digests may be.
+    tolerance: float = 2e-3
 
     def cases(self, folder: str, graph: str, avx2: bool) -> Iterator[Case]:
         widths = self.large_widths if graph == "large" else self.widths

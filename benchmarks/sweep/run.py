@@ -79,7 +79,7 @@ class Sweep:
             workers = [stack.enter_context(w) for w in self.start(family, avx2)] if cases else []
             for feature, case in cases:
                 write_inputs(self.folder, case.graph)
-                results = contest(workers, family, case, feature.prepares)
+                results = contest(workers, family, case, feature)
                 if not results:
                     print(f"  no peer  {case}", file=sys.stderr)
                 for call, by_interface in results.items():

@@ -23,7 +23,8 @@ nh::Tensor Case::values(int number, const nh::Shape& shape) const {
 
 Method on_graph(const Case& c, Tensors operands, const nh::Shape& result_shape, Forward forward) {
   for (nh::Tensor& operand : operands) operand.set_requires_grad(c.backward);
-  const nh::Tensor grad = c.backward ? c.values(kGradient, result_shape) : nh::Tensor();
+  nh::Tensor grad = c.backward ? c.values(kGradient, result_shape) : nh::Tensor();
+  if (c.backward && !operands.empty()) grad = grad.to(operands[0].dtype());
   return [c, operands = std::move(operands), grad, forward = std::move(forward)]() -> Call {
     return [operands, grad, forward, graph = c.make_graph()] {
       const nh::Tensor out = forward(graph, operands);
