@@ -1,59 +1,102 @@
-"""SpMM under each reducer."""
+"""SpMM under each reducer, with each kind of weight and of features, and the quantiser."""
 
 from functools import partial
 from typing import Any
 
-from sweep.calls import through_numpy, through_torch
-from sweep.feature import Call, Case, Cost, Feature, Methods
+from sweep import spmm_peers
+from sweep.calls import through_numpy
+from sweep.feature import Call, Case, Cost, Feature, Methods, sample
+from sweep.spmm_peers import Kind
 
-LIBRARIES = ("nearhop", "torch", "dgl", "scipy")
-
-
-def operands(case: Case) -> tuple[list[Any], tuple[int, int]]:
-    shape = (case.inputs.num_nodes, case.width)
-    return [case.inputs.values(0, *shape)], shape
+LIBRARIES = ("nearhop", "torch", "pyg_lib", "dgl", "scipy")
 
 
-def for_nearhop(reduce: Any, case: Case) -> Methods:
+def for_nearhop(kind: Kind, case: Case) -> Methods:
+    import torch
+
     import nearhop as nh
 
     src, dst = case.inputs.edge_index
+    reduce: Any = kind.reduce
 
     def prepare(caller: Any) -> Call:
         g = nh.Graph.from_edges(src, dst, case.inputs.num_nodes)
-        call: Call = caller(lambda x: nh.spmm(g, x, reduce=reduce))
+        call: Call = caller(lambda x, weight=None: nh.spmm(g, x, weight, reduce))
         return call
 
-    return {
-        "NumPy": partial(prepare, through_numpy(case, *operands(case))),
-        "torch": partial(prepare, through_torch(case, *operands(case))),
-    }
+    arrays = kind.operands(case)
+    if kind.dtype == "int8":
+        features = {"NumPy": nh.quantize(arrays[0]), "torch": nh.quantize(torch.tensor(arrays[0]))}
+        return {
+            name: partial(prepare, partial(lambda x, forward: partial(forward, x), x))
+            for name, x in features.items()
+        }
+    methods: Methods = {"torch": partial(prepare, kind.through_torch(case, arrays))}
+    if kind.dtype != "bfloat16":
+        methods["NumPy"] = partial(prepare, through_numpy(case, arrays, arrays[0].shape))
+    return methods
 
 
-def for_dgl(reduce: str, case: Case) -> Methods:
-    import dgl
+def spmm_cost(kind: Kind, case: Case) -> Cost:
+    nodes, edges, passes = case.inputs.num_nodes, case.inputs.num_edges, 1 + case.backward
+    per_value = {"float32": 8, "bfloat16": 4, "int8": 5}[kind.dtype]
+    per_edge = 4 * (1 + {"none": 0, "number": 1, "vector": case.width}[kind.weight])
+    moved = per_value * nodes * case.width + per_edge * edges
+    return Cost(passes * moved, passes * 2 * edges * case.width)
+
+
+def spmm_feature(name: str, kind: Kind, **options: Any) -> Feature:
+    peers = {library: partial(make, kind) for library, make in spmm_peers.METHODS.items()}
+    methods = {"nearhop": partial(for_nearhop, kind), **peers}
+    return Feature(f"spmm {name}", methods, partial(spmm_cost, kind), **options)
+
+
+def sample_bfloat16(result: Any) -> list[float]:
+    return sample(tuple(x.float() for x in result) if isinstance(result, tuple) else result.float())
+
+
+def round_trip(library: str, case: Case) -> Methods:
+    array = case.inputs.values(0, case.inputs.num_nodes, case.width)
+    if library == "scipy":
+        return {"NumPy by hand": lambda: partial(spmm_peers.rounded_to_int8, array)}
     import torch
 
-    src, dst = torch.tensor(case.inputs.edge_index).int()
-    caller = through_torch(case, *operands(case))
+    x = torch.tensor(array)
+    if library == "nearhop":
+        import nearhop as nh
 
-    def prepare() -> Call:
-        g = dgl.graph((src, dst), num_nodes=case.inputs.num_nodes)
-        return caller(partial(getattr(dgl.ops, f"copy_u_{reduce}"), g))
+        return {
+            "NumPy": lambda: lambda: nh.dequantize(nh.quantize(array)),
+            "torch": lambda: lambda: nh.dequantize(nh.quantize(x)),
+        }
 
-    return {"DGL": prepare}
+    def by_hand() -> Any:
+        step = x.abs().amax(0).div_(127)
+        return x.div(step).round_().to(torch.int8) * step
 
-
-def cost(case: Case) -> Cost:
-    nodes, edges, passes = case.inputs.num_nodes, case.inputs.num_edges, 1 + case.backward
-    return Cost(passes * (8 * nodes * case.width + 4 * edges), passes * 2 * edges * case.width)
+    return {"torch by hand": lambda: by_hand}
 
 
 FEATURES = [
+    spmm_feature("sum", Kind("sum")),
+    spmm_feature("max", Kind("max")),
+    spmm_feature("weighted", Kind(weight="number")),
+    # On the large graph these run the loops of the three above, and a peer takes seconds.
+    spmm_feature("mean", Kind("mean"), large_widths=()),
+    spmm_feature("min", Kind("min"), large_widths=()),
+    # At width 1,000, or on the large graph, the weights and their gradient take gigabytes.
+    spmm_feature("vector weights", Kind(weight="vector"), widths=(3, 47), large_widths=()),
+    # A sum that is taken in another order may round to the next bfloat16.
+    spmm_feature(
+        "bfloat16", Kind(dtype="bfloat16"), digest=sample_bfloat16, tolerance=2e-2, large_widths=()
+    ),
+    spmm_feature("int8", Kind(dtype="int8"), has_gradient=False),
+    spmm_feature("int8 max", Kind("max", dtype="int8"), has_gradient=False, large_widths=()),
     Feature(
-        f"spmm {reduce}",
-        {"nearhop": partial(for_nearhop, reduce), "dgl": partial(for_dgl, reduce)},
-        cost,
-    )
-    for reduce in ("sum",)
+        "quantize and dequantize",
+        {library: partial(round_trip, library) for library in ("nearhop", "torch", "scipy")},
+        lambda case: Cost(14 * case.inputs.num_nodes * case.width),
+        has_gradient=False,
+        prepares=False,
+    ),
 ]
