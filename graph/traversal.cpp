@@ -2,6 +2,7 @@
 #include <nearhop/graph/schedule.h>
 #include <nearhop/graph/traversal.h>
 
+#include <array>
 #include <numeric>
 
 namespace nearhop {
@@ -9,50 +10,94 @@ namespace {
 
 constexpr std::int64_t kTaskCost = 512;  // in edges
 constexpr std::int64_t kRowCost = 4;
+constexpr std::int64_t kRowsPerRun = 1 << 14;
 
 Segment whole(std::int64_t first_edge, std::int64_t target, std::int64_t length) {
   return {first_edge, static_cast<std::int32_t>(target), static_cast<std::uint16_t>(length), 0, 0,
           0};
 }
 
+// Lists the hubs, and returns for each run of kRowsPerRun rows how many come before it.
+std::vector<std::int64_t> find_hubs(const CsrView& csr, std::span<const NodeId> order,
+                                    Traversal& result) {
+  std::vector<std::vector<NodeId>> found(ceil_div(csr.num_dst, kRowsPerRun));
+  parallel_for(csr.num_dst, kRowsPerRun, [&](std::int64_t begin, std::int64_t end) {
+    const CsrView rows = csr;
+    for (std::int64_t i = begin; i < end; ++i) {
+      const NodeId dst = order.empty() ? static_cast<NodeId>(i) : order[i];
+      if (rows.degree(dst) > kMaxPieceEdges) [[unlikely]]
+        found[begin / kRowsPerRun].push_back(NodeId{dst});
+    }
+  });
+  std::vector<std::int64_t> hubs_before;
+  for (const std::vector<NodeId>& run : found) {
+    hubs_before.push_back(std::ssize(result.hubs));
+    for (const NodeId dst : run) {
+      const std::int64_t pieces = ceil_div(csr.degree(dst), kMaxPieceEdges);
+      result.hub_of_piece.insert(result.hub_of_piece.end(), pieces,
+                                 static_cast<std::int32_t>(result.hubs.size()));
+      result.hubs.push_back({dst, result.num_pieces, pieces});
+      result.num_pieces += pieces;
+    }
+  }
+  return hubs_before;
+}
+
 // One segment for each row, or for each piece of a hub.
 Traversal cut_rows(const CsrView& csr, std::span<const NodeId> order) {
   Traversal result;
-  std::int64_t count = csr.num_dst;
-  for (std::int64_t dst = 0; dst < csr.num_dst; ++dst) {
-    count += std::max<std::int64_t>(csr.degree(dst) - 1, 0) / kMaxPieceEdges;
-  }
-  result.segments = Buffer<Segment>(count);
-  Segment* next = result.segments.data();
-  for (std::int64_t i = 0; i < csr.num_dst; ++i) {
-    const std::int64_t dst = order.empty() ? i : order[i];
-    if (csr.degree(dst) <= kMaxPieceEdges) {
-      *next++ = whole(csr.offsets[dst], dst, csr.degree(dst));
-      continue;
+  const std::vector<std::int64_t> hubs_before = find_hubs(csr, order, result);
+  const std::int64_t num_hubs = std::ssize(result.hubs);
+  result.segments = Buffer<Segment>(csr.num_dst - num_hubs + result.num_pieces);
+  parallel_for(csr.num_dst, kRowsPerRun, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t hub = hubs_before[begin / kRowsPerRun];
+    std::int64_t piece = hub < num_hubs ? result.hubs[hub].first_piece : result.num_pieces;
+    Segment* next = result.segments.data() + (begin - hub + piece);
+    const std::int64_t* const offsets = csr.offsets;
+    const NodeId* const rows = order.empty() ? nullptr : order.data();
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t dst = rows == nullptr ? i : rows[i];
+      const std::int64_t first = offsets[dst];
+      const std::int64_t last = offsets[dst + 1];
+      if (last - first <= kMaxPieceEdges) [[likely]] {
+        *next++ = whole(first, dst, last - first);
+        continue;
+      }
+      for (std::int64_t e = first; e < last; e += kMaxPieceEdges) {
+        *next++ = whole(e, ~piece++, std::min(kMaxPieceEdges, last - e));
+      }
     }
-    result.hubs.push_back(
-        {static_cast<NodeId>(dst), result.num_pieces, ceil_div(csr.degree(dst), kMaxPieceEdges)});
-    const std::int64_t end = csr.offsets[dst + 1];
-    for (std::int64_t e = csr.offsets[dst]; e < end; e += kMaxPieceEdges) {
-      result.hub_of_piece.push_back(static_cast<std::int32_t>(result.hubs.size() - 1));
-      *next++ = whole(e, ~result.num_pieces++, std::min(kMaxPieceEdges, end - e));
-    }
-  }
+  });
   return result;
+}
+
+// The end of a row is a branch, which is predicted only if the rows before had the same length. So
+// short rows are sorted by that, within windows too small to undo the schedule.
+void sort_by_length(std::span<Segment> segments) {
+  static constexpr std::int64_t kLongRow = 63;
+  constexpr std::int64_t kWindow = 256;
+  parallel_for(std::ssize(segments), kWindow, [&](std::int64_t begin, std::int64_t end) {
+    const std::vector<Segment> given(&segments[begin], &segments[begin] + (end - begin));
+    const auto key = [](const Segment& row) {
+      return std::min<std::int64_t>(row.length, kLongRow);
+    };
+    std::array<std::int64_t, kLongRow + 1> place{};
+    for (const Segment& row : given) ++place[key(row)];
+    std::exclusive_scan(place.begin(), place.end(), place.begin(), begin);
+    for (const Segment& row : given) segments[place[key(row)]++] = row;
+  });
 }
 
 std::vector<Traversal::Task> cut_tasks(std::span<const Segment> segments, std::int64_t task_cost,
                                        std::int64_t most_segments) {
   std::vector<Traversal::Task> tasks{{0, 0}};
-  Traversal::Task end{0, 0};
-  for (const Segment& segment : segments) {
-    ++end.segment;
-    end.edge += segment.length;
-    const std::int64_t count = end.segment - tasks.back().segment;
-    if (end.edge - tasks.back().edge + kRowCost * count >= task_cost || count == most_segments ||
-        end.segment == std::ssize(segments)) {
-      tasks.push_back(end);
-    }
+  for (std::int64_t segment = 0, edge = 0; segment < std::ssize(segments);) {
+    const std::int64_t stop = std::min(segment + most_segments, std::ssize(segments));
+    const std::int64_t full = edge + kRowCost * segment + task_cost;
+    do {
+      edge += segments[segment++].length;
+    } while (segment < stop && edge + kRowCost * segment < full);
+    tasks.push_back({segment, edge});
   }
   return tasks;
 }
@@ -127,6 +172,7 @@ const Traversal& traversal(const Structure& structure, TraversalOptions options)
     if (block > 0) {
       block_sources(csr, block, result);
     } else {
+      if (!order.empty()) sort_by_length(result.segments);
       result.tasks = cut_tasks(result.segments, kTaskCost, kTaskCost);
     }
     result.in_csr_order = order.empty() && block == 0;

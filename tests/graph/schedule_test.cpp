@@ -93,5 +93,30 @@ TEST(Traversal, CoversEachEdgeOnceInBalancedTasks) {
   }
 }
 
+TEST(Traversal, NumbersTheHubsOfManyRowsInAnyOrder) {
+  Edges edges = Edges::of(clustered().graph);
+  for (const std::int64_t hub : {3, 16'383, 16'384, 39'999}) {
+    edges.dst.insert(edges.dst.end(), 2 * kMaxPieceEdges, hub);
+    edges.src.insert(edges.src.end(), 2 * kMaxPieceEdges, hub);
+  }
+  const Graph graph = edges.graph();
+  const CsrView csr(graph.structure());
+  for (const bool scheduled : {false, true}) {
+    const Traversal& walk = traversal(graph.structure(), {.scheduled = scheduled});
+    EXPECT_EQ(walk.in_csr_order, !scheduled);
+    Ints degrees(csr.num_dst);
+    for (const Segment& segment : walk.segments) {
+      const NodeId dst = walk.dst_of(segment);
+      const std::int64_t piece =
+          segment.target >= 0
+              ? 0
+              : ~segment.target - walk.hubs[walk.hub_of_piece[~segment.target]].first_piece;
+      ASSERT_EQ(segment.first_edge, csr.offsets[dst] + piece * kMaxPieceEdges);
+      degrees[dst] += segment.length;
+    }
+    EXPECT_EQ(degrees, ints(graph.in_degrees()));
+  }
+}
+
 }  // namespace
 }  // namespace nearhop::test
