@@ -102,8 +102,8 @@ Tensor Aggregation::grad_of_weight(const Tensor& grad, const Tensor& x, const Te
     return sddmm(graph, {}, sum_each_head(at_dst), EdgeOp::kDst, spec.dtype).view(spec.shape);
   }
   const DType common = x.dtype() == at_dst.dtype() ? x.dtype() : DType::kFloat32;
-  return sddmm(graph, by_head(x).to(common), at_dst.to(common), EdgeOp::kDot, spec.dtype)
-      .view(spec.shape);
+  const EdgeOp op = heads == grad.cols() && heads > 1 ? EdgeOp::kMul : EdgeOp::kDot;
+  return sddmm(graph, by_head(x).to(common), at_dst.to(common), op, spec.dtype).view(spec.shape);
 }
 
 }  // namespace nearhop

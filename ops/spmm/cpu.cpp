@@ -102,15 +102,18 @@ void spmm_typed(const Context& context, const SpmmArgs& args, const Acc* column_
   writer.merge_hubs(order);
 }
 
-// Rows too narrow for a 16-bit loop are cheaper to widen once than for each of their edges.
+// Rows too narrow for a loop of their own type are cheaper to widen once than for each of their
+// edges.
 void spmm_widened(const Context& context, SpmmArgs args) {
   const std::int64_t rows = args.structure->num_src();
   const auto floats = context.scratch<float>(rows * args.width);
-  parallel_combine(context, {.dtype = DType::kFloat32,
-                             .op = Combine::kCopy,
-                             .count = rows,
-                             .out = {{floats.data(), args.width}, args.width, DType::kFloat32},
-                             .a = {args.x, args.width, args.dtype}});
+  const Rows x{args.x, args.width, args.dtype};
+  const MutableRows wide{{floats.data(), args.width}, args.width, DType::kFloat32};
+  if (const float* const scale = std::exchange(args.scale, nullptr)) {
+    dequantize(context, {rows, x, scale, wide});
+  } else {
+    parallel_combine(context, {DType::kFloat32, Combine::kCopy, rows, wide, x});
+  }
   args.out_dtype = args.out_dtype.value_or(args.dtype);
   args.dtype = DType::kFloat32;
   args.x = {floats.data(), args.width};
@@ -119,13 +122,14 @@ void spmm_widened(const Context& context, SpmmArgs args) {
 
 }  // namespace
 
-void spmm_kernel(const Context& context, const SpmmArgs& args, const float* column_factors) {
+void spmm_kernel(const Context& context, const SpmmArgs& args) {
   if (args.dtype == DType::kFloat64) return spmm_typed<double>(context, args, nullptr);
-  if (is_half(args.dtype) && args.width < kLeastLowPrecisionCols &&
+  if (is_low_precision(args.dtype) && args.width < kLeastLowPrecisionCols &&
       args.structure->num_src() <= args.structure->num_edges()) {
     return spmm_widened(context, args);
   }
-  spmm_typed<float>(context, args, column_factors);
+  if (args.scale == nullptr) return spmm_typed<float>(context, args, nullptr);
+  spmm_typed<float>(context, args, steps_of(context, args.scale, args.width).data());
 }
 
 std::unique_ptr<RowReducer> make_reducer(const EdgeWalk& walk, const SpmmArgs& args) {
@@ -159,9 +163,7 @@ std::unique_ptr<RowReducer> RowReducer::create(const EdgeWalk& walk, const RowRe
 
 void spmm(const Context& context, const SpmmArgs& args) {
   if (args.width == 0 || args.structure->num_dst() == 0) return;
-  if (args.scale == nullptr) return HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, nullptr);
-  const auto factors = steps_of(context, args.scale, args.width);
-  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args, factors.data());
+  HWY_DYNAMIC_DISPATCH(spmm_kernel)(context, args);
 }
 
 }  // namespace nearhop::cpu

@@ -13,12 +13,16 @@ namespace {
 // Nanoseconds of one core.
 constexpr double kEdgeCost = 0.3;
 constexpr double kSegmentCost = 4;
-constexpr double kLineCost = 0.2;         // of reading a cache line from L2
-constexpr double kStraddleCost = 0.06;    // more, if loads cross its ends
-constexpr double kSharedLineCost = 0.4;   // more, if it comes from L3
-constexpr double kMemoryLineCost = 1.25;  // more again, if it comes from memory
-constexpr double kNearCopyCost = 1.5;     // of packing a line that stays in one core's caches
-constexpr double kFarCopyCost = 10;       // and one that goes to memory or to another core
+constexpr double kLineCost = 0.2;           // of reading a cache line from L2
+constexpr double kFirstLevelSaving = 0.13;  // less, if it is in L1
+constexpr double kStraddleCost = 0.06;      // more, if loads cross its ends
+constexpr double kSharedLineCost = 0.4;     // more, if it comes from L3
+constexpr double kMemoryLineCost = 1.25;    // more again, if it comes from memory
+constexpr double kNearCopyCost = 1.5;       // of packing a line that stays in one core's caches
+constexpr double kFarCopyCost = 10;         // and one that goes to memory or to another core
+
+// What a source block may take of L1.
+constexpr std::int64_t kFirstLevelBytes = 32 << 10;
 
 // Edges times cache lines: about 30 microseconds.
 constexpr std::int64_t kWorkPerThread = 48 << 10;
@@ -46,18 +50,21 @@ class CostModel {
     const double shared_rows = 0.7 * static_cast<double>(cache_sizes().shared) / row_bytes / copies;
 
     double core_misses = miss_share(core_rows);
+    double first_level_hits = 0;
     double segments = num_dst_;
     if (const auto block = static_cast<double>(plan.traversal.source_block); block > 0) {
       const double panel_share = std::min(kMaxPanelRows / num_dst_, 1.0 / kMinPanels);
       const double first_reads = 1 / (1 + panel_share * num_edges_ / num_src_);
       core_misses = std::min(
           core_misses, first_reads + (1 - first_reads) * std::max(1 - core_rows / block, 0.0));
+      if (block * row_bytes <= kFirstLevelBytes) first_level_hits = 1 - first_reads;
       segments = std::max(std::min(num_dst_ * num_src_ / block, num_edges_), num_dst_);
     }
     const bool straddles =
         !packs && lines * kCacheLine > static_cast<double>(plan.tile * item_bytes_);
-    const double line = kLineCost + (straddles ? kStraddleCost : 0) +
-                        kSharedLineCost * core_misses + kMemoryLineCost * miss_share(shared_rows);
+    const double line = kLineCost - kFirstLevelSaving * first_level_hits +
+                        (straddles ? kStraddleCost : 0) + kSharedLineCost * core_misses +
+                        kMemoryLineCost * miss_share(shared_rows);
     const double copied_line = plan.packing == Packing::kPerThread && 3 * num_src_ < shared_rows
                                    ? kNearCopyCost
                                    : kFarCopyCost;
@@ -143,10 +150,13 @@ SpmmPlan plan_spmm(const Gathering& args) {
     if (!tuning.feature_tile) plan.tile = cost.even_tile(lines);
     consider(plan);
     if (!is_reused || !args.can_block || tuning.source_block) continue;
-    // A power of two, so that many widths share few of the graph's remembered traversals.
-    plan.traversal.source_block = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-        cache_sizes().core / (cost.packed_lines(plan.tile) * kCacheLine)));
-    if (plan.traversal.source_block < structure.num_src()) consider(plan);
+    // Only a dense graph has enough edges from a block that fits in L1.
+    for (const std::int64_t bytes : {cache_sizes().core, kFirstLevelBytes}) {
+      // A power of two, so that many widths share few of the graph's remembered traversals.
+      plan.traversal.source_block = static_cast<std::int64_t>(
+          std::bit_floor<std::uint64_t>(bytes / (cost.packed_lines(plan.tile) * kCacheLine)));
+      if (plan.traversal.source_block < structure.num_src()) consider(plan);
+    }
   }
   return best;
 }

@@ -16,8 +16,13 @@ StripLoop<float> loop_reading(const SpmmArgs& args, bool per_head) {
   if constexpr (kHasVectors && kIsHalf<T>) {
     return any_loop<T>(args, per_head);
   } else if constexpr (kHasVectors) {
-    // A negative scale would turn int8's maximum into its minimum.
-    if (is_sum(args.reduce) && !per_head) return sum_loop<T>(args);
+    if (per_head) return {};
+    if (is_sum(args.reduce)) return sum_loop<T>(args);
+    // The scales are applied afterwards, where a negative one would turn a maximum into a minimum.
+    const std::span scales(args.scale, args.scale != nullptr ? args.width : 0);
+    if (args.weight == nullptr && std::ranges::all_of(scales, [](float s) { return s >= 0; })) {
+      return strip_loop<Max<false>, T>();
+    }
   }
   return {};
 }

@@ -2,7 +2,7 @@
 //
 // Widening a vector at a time would keep SpMM waiting for the shuffle units, and not for memory. A
 // 32-bit word of bfloat16 is two floats but for a shift and a mask, so its pair is the even and the
-// odd columns, which are put back in order once for each row. int8 is summed in 16-bit lanes.
+// odd columns, which are put back in order once for each row. int8 is reduced in 16-bit lanes.
 #if defined(NEARHOP_OPS_SPMM_PAIRS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_SPMM_PAIRS_INL_H
 #undef NEARHOP_OPS_SPMM_PAIRS_INL_H
@@ -82,22 +82,26 @@ HWY_INLINE void add_pairs(D d, hn::Vec<D> (&sums)[kVectors], std::int64_t count,
   }
 }
 
-/// The same for int8 without weights. A pair's running sum is one vector of 16-bit lanes.
-template <int kVectors, class D, class RowOf>
-HWY_INLINE void add_integer_pairs(D d, hn::Vec<D> (&sums)[kVectors], std::int64_t count,
-                                  std::int64_t last, const RowOf& row_of) {
+/// Any reduction of int8 without weights. A pair's running result is one vector of 16-bit lanes. A
+/// maximum is that of the values times `sign`.
+template <class Reducer, int kVectors, class D, class RowOf>
+HWY_INLINE void reduce_integer_pairs(D d, hn::Vec<D> (&result)[kVectors], std::int64_t count,
+                                     std::int64_t last, const RowOf& row_of, float sign) {
   constexpr std::int64_t kMostTerms = 256;  // so many of -128 just fit
   constexpr int kPairs = kVectors / 2;
   const hn::Repartition<std::int16_t, D> d16;
   const hn::Rebind<std::int8_t, decltype(d16)> d8;
+  const auto signs = hn::Set(d16, static_cast<std::int16_t>(sign));
   for (std::int64_t i = 0; i < count;) {
     hn::Vec<decltype(d16)> pairs[kPairs];
-    NEARHOP_UNROLL for (auto& pair : pairs) pair = hn::Zero(d16);
+    NEARHOP_UNROLL for (auto& pair : pairs) pair = hn::Set(d16, Reducer::kSums ? 0 : -128);
     for (const std::int64_t end = std::min(count, i + kMostTerms); i < end; ++i) {
       const std::int8_t* const row = row_of(i);
       NEARHOP_UNROLL for (int p = 0; p < kPairs; ++p) {
         const auto bytes = hn::LoadU(d8, row + (p + 1 < kPairs ? p * 2 * kLanes<D> : last));
-        pairs[p] = hn::Add(pairs[p], hn::PromoteTo(d16, bytes));
+        const auto values = hn::PromoteTo(d16, bytes);
+        pairs[p] =
+            Reducer::kSums ? hn::Add(pairs[p], values) : hn::Max(pairs[p], hn::Mul(values, signs));
       }
     }
     HWY_ALIGN std::int16_t lanes[kVectors * kLanes<D>];
@@ -106,7 +110,8 @@ HWY_INLINE void add_integer_pairs(D d, hn::Vec<D> (&sums)[kVectors], std::int64_
     }
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
       const auto whole = hn::Load(hn::Rebind<std::int16_t, D>(), lanes + v * kLanes<D>);
-      sums[v] = hn::Add(sums[v], hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), whole)));
+      const auto floats = hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), whole));
+      result[v] = Reducer::combine(d, result[v], floats);
     }
   }
 }

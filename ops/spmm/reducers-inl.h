@@ -86,22 +86,36 @@ struct Max {
     return kScaled && weight != nullptr ? sign * weight[edge] : sign;
   }
 
-  /// The first of equal values wins, and so does the first NaN.
-  template <class V>
-  static HWY_INLINE auto beats(V message, V best) {
-    return hn::AndNot(hn::Le(message, best), hn::Eq(best, best));
-  }
-
+  /// The first of equal values stays, and nothing but a NaN replaces a NaN.
   template <class D>
   static HWY_INLINE hn::Vec<D> combine(D /*d*/, hn::Vec<D> best, hn::Vec<D> message) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    // x86's instruction returns its second operand for a tie or a NaN, which is all but one case.
-    return hn::IfThenElse(hn::Eq(message, message), hn::Max(message, best), message);
+    // x86's instruction returns its second operand for a tie or a NaN.
+    const auto larger = hn::Max(message, best);
 #else
-    return hn::IfThenElse(beats(message, best), message, best);
+    const auto larger = hn::IfThenElse(hn::Gt(message, best), message, best);
 #endif
+    return hn::IfThenElse(hn::Eq(message, message), larger, message);
   }
 };
+
+/// An edge has won if it changed the result. Asking afterwards keeps the comparison, which is slow,
+/// out of the chain from one edge to the next.
+template <class D>
+HWY_INLINE hn::Mask<D> same_bits(D d, hn::Vec<D> a, hn::Vec<D> b) {
+  const hn::RebindToUnsigned<D> du;
+  return hn::RebindMask(d, hn::Eq(hn::BitCast(du, a), hn::BitCast(du, b)));
+}
+
+template <class D>
+HWY_INLINE void store_as_int32(D /*d*/, hn::Vec<D> whole_numbers, std::int32_t* to) {
+  const hn::Rebind<std::int32_t, D> d32;
+  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
+    hn::StoreU(hn::ConvertTo(d32, whole_numbers), d32, to);
+  } else {
+    hn::StoreU(hn::DemoteTo(d32, whole_numbers), d32, to);
+  }
+}
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -76,13 +76,9 @@ class RowWriter {
 
   Acc* piece_of(Segment last) const { return &pieces_[~last.target * args_.width]; }
 
-  HWY_NOINLINE void write_winners(const Segment& whole, std::int64_t col, std::int64_t cols,
-                                  const Acc* positions) const {
-    std::int32_t* const out = whole.target >= 0 ? args_.winner.row<std::int32_t>(whole.target)
-                                                : &piece_winners_[~whole.target * args_.width];
-    for (std::int64_t j = 0; j < cols; ++j) {
-      out[col + j] = whole.length > 0 ? static_cast<std::int32_t>(positions[j]) : kNoWinner;
-    }
+  std::int32_t* winners_of(Segment whole) const {
+    return whole.target >= 0 ? args_.winner.row<std::int32_t>(whole.target)
+                             : &piece_winners_[~whole.target * args_.width];
   }
 
   void merge_hubs(const Traversal& traversal) const {

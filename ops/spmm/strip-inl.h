@@ -21,7 +21,7 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 /// The vectors that the loop reads at a step.
 template <class Reducer, class T>
 inline constexpr int kStepVectors =
-    sizeof(T) < sizeof(float) && Reducer::kSums && !Reducer::kPerHead ? 2 : 1;
+    std::is_same_v<T, std::int8_t> || (kIsHalf<T> && Reducer::kSums && !Reducer::kPerHead) ? 2 : 1;
 
 template <class Acc>
 struct Strip {
@@ -80,7 +80,7 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
   const NodeId* src = walk.src;
   // The row of the segment's edge i, after asking for that of a later edge.
   const auto row_of = [&](std::int64_t i) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-    if (!kPlain || ahead > 0) {
+    if (ahead > 0) {
       const T* const later = x + src[i + ahead] * strip.ld;
       NEARHOP_UNROLL
       for (int line = 0; line < kLines; ++line) hwy::Prefetch(later + line * kPerLine);
@@ -135,16 +135,17 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
     const auto initial = segment.length > 0 ? splat(d, Reducer::kIdentity) : hn::Zero(d);
     NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
       result[v] = !kPlain && segment.resumes != 0 ? load(d, slot + v * kLanes<D>) : initial;
-      winner[v] = hn::Zero(d);
+      winner[v] = splat(d, segment.length > 0 ? 0 : kNoWinner);
     }
 
     const Acc* const weight = walk.weight != nullptr ? walk.weight + segment.first_edge : nullptr;
     if constexpr (std::is_same_v<T, std::int8_t> && !Reducer::kScaled) {
-      add_integer_pairs(d, result, segment.length, last_in, row_of);
+      reduce_integer_pairs<Reducer>(d, result, segment.length, last_in, row_of, direct.sign);
     } else if constexpr (kStep == 2) {
       add_pairs<Reducer::kScaled>(d, result, segment.length, last_in, row_of, weight);
     } else {
-      for (std::int64_t i = 0; i < segment.length; ++i) {
+      auto position = hn::Zero(d);
+      for (std::int64_t i = 0; i < segment.length; ++i, position = hn::Add(position, splat(d, 1))) {
         const T* const row = row_of(i);
         const auto factor = hn::Set(d, Reducer::factor(weight, i, direct.sign));
         NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -154,12 +155,10 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
             message = hn::Mul(
                 message, head_lanes(walk.head_weights.template row<Acc>(src - walk.src + i), v));
           }
+          const auto before = result[v];
+          result[v] = Reducer::combine(d, before, message);
           if constexpr (Reducer::kKeepsWinner) {
-            const auto wins = Reducer::beats(message, result[v]);
-            result[v] = hn::IfThenElse(wins, message, result[v]);
-            winner[v] = hn::IfThenElse(wins, hn::Set(d, static_cast<Acc>(i)), winner[v]);
-          } else {
-            result[v] = Reducer::combine(d, result[v], message);
+            winner[v] = hn::IfThenElse(same_bits(d, result[v], before), winner[v], position);
           }
         }
       }
@@ -167,9 +166,10 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
     src += segment.length;
 
     if constexpr (Reducer::kKeepsWinner) {
-      HWY_ALIGN Acc positions[kWidth];
-      put(winner, positions);
-      writer.write_winners(*next, strip.col, strip.cols, positions);
+      std::int32_t* const positions = writer.winners_of(segment) + strip.col;
+      NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) {
+        store_as_int32(d, winner[v], positions + offset(v, last_out));
+      }
     }
     if (!kPlain && segment.suspends != 0) {
       NEARHOP_UNROLL for (int v = 0; v < kVectors; ++v) store(d, result[v], slot + v * kLanes<D>);

@@ -58,11 +58,14 @@ inline void pack_rows(const Tile& tile, std::int64_t begin, std::int64_t end,
   }
 }
 
-/// Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1.
+/// Memory's latency takes more prefetches to cover than L3's, and more would only crowd L1. L2's
+/// takes none.
 inline std::int64_t lines_ahead(std::int64_t rows, const Rows& x) {
   const std::int64_t bytes = rows * x.matrix.ld * static_cast<std::int64_t>(size_of(x.dtype));
-  if (row_bytes_of(x) < kLanes<ByteTag> && bytes <= 2 * cache_sizes().core) return 0;
-  return bytes > cache_sizes().shared / 2 ? 256 : 128;
+  const CacheSizes cache = cache_sizes();
+  if (bytes <= (row_bytes_of(x) < kLanes<ByteTag> ? 2 * cache.core : cache.core / 2)) return 0;
+  if (bytes > cache.shared / 4 * 3) return 256;
+  return row_bytes_of(x) <= kCacheLine ? 64 : 128;
 }
 
 /// One thread's share of the segments.

@@ -21,6 +21,8 @@ TEST(Quantize, ScalesEachColumnByItsLargestMagnitude) {
   EXPECT_EQ(values(x.scale), (Values{254, 0, static_cast<float>(1e-40)}));
   EXPECT_EQ(ints(x.values), (Ints{127, 0, 127, -2, 0, -127, 2, 0, 0}));  // ties go to even
   EXPECT_EQ(ints(quantize(matrix_of({-9, 1, 9}), vector_of({4})).values), (Ints{-127, 32, 127}));
+  EXPECT_EQ(ints(quantize(matrix_of({-1e30, -1e5, 1e30}), vector_of({1e-3})).values),
+            (Ints{-127, -127, 127}));
   EXPECT_EQ(values(quantize(zeros({{0, 2}})).scale), (Values{0, 0}));
   EXPECT_EQ(dequantize(quantize(zeros({{2, 0}}))).shape(), Shape({2, 0}));
 }
@@ -43,6 +45,22 @@ TEST(Quantize, IsWithinHalfALevel) {
       }
     }
   });
+}
+
+TEST(Quantize, TakesNarrowRowsWithoutGapsAsAnyOthers) {
+  for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+    for (const Shape& shape : {Shape{5, 3}, Shape{50'001, 3}, Shape{1000, 47}}) {
+      const Tensor x = random_input(shape, 0, dtype);
+      const Quantized expected = quantize(padded(x));
+      const Tensor floats = dequantize({padded(expected.values), expected.scale}, dtype);
+      for_each_target([&] {
+        const Quantized found = quantize(x);
+        EXPECT_TRUE(same_bits(found.scale, expected.scale));
+        EXPECT_EQ(ints(found.values), ints(expected.values));
+        EXPECT_TRUE(same_bits(dequantize(found, dtype), floats));
+      });
+    }
+  }
 }
 
 TEST(Quantize, RefusesWhatItCannotHold) {
@@ -79,6 +97,22 @@ TEST(Quantize, SpmmReadsInt8WithScalesOfEitherSign) {
         EXPECT_TRUE(on_gpu() ? rounds_to(varied, exact) : same_bits(varied, result));
         EXPECT_TRUE(
             rounds_to(spmm(graph, x, {.reduce = reduce, .dtype = DType::kBFloat16}), exact));
+      });
+    }
+  }
+}
+
+TEST(Quantize, SpmmFindsExtremesAmongTheLevels) {
+  const Edges edges = Edges::with_hubs({83, 61}, false, 0);
+  const Graph graph = edges.graph();
+  for (const std::int64_t width : {3, 8, 19, 47, 141}) {
+    const Quantized x = quantize(random_input({83, width}, width));
+    for (const Reduce reduce : {Reduce::kMax, Reduce::kMin}) {
+      const Values exact = reference::spmm(edges, meaning_of(x), width, reduce);
+      for_each_target([&] {
+        EXPECT_TRUE(rounds_to(spmm(graph, x, {.reduce = reduce}), exact)) << width;
+        EXPECT_TRUE(
+            rounds_to(spmm(graph, x, {.reduce = reduce, .tuning = {.source_block = 9}}), exact));
       });
     }
   }

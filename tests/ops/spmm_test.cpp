@@ -140,6 +140,13 @@ TEST(Spmm, GivesTheSameBitsHoweverOftenALargeGraphIsUsed) {
   }
 }
 
+TEST(Spmm, GivesTheSameBitsWithSourceBlocksThatFitTheFirstCache) {
+  const Graph dense = Edges::random({600, 200}, 60'000, true, 0).graph();
+  const Tensor x = random_input({600, 2000}, 0);
+  const Tensor plain = spmm(dense, x, {.tuning = {.feature_tile = 2000, .source_block = 600}});
+  for (int call = 0; call < 5; ++call) EXPECT_TRUE(same_bits(spmm(dense, x), plain));
+}
+
 TEST(SpmmKernel, HonoursAlphaBetaAndLeadingDimensions) {
   const Graph graph = graph_of("0>1 1>1", 2);
   for_each_target([&] {
