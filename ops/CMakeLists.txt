@@ -3,6 +3,7 @@ nearhop_add_library(ops
     attention/attention.cpp attention/cpu.cpp attention/scores_cpu.cpp
     blas/arrange.cpp blas/copy_cpu.cpp blas/cpu.cpp blas/group_cpu.cpp blas/operands.cpp
     blas/product.cpp
+    blas/narrow_cpu.cpp
     blas/rules.cpp blas/sddmm.cpp blas/spgemm.cpp blas/spmm.cpp blas/spmm_coo.cpp blas/staging.cpp
     concat/concat.cpp
     edges/dropout_cpu.cpp edges/results.cpp edges/walk.cpp

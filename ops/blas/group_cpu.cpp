@@ -1,5 +1,6 @@
 // One stable counting sort, which carries the values along. For a matrix that is used once, that
 // takes half the time of sort_edges(), which also sorts each row and leaves a permutation to apply.
+#include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/blas/kernels.h>
 
@@ -16,8 +17,10 @@ void scatter_entries(const GroupEntriesArgs args, std::int64_t begin, std::int64
   constexpr std::int64_t kAhead = 16;
   const auto* const values = static_cast<const T*>(args.values);
   auto* const grouped = static_cast<T*>(args.grouped_values);
+  const bool is_cached = args.count * std::int64_t{sizeof(T) + sizeof(NodeId)} < cache_sizes().core;
+  const std::int64_t prefetching_end = is_cached ? begin : end - 2 * kAhead;
   for (std::int64_t e = begin; e < end; ++e) {
-    if (e + 2 * kAhead < end) {
+    if (e < prefetching_end) {
       __builtin_prefetch(next + args.rows[e + 2 * kAhead]);
       const std::int64_t later = next[args.rows[e + kAhead]];
       __builtin_prefetch(args.grouped_cols + later, 1);

@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/interrupt.h>
 #include <nearhop/ops/blas/arrange.h>
+#include <nearhop/ops/blas/narrow.h>
 #include <nearhop/ops/blas/product.h>
 #include <nearhop/ops/blas/rules.h>
 #include <nearhop/ops/blas/staging.h>
@@ -28,6 +29,12 @@ Product product_of(const Rules& rules, const Sparse& a, const Dense& b, const Sp
           .conjugates_b = options.trans_b == Trans::kConjugateTranspose};
 }
 
+std::optional<Tensor> narrow_product_of(const Sparse& a, const Dense& b,
+                                        const SpmmOptions& options) {
+  if (a.is_prepared()) return std::nullopt;
+  return narrow_product(oriented(a, options.trans_a), oriented(b, options.trans_b));
+}
+
 }  // namespace
 
 Dense spmm(const Sparse& a, const Dense& b, Dense c, const SpmmOptions& options) {
@@ -35,11 +42,14 @@ Dense spmm(const Sparse& a, const Dense& b, Dense c, const SpmmOptions& options)
   rules.check_result("c", c, check_spmm(rules, a, b, options), options.dtype, b.dtype());
   const Scalar alpha = rules.settle("alpha", options.alpha, b.dtype());
   const Scalar beta = rules.settle("beta", options.beta, b.dtype());
-  if (!alpha.is(0)) {
-    product_of(rules, a, b, options, alpha, beta).write_in_place(a, c);
-  } else if (!beta.is(1)) {
+  if (alpha.is(0) && beta.is(1)) return c;
+  std::optional<Tensor> product;
+  if (!alpha.is(0) && c.is_row_major()) product = narrow_product_of(a, b, options);
+  if (alpha.is(0) || product) {
     const Uninterruptible whole_write;
-    update({}, alpha, beta, c.stored);
+    update({product.value_or(Tensor())}, alpha, beta, c.stored);
+  } else {
+    product_of(rules, a, b, options, alpha, beta).write_in_place(a, c);
   }
   return c;
 }
@@ -52,6 +62,10 @@ Tensor spmm(const Sparse& a, const Dense& b, const SpmmOptions& options) {
   require(rules.settle("beta", options.beta, b.dtype()).is(0), rules.where(),
           "without a c to scale, beta must be the number 0");
   if (alpha.is(0)) return Tensor::zeros(spec, b.device());
+  if (auto product = narrow_product_of(a, b, options)) {
+    if (!alpha.is(1)) update({*product}, alpha, 0, *product);
+    return *product;
+  }
   Tensor c = Tensor::empty(spec, b.device());
   product_of(rules, a, b, options, alpha, 0).write(c);
   return c;

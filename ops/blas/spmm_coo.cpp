@@ -5,6 +5,7 @@
 #include <nearhop/graph/permutation.h>
 #include <nearhop/ops/blas/arrange.h>
 #include <nearhop/ops/blas/kernels.h>
+#include <nearhop/ops/blas/narrow.h>
 #include <nearhop/ops/blas/product.h>
 #include <nearhop/ops/blas/rules.h>
 #include <nearhop/ops/blas/staging.h>
@@ -74,24 +75,26 @@ Extents check_spmm_coo(Rules& rules, const Sparse& a, const Dense& b,
   return shape;
 }
 
+Product coo_product(const Sparse& a, bool is_kept, const Tensor& b, const SpmmCooOptions& options,
+                    double beta) {
+  const bool is_scaled = b.dtype() == DType::kInt8 && options.scale.defined();
+  return {.a = a,
+          .is_kept = is_kept,
+          .b = b,
+          .alpha = 1,
+          .beta = beta,
+          .conjugates_b = options.trans_b == Trans::kConjugateTranspose,
+          .scale = is_scaled ? options.scale.detach().to(DType::kFloat32).contiguous() : Tensor()};
+}
+
 // Adds the product to `out`, or with a beta of 0 writes its occupied rows there.
 void add_occupied_rows(const Rules& rules, const Sparse& a, const Dense& b,
                        const SpmmCooOptions& options, double beta, Dense& out) {
   const Dense x = oriented(b, options.trans_b);
   const auto [part, matrix] =
       occupied_matrix(rules.where(), a, sum_type(b.dtype()), /*drops_cols=*/!x.is_row_major());
-  Tensor scale;
-  if (b.dtype() == DType::kInt8 && options.scale.defined()) {
-    scale = options.scale.detach().to(DType::kFloat32).contiguous();
-  }
-  const Product product{.a = matrix,
-                        .is_kept = a.is_prepared(),
-                        .b = row_major(x, part.cols),
-                        .alpha = 1,
-                        .beta = beta,
-                        .conjugates_b = options.trans_b == Trans::kConjugateTranspose,
-                        .scale = scale};
-  product.write_in_place(a, out, part.rows);
+  coo_product(matrix, a.is_prepared(), row_major(x, part.cols), options, beta)
+      .write_in_place(a, out, part.rows);
 }
 
 // Where few rows will be written, the system's own zero pages cost nothing for the others.
@@ -123,6 +126,15 @@ Tensor spmm_coo(const Sparse& a, const Dense& b, const SpmmCooOptions& options) 
   if (!a.is_prepared() && !is_complex(dtype)) dtype = a.values().dtype();
   dtype = options.dtype.value_or(dtype);
   rules.require_result_type("dtype", dtype, b.dtype());
+  // With an entry for each row there is little to leave out, and finding it would take a sort.
+  if (const Dense x = oriented(b, options.trans_b);
+      a.num_entries() >= a.rows() && x.is_row_major()) {
+    if (auto product = narrow_product(a, x)) return *product;
+    Tensor whole = Tensor::empty({shape, dtype}, b.device());
+    const Sparse matrix = arranged(rules.where(), "a", a, sum_type(b.dtype()), RowOrder::kAny);
+    coo_product(matrix, a.is_prepared(), x.stored, options, 0).write(whole);
+    return whole;
+  }
   Dense out = zeros_for(a, {shape, dtype});
   add_occupied_rows(rules, a, b, options, 0, out);
   return out.stored;

@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 # What the engine can hold. It says itself which of these an operand may have.
 NUMPY_CODES = "efdFDbilq?"
 TYPE_NAMES = {"bfloat16", *(np.dtype(code).name for code in NUMPY_CODES)}
+NUMPY_TYPES = frozenset(map(np.dtype, NUMPY_CODES))
+INDEX_TYPES = frozenset(map(np.dtype, "il"))
 OWN_HOST = (None, 0, None)
 
 
@@ -37,6 +39,11 @@ def untraced(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return run
 
 
+def crosses_as_it_is(values: Any, dtypes: frozenset[Any] = NUMPY_TYPES) -> bool:
+    """True of most operands, which are then spared microseconds of tests."""
+    return type(values) is np.ndarray and values.dtype in dtypes and values.ndim <= 2
+
+
 def is_column_major(matrix: Any) -> bool:
     if isinstance(matrix, np.ndarray) or hasattr(matrix, "strides"):
         steps, item = matrix.strides, matrix.itemsize
@@ -52,8 +59,11 @@ def is_column_major(matrix: Any) -> bool:
 class Crossing:
     def __init__(self, where: str, *operands: Any) -> None:
         self.where = where
-        arrays = [x.values if isinstance(x, Sparse) else x for x in operands]
-        self.place = bridge().place_of(arrays) if any(map(is_torch, arrays)) else None
+        self.place: Any = None
+        if (torch := sys.modules.get("torch")) is not None:
+            arrays = [x.values if isinstance(x, Sparse) else x for x in operands]
+            if any(issubclass(kind, torch.Tensor) for kind in set(map(type, arrays))):
+                self.place = bridge().place_of(arrays)
         self.host = OWN_HOST if self.place is None else self.place.host()
         self.foreign_device: tuple[int, int] | None = None
         # What is written in place, and whether the engine has been given a copy of it.
@@ -62,6 +72,8 @@ class Crossing:
 
     def checked(self, name: str, values: Any) -> Any:
         """An array of a type that the engine holds: NumPy's, unless it is torch's or on a GPU."""
+        if crosses_as_it_is(values):
+            return values
         if not isinstance(values, np.ndarray):
             if is_torch(values):
                 self.check_torch(name, values)
@@ -94,6 +106,8 @@ class Crossing:
             raise RuntimeError(f"{self.where}: this call cannot be traced; use torch.compile")
 
     def lend(self, values: Any) -> Any:
+        if self.place is None and crosses_as_it_is(values):
+            return values
         if isinstance(values, Tensor):
             return values._handle.detach()
         if isinstance(values, np.ndarray) and not values.dtype.isnative:
@@ -165,6 +179,8 @@ class Crossing:
         )
 
     def index(self, name: str, values: Any) -> Any:
+        if self.place is None and crosses_as_it_is(values, INDEX_TYPES):
+            return values
         if is_torch(values):
             values = bridge().as_indices(self.where, name, values)
         elif not is_foreign(values):

@@ -117,9 +117,11 @@ def read_scipy(where: str, name: str, a: Any, is_result: bool) -> Sparse:
         if is_result:
             raise TypeError(f"{where}: {name} must be in CSR, CSC or COO, found {a.format}")
         a = a.tocsr()
-    count = a.indptr[-1]  # the arrays may have room for more
+    count, indices, values = a.indptr.item(-1), a.indices, a.data
+    if len(indices) != count or len(values) != count:  # the arrays may have room for more
+        indices, values = indices[:count], values[:count]
     make = Sparse.csr if a.format == "csr" else Sparse.csc
-    return make(a.shape, a.indptr, a.indices[:count], a.data[:count])
+    return make(a.shape, a.indptr, indices, values)
 
 
 def read_sparse(where: str, name: str, a: Any, is_result: bool = False) -> Sparse | Prepared:

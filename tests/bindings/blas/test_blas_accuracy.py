@@ -118,9 +118,22 @@ def test_spmm_coo_on_column_major_matrices_of_several_strips(rng, b_dtype):
     np.testing.assert_array_equal(found, entries.exact @ b + out)
 
 
-def test_the_threads_change_no_bit(rng):
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(("dtype", "index"), [(np.float32, np.int32), (np.float64, np.int64)])
+def test_a_few_columns_straight_from_the_arrays(rng, format, dtype, index):
+    for count, widths in ((90, range(1, 10)), (70_000, (1, 7))):
+        entries = Entries.random(rng, (70, 50), count, dtype)
+        a = entries.described(format, 0, (index, index))
+        for width in widths:
+            check_spmm(entries, a, rng, dtype, width, "NT"[width % 2] + "N")
+            b = random(rng, (50, width), dtype)
+            np.testing.assert_allclose(blas.spmm_coo(a, b), entries.exact @ b, atol=1e-3)
+
+
+@pytest.mark.parametrize("width", [3, 9])
+def test_the_threads_change_no_bit(rng, width):
     entries = Entries.random(rng, (700, 600), 100_000, np.float32)
-    a, b = entries.described("coo"), random(rng, (600, 9), np.float32)
+    a, b = entries.described("coo"), random(rng, (600, width), np.float32)
     results = []
     try:
         for threads in (1, 3):

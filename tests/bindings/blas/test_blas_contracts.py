@@ -244,6 +244,22 @@ def test_a_refused_spmm_names_its_reason_and_changes_nothing(change, message):
     assert pickle.dumps(arguments["c"]) == before
 
 
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("field", ["row_index", "col_index"])
+def test_a_narrow_product_checks_each_index_that_it_reads(format, field):
+    entries = Entries.random(np.random.default_rng(0), (40, 40), 50_000, np.float32)
+    a, b = entries.described(format), np.ones((40, 2), np.float32)
+    size = len(getattr(a, field))
+    for position in (0, 1, size // 4, size // 2, size - 1):
+        for bad in (-(2**31), -1, 50_001):
+            index = getattr(a, field).copy()
+            index[position] = bad
+            c = b.copy()
+            with pytest.raises(ValueError, match=f"found {bad} at position {position}$"):
+                blas.spmm(a._replace(**{field: index}), b, c)
+            assert np.array_equal(c, b)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_a_bad_index_is_found_wherever_it_is(dtype):
     limits = np.iinfo(dtype)
