@@ -77,21 +77,23 @@ def round_trip(library: str, case: Case) -> Methods:
     return {"torch by hand": lambda: by_hand}
 
 
+FEWER: dict[str, Any] = {"widths": (3, 47), "large_widths": ()}
+
 FEATURES = [
     spmm_feature("sum", Kind("sum")),
     spmm_feature("max", Kind("max")),
     spmm_feature("weighted", Kind(weight="number")),
-    # On the large graph these run the loops of the three above, and a peer takes seconds.
-    spmm_feature("mean", Kind("mean"), large_widths=()),
-    spmm_feature("min", Kind("min"), large_widths=()),
-    # At width 1,000, or on the large graph, the weights and their gradient take gigabytes.
-    spmm_feature("vector weights", Kind(weight="vector"), widths=(3, 47), large_widths=()),
+    spmm_feature("int8", Kind(dtype="int8"), has_gradient=False),
+    # These share their loops with those above, and so get fewer of the cases that take seconds.
+    spmm_feature("mean", Kind("mean"), **FEWER),
+    spmm_feature("min", Kind("min"), **FEWER),
+    spmm_feature("int8 max", Kind("max", dtype="int8"), has_gradient=False, **FEWER),
     # A sum that is taken in another order may round to the next bfloat16.
     spmm_feature(
-        "bfloat16", Kind(dtype="bfloat16"), digest=sample_bfloat16, tolerance=2e-2, large_widths=()
+        "bfloat16", Kind(dtype="bfloat16"), digest=sample_bfloat16, tolerance=2e-2, **FEWER
     ),
-    spmm_feature("int8", Kind(dtype="int8"), has_gradient=False),
-    spmm_feature("int8 max", Kind("max", dtype="int8"), has_gradient=False, large_widths=()),
+    # At width 1,000, or on the large graph, the weights and their gradient take gigabytes.
+    spmm_feature("vector weights", Kind(weight="vector"), **FEWER),
     Feature(
         "quantize and dequantize",
         {library: partial(round_trip, library) for library in ("nearhop", "torch", "scipy")},
