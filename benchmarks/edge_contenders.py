@@ -123,10 +123,22 @@ def dgl_graphs(inputs: Inputs, shuffled: bool) -> dict[str, Any]:
     return {"DGL": g, "DGL CSR": g.formats("csr")}
 
 
+def attend_in_dgl(op: str, g: Any, a: Any, b: Any, c: Any) -> Any:
+    from dgl import ops
+    from torch.nn.functional import leaky_relu
+
+    if op == "dot":
+        scores = ops.u_dot_v(g, b, a) / a.shape[2] ** 0.5
+    elif op == "gat":
+        scores = leaky_relu(ops.u_add_v(g, a[..., None], b[..., None]), SLOPE)
+    else:
+        scores = (leaky_relu(ops.u_add_v(g, a, b), SLOPE) * c).sum(-1, keepdim=True)
+    return ops.u_mul_e_sum(g, a if op == "gatv2" else c, ops.edge_softmax(g, scores))
+
+
 def for_dgl(inputs: Inputs, op: str, arrays: Sequence[Any], shuffled: bool) -> Methods:
     import torch
     from dgl import ops
-    from torch.nn.functional import leaky_relu
 
     graphs = dgl_graphs(inputs, shuffled)
     g = graphs["DGL"]
@@ -136,16 +148,7 @@ def for_dgl(inputs: Inputs, op: str, arrays: Sequence[Any], shuffled: bool) -> M
     if op == "softmax":
         return {"DGL": partial(ops.edge_softmax, g, torch.tensor(arrays[0]))}
 
-    def attend(a: Any, b: Any, c: Any) -> Any:
-        if op == "dot":
-            scores = ops.u_dot_v(g, b, a) / a.shape[2] ** 0.5
-        elif op == "gat":
-            scores = leaky_relu(ops.u_add_v(g, a[..., None], b[..., None]), SLOPE)
-        else:
-            scores = (leaky_relu(ops.u_add_v(g, a, b), SLOPE) * c).sum(-1, keepdim=True)
-        return ops.u_mul_e_sum(g, a if op == "gatv2" else c, ops.edge_softmax(g, scores))
-
-    return {"DGL": with_backward(attend, arrays)}
+    return {"DGL": with_backward(partial(attend_in_dgl, op, g), arrays)}
 
 
 def methods(library: str, path: str, op: str, heads: int, width: int, shuffled: bool) -> Methods:

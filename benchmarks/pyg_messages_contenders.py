@@ -54,8 +54,8 @@ LAYERS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def methods(library: str, path: str, width: int, layer: str) -> Methods:
-    inputs = Inputs(path)
+def make_layer(library: str, layer: str, width: int) -> Any:
+    """With the same parameters in every library."""
     cls, arguments = LAYERS[layer]
     if library == "nearhop":
         from nearhop.pyg import MessagePassing
@@ -65,6 +65,11 @@ def methods(library: str, path: str, width: int, layer: str) -> Methods:
     rng = np.random.default_rng(5)
     for parameter in module.parameters():
         parameter.data = torch.tensor(rng.normal(0, width**-0.5, parameter.shape)).float()
+    return module
+
+
+def methods(library: str, path: str, width: int, layer: str) -> Methods:
+    inputs, module = Inputs(path), make_layer(library, layer, width)
     x = torch.tensor(inputs.features(width), requires_grad=True)
     edge_index = torch.tensor(np.stack(ends(inputs, shuffled=False))).long()
     weight = [torch.tensor(inputs.weight)] if layer == "weight x source" else []
