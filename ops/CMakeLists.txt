@@ -24,7 +24,7 @@ nearhop_add_library(ops
     normalize/gcn_weights.cpp
     pairs/cpu.cpp pairs/pairs.cpp
     pool/pool.cpp
-    propagate/blocks.cpp propagate/cpu.cpp propagate/probe.cpp propagate/propagate.cpp
+    propagate/blocks.cpp propagate/probe.cpp propagate/propagate.cpp
     quantize/cpu.cpp quantize/quantize.cpp
     rows/combine_cpu.cpp rows/convert_cpu.cpp rows/dots_cpu.cpp rows/widening.cpp
     sddmm/cpu.cpp sddmm/dot_cpu.cpp sddmm/sddmm.cpp
@@ -49,7 +49,6 @@ nearhop_add_library(ops
     loss/gpu.cu loss/pointwise_gpu.cu
     matmul/blas.cu matmul/gpu.cu matmul/tiled_gemm.cu
     norm/gpu.cu
-    propagate/gpu.cu
     quantize/gpu.cu
     rows/gpu.cu
     sddmm/gpu.cu

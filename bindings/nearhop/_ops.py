@@ -136,6 +136,7 @@ def propagate(
     for any that is not given, and returns a row for each of those edges. It runs again in the
     backward pass, with torch's random state replayed, so edges x features never exists. Tensors
     that it captures get gradients too. It is refused if one edge's message depends on other edges.
+    With torch, a graph that is no more than one block keeps its messages instead.
     """
     where = "propagate"
     if not callable(message):
@@ -145,7 +146,7 @@ def propagate(
     inputs: list[Any] = numbers(where, x_src=x_src, x_dst=x_dst, edge=edge)
     result: ArrayT
     if any(map(is_torch, inputs)):
-        import nearhop._torch_message as on_torch  # noqa: PLC0415
+        import nearhop._torch_propagate as on_torch  # noqa: PLC0415
 
         result = on_torch.propagate(g, message, inputs, str(reduce), size)  # type: ignore[assignment]
         return result

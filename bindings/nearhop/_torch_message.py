@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 
 from . import _core, _torch
 from ._graph import GraphLike
@@ -25,6 +24,13 @@ CHANGED = (
     "wrong. It must not keep results between calls, or use a variable that has been reassigned "
     "since; bind one as a default argument, as in `lambda x_j, x_i, e, layer=layer: ...`"
 )
+
+
+def checked(messages: Any) -> torch.Tensor:
+    if not isinstance(messages, torch.Tensor):
+        found = type(messages).__name__
+        raise TypeError(f"propagate: message must return a torch tensor, found {found}")
+    return _torch.as_features("propagate", "the result of message", messages)
 
 
 class TorchMessage:
@@ -69,10 +75,7 @@ class TorchMessage:
         autocast = torch.autocast(*self.autocast, cache_enabled=False)
         with self.random.of(key), autocast, mode:
             messages = self.function(*arguments)
-        if not isinstance(messages, torch.Tensor):
-            found = type(messages).__name__
-            raise TypeError(f"propagate: message must return a torch tensor, found {found}")
-        return _torch.as_features("propagate", "the result of message", messages)
+        return checked(messages)
 
     def capture(self, arguments: Sequence[Any], key: int) -> torch.Tensor:
         mode = Swapping(torch.Tensor.detach)
@@ -148,36 +151,13 @@ class TorchMessage:
         return self.place.lend(messages), pullback
 
 
-def all_edges_at_once(
-    g: GraphLike, function: Callable[..., Any], reduce: str, x_src: Any, x_dst: Any, edge: Any
-) -> torch.Tensor:
-    """For torch.compile, which must see the function, and so cannot have it run for each block."""
-
-    def at(end: str, x: Any) -> Any:
-        if x is None:
-            return None
-        # Exact for the integers that a message is likely to use, such as types and positions.
-        rows = x if x.is_floating_point() else x.double()
-        ends = (rows, None) if end == "src" else (None, rows)
-        return _torch.run("sddmm", [g], [end, None], ends)[0].to(x.dtype)
-
-    messages = function(at("src", x_src), at("dst", x_dst), edge)
-    values = _torch.as_features("propagate", "the result of message", messages)
-    return _torch.run("spmm", [g], ["edge", reduce, None, None, None, None], [None, values])[0]
-
-
-def propagate(
+def in_blocks(
     g: GraphLike,
     function: Callable[..., Any],
     inputs: Sequence[Any],
     reduce: str,
     block_edges: int | None,
 ) -> torch.Tensor:
-    if torch.compiler.is_compiling():
-        whole: torch.Tensor = checkpoint(
-            all_edges_at_once, g, function, reduce, *inputs, use_reentrant=False
-        )
-        return whole
     place = place_of(inputs)
     message = TorchMessage(function, place)
     # Whether anything is captured is known only afterwards, so the call is always recorded.

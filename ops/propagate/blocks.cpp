@@ -1,80 +1,108 @@
-#include <nearhop/engine/dispatch.h>
+#include <nearhop/graph/builder.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/propagate/blocks.h>
-#include <nearhop/ops/propagate/kernels.h>
+#include <nearhop/ops/sddmm/sddmm.h>
+#include <nearhop/ops/spmm/into.h>
 
 #include <numeric>
 
 namespace nearhop {
+namespace {
 
-PerArgument rows_at(const Graph& graph, const Tensor& positions) {
-  PerArgument rows;
-  for (Tensor& index : rows) index = Tensor::empty(positions.spec(), graph.device());
-  const auto data = [&](int argument) { return rows.at(argument).mutable_data<std::int64_t>(); };
-  NEARHOP_RUN(
-      list_rows, Context::current(graph.device()),
-      {&graph, positions.numel(), positions.data<std::int64_t>(), {data(0), data(1), data(2)}});
-  return rows;
+// The edges from `first` to `last` of some rows, as a graph with one source.
+Graph groups_between(std::span<const std::int64_t> offsets, std::int64_t first, std::int64_t last,
+                     const Tensor& zeros) {
+  Tensor local = Tensor::empty({{std::ssize(offsets)}, DType::kInt64});
+  std::ranges::transform(offsets, local.mutable_data<std::int64_t>(), [=](std::int64_t offset) {
+    return std::clamp(offset, first, last) - first;
+  });
+  return Graph(std::make_shared<const Structure>(1, local.to(zeros.device()),
+                                                 zeros.narrow(0, 0, last - first)));
 }
 
-PerArgument gather_each(const PerArgument& operands, const PerArgument& rows) {
-  PerArgument gathered;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (operands[i].defined()) gathered[i] = gather(operands[i].detach(), rows[i]);
-  }
-  return gathered;
-}
+EdgeBlocks cut_into_blocks(const Structure& structure, std::int64_t max_edges) {
+  const Tensor on_cpu = structure.offsets().to(Device{});
+  const std::span offsets(on_cpu.data<std::int64_t>(), on_cpu.numel());
+  const Tensor zeros = Tensor::zeros({{max_edges}, DType::kInt32}, structure.device());
+  EdgeBlocks cut;
+  const auto add = [&](std::int64_t row, std::int64_t end, std::int64_t first, std::int64_t piece) {
+    const std::int64_t last = std::min(first + max_edges, offsets[end]);
+    cut.blocks.push_back({first, row,
+                          groups_between(offsets.subspan(row, end - row + 1), first, last, zeros),
+                          piece});
+  };
 
-PerArgument EdgeBlock::rows(const Graph& graph) const {
-  return rows_at(graph, counting({{num_edges}, DType::kInt64}, graph.device(), first_edge));
-}
-
-Tensor EdgeBlocks::offsets_of(const EdgeBlock& block) const {
-  if (block.is_piece) return Tensor::of<std::int64_t>({0, block.num_edges});
-  const std::int64_t* const first = row_offsets.data<std::int64_t>() + block.first_row;
-  Tensor local = Tensor::empty({{block.num_rows + 1}, DType::kInt64});
-  std::transform(first, first + block.num_rows + 1, local.mutable_data<std::int64_t>(),
-                 [&](std::int64_t offset) { return offset - block.first_edge; });
-  return local;
-}
-
-EdgeBlocks::EdgeBlocks(const Graph& graph, std::int64_t max_edges)
-    : row_offsets(graph.structure().offsets().to(Device{})) {
-  const auto* const offsets = row_offsets.data<std::int64_t>();
-  const std::int64_t num_dst = graph.num_dst();
-  std::vector<std::int64_t> hub_rows;
+  std::vector<std::int64_t> hubs;
   std::vector<std::int64_t> hub_offsets{0};
   std::vector<double> shares;
-  for (std::int64_t row = 0; row < num_dst;) {
+  for (std::int64_t row = 0; row < structure.num_dst();) {
     const std::int64_t first = offsets[row];
-    const std::int64_t limit = first + std::min(max_edges, graph.num_edges());
     const std::int64_t end =
-        std::upper_bound(offsets + row, offsets + num_dst + 1, limit) - offsets - 1;
-    if (offsets[end] > first) {
-      blocks.push_back({first, offsets[end] - first, false, row, end - row});
-    }
+        std::ranges::upper_bound(offsets, first + max_edges) - offsets.begin() - 1;
+    if (offsets[end] > first) add(row, end, first, -1);
+    cut.has_gaps |= offsets[end] == first;
     if (end > row) {
       row = end;
       continue;
     }
-    const std::int64_t degree = offsets[row + 1] - first;
-    for (std::int64_t done = 0; done < degree; done += max_edges) {
-      const std::int64_t length = std::min(max_edges, degree - done);
-      blocks.push_back({first + done, length, true, std::ssize(shares), 1});
-      shares.push_back(static_cast<double>(length) / static_cast<double>(degree));
+    const auto degree = static_cast<double>(offsets[row + 1] - first);
+    for (std::int64_t edge = first; edge < offsets[row + 1]; edge += max_edges) {
+      add(row, row + 1, edge, std::ssize(shares));
+      shares.push_back(static_cast<double>(cut.blocks.back().num_edges()) / degree);
     }
     hub_offsets.push_back(std::ssize(shares));
-    hub_rows.push_back(row++);
+    hubs.push_back(row++);
   }
-  if (blocks.empty()) blocks.push_back({0, 0, false, 0, num_dst});
+  if (cut.blocks.empty()) add(0, structure.num_dst(), 0, -1);
+  if (hubs.empty()) return cut;
 
   std::vector<std::int64_t> pieces(shares.size());
   std::iota(pieces.begin(), pieces.end(), 0);
-  pieces_to_hubs = Graph::from_csr(Tensor::of(hub_offsets), Tensor::of(pieces), std::ssize(pieces),
-                                   Tensor::of(shares))
-                       .to(graph.device());
-  hubs = Tensor::of(hub_rows).to(graph.device());
+  cut.pieces_to_hubs = Graph::from_csr(Tensor::of(hub_offsets), Tensor::of(pieces),
+                                       std::ssize(pieces), Tensor::of(shares))
+                           .to(structure.device());
+  cut.hubs = Tensor::of(hubs).to(structure.device());
+  return cut;
+}
+
+}  // namespace
+
+BlockArguments::BlockArguments(const Graph& graph, const EdgeBlock& block,
+                               const PerArgument& operands)
+    : block_(block) {
+  const auto look_up = [&](Argument argument, const Tensor& numbers) {
+    if (!operands[argument].defined()) return;
+    const TensorSpec spec{{block.num_edges()}, DType::kInt64};
+    rows_[argument] = numbers.defined()
+                          ? numbers.narrow(0, block.first_edge, block.num_edges()).to(spec.dtype)
+                          : counting(spec, graph.device(), block.first_edge);
+    values[argument] = gather(operands[argument].detach(), rows_[argument]);
+  };
+  look_up(kOfSrc, graph.structure().src());
+  look_up(kOfEdge, graph.edge_order());
+  if (!operands[kOfDst].defined()) return;
+  const Tensor x_dst = block.destinations(operands[kOfDst].detach());
+  values[kOfDst] = is_floating(x_dst.dtype())
+                       ? sddmm(block.groups, {}, x_dst, EdgeOp::kDst)
+                       : gather(x_dst, expand_offsets(block.groups.structure().offsets()));
+}
+
+Tensor BlockArguments::carry_back(Argument argument, const Tensor& grad, Tensor total) const {
+  if (argument != kOfDst) return scatter_add(std::move(total), rows_[argument], grad);
+  const Tensor own = block_.destinations(total);
+  // Only the pieces of a long row share a destination.
+  const Epilogue epilogue{.addend = block_.is_piece() ? own : Tensor()};
+  spmm_into(block_.groups, {}, {.weight = grad, .message = Message::kEdge, .epilogue = epilogue},
+            own);
+  return total;
+}
+
+const EdgeBlocks& EdgeBlocks::of(const Graph& graph, std::int64_t max_edges) {
+  const Structure& structure = graph.structure();
+  max_edges = std::min(max_edges, graph.num_edges());
+  return structure.memo().get("edge_blocks", max_edges,
+                              [&] { return cut_into_blocks(structure, max_edges); });
 }
 
 }  // namespace nearhop

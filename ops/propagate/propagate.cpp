@@ -8,9 +8,10 @@
 #include <nearhop/ops/edges/check.h>
 #include <nearhop/ops/halo/halo.h>
 #include <nearhop/ops/index/gather.h>
-#include <nearhop/ops/index/segment.h>
+#include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/propagate/probe.h>
 #include <nearhop/ops/propagate/propagate.h>
+#include <nearhop/ops/spmm/into.h>
 
 namespace nearhop {
 namespace {
@@ -27,7 +28,7 @@ std::int64_t default_block_edges(const PerArgument& operands, Device device) {
   }
   // A GPU needs far more work to fill it, and each block makes the CPU wait for it a few times.
   if (!device.is_cpu()) return std::clamp<std::int64_t>((256 << 20) / bytes, 256, 1 << 20);
-  return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 16384);
+  return std::clamp<std::int64_t>(cache_sizes().shared / 2 / bytes, 256, 32768);
 }
 
 TensorSpec for_sums(const TensorSpec& spec) { return {spec.shape, accumulator_of(spec.dtype)}; }
@@ -44,7 +45,10 @@ void require_same_as_forward(bool holds, std::string_view symptom) {
 class Propagation {
  public:
   Propagation(const Graph& graph, MessageFunction message, Reduce reduce, std::int64_t block_edges)
-      : graph_(graph), message_(std::move(message)), reduce_(reduce), cut_(graph, block_edges) {}
+      : graph_(graph),
+        message_(std::move(message)),
+        reduce_(reduce),
+        cut_(EdgeBlocks::of(graph, block_edges)) {}
 
   const std::vector<Tensor>& captured() const { return captured_; }
 
@@ -52,35 +56,38 @@ class Propagation {
     const bool is_recorded = is_grad_enabled();
     const NoGrad no_grad;
     const Captures captures;
-    require_edge_wise(graph_, key_.fork(graph_.num_edges()),
-                      [&](const PerArgument& rows, RandomKey key) {
-                        return messages(gather_each(operands, rows), rows[0].numel(), key);
-                      });
+    require_edge_wise(graph_, operands, key_.fork(graph_.num_edges()),
+                      std::bind_front(&Propagation::messages, this));
     Tensor out;
     for (const EdgeBlock& block : cut_.blocks) {
-      const Tensor sent = messages(block, gather_each(operands, block.rows(graph_)));
+      const Tensor sent = messages_of(block, BlockArguments(graph_, block, operands));
       const auto with_rows = [](const Tensor& x, std::int64_t rows) {
         return TensorSpec{x.shape().with(0, rows), x.dtype()};
       };
       if (!out.defined()) {
-        out = Tensor::zeros(with_rows(sent, graph_.num_dst()), sent.device());
+        const TensorSpec spec = with_rows(sent, graph_.num_dst());
+        out =
+            cut_.has_gaps ? Tensor::zeros(spec, sent.device()) : Tensor::empty(spec, sent.device());
         pieces_ =
             Tensor::empty(for_sums(with_rows(sent, cut_.pieces_to_hubs.num_src())), sent.device());
       }
-      require_spec(kOp, "each block's messages", sent, with_rows(out, block.num_edges));
-      const Tensor reduced = reduce(block, sent);
-      (block.is_piece ? pieces_ : out)
-          .narrow(0, block.first_row, block.num_rows)
-          .copy_from(reduced);
-      if (is_recorded) fingerprints_.push_back(fingerprint(reduced));
+      require_spec(kOp, "each block's messages", sent, with_rows(out, block.num_edges()));
+      spmm_into(block.groups, {}, {.weight = sent, .message = Message::kEdge, .reduce = reduce_},
+                block.results(out, pieces_));
     }
     captured_ = captures.tensors();
-    return scatter_add(std::move(out), cut_.hubs, merged(pieces_));
+    if (is_recorded &&
+        (!captured_.empty() || std::ranges::any_of(operands, &Tensor::requires_grad))) {
+      fingerprints_ = Fingerprints(out);
+      prints_of_rows_ = fingerprints_(out);
+      if (has_hubs()) prints_of_pieces_ = fingerprints_(pieces_);
+    }
+    return has_hubs() ? scatter_add(std::move(out), cut_.hubs, merged(pieces_)) : out;
   }
 
   void backward(Backward& pass) const {
     const Tensor grad = pass.take_grad();
-    const Tensor grad_of_pieces = differentiate_merge(grad);
+    const Tensor grad_of_pieces = has_hubs() ? differentiate_merge(grad) : Tensor();
     const PerArgument operands{pass.input(0), pass.input(1), pass.input(2)};
     std::vector<Tensor> unused = captured_;
     std::vector<Tensor> totals(kNumOperands + captured_.size());
@@ -89,18 +96,18 @@ class Propagation {
         totals[i] = Tensor::zeros(for_sums(operands[i].spec()), grad.device());
     }
     for (const EdgeBlock& block : cut_.blocks) {
-      const PerArgument rows = block.rows(graph_);
-      PerArgument arguments = gather_each(operands, rows);
+      BlockArguments arguments(graph_, block, operands);
       for (int i = 0; i < kNumOperands; ++i) {
-        if (pass.needs_grad(i)) arguments[i].set_requires_grad();
+        if (pass.needs_grad(i)) arguments.values[i].set_requires_grad();
       }
       std::vector<Tensor> grads =
-          differentiate(block, arguments, block.is_piece ? grad_of_pieces : grad, unused);
+          differentiate(block, arguments, block.results(grad, grad_of_pieces), unused);
       for (std::size_t i = 0; i < totals.size(); ++i) {
         if (!grads[i].defined()) continue;
         Tensor total = std::exchange(totals[i], {});
-        totals[i] = i < kNumOperands ? scatter_add(std::move(total), rows[i], grads[i])
-                                     : accumulate(std::move(total), widened(std::move(grads[i])));
+        totals[i] = i < kNumOperands
+                        ? arguments.carry_back(static_cast<Argument>(i), grads[i], std::move(total))
+                        : accumulate(std::move(total), widened(std::move(grads[i])));
       }
     }
     require_same_as_forward(unused.empty(), "uses fewer tensors now");
@@ -111,10 +118,12 @@ class Propagation {
   }
 
  private:
+  bool has_hubs() const { return cut_.hubs.defined(); }
+
   Tensor messages(const PerArgument& arguments, std::int64_t count, RandomKey key) const {
     const RandomScope scope(key);
     const Autocast autocast(autocast_);
-    Tensor sent = message_(arguments[0], arguments[1], arguments[2]);
+    Tensor sent = message_(arguments[kOfSrc], arguments[kOfDst], arguments[kOfEdge]);
     require_real(kOp, "the result of message", sent);
     require(sent.rank() > 0 && sent.rows() == count, kOp,
             "message must return a row for each of the {} edges that it is given, found shape {}",
@@ -122,13 +131,8 @@ class Propagation {
     return sent;
   }
 
-  Tensor messages(const EdgeBlock& block, const PerArgument& arguments) const {
-    return messages(arguments, block.num_edges, key_.fork(block.first_edge));
-  }
-
-  // The pieces of a long row are rounded only once they have been merged.
-  Tensor reduce(const EdgeBlock& block, const Tensor& sent) const {
-    return segment_reduce(block.is_piece ? widened(sent) : sent, cut_.offsets_of(block), reduce_);
+  Tensor messages_of(const EdgeBlock& block, const BlockArguments& arguments) const {
+    return messages(arguments.values, block.num_edges(), key_.fork(block.first_edge));
   }
 
   Tensor merged(const Tensor& pieces) const {
@@ -145,32 +149,37 @@ class Propagation {
 
   // The gradients of the arguments, and then of the captured tensors. Takes those that the function
   // uses out of `unused`.
-  std::vector<Tensor> differentiate(const EdgeBlock& block, const PerArgument& arguments,
+  std::vector<Tensor> differentiate(const EdgeBlock& block, const BlockArguments& arguments,
                                     const Tensor& grad, std::vector<Tensor>& unused) const {
     const EnableGrad enable_grad;
     const Tensor reduced = [&] {
       const Captures used;
-      const Tensor sent = messages(block, arguments);
+      const Tensor sent = messages_of(block, arguments);
       std::erase_if(unused, [&](const Tensor& tensor) { return used.contains(tensor); });
-      return reduce(block, sent);
+      // The pieces of a long row are rounded only once they have been merged.
+      return reduce_groups(block.groups, block.is_piece() ? widened(sent) : sent, reduce_);
     }();
-    require_same_as_forward(agree(fingerprints_[&block - cut_.blocks.data()], fingerprint(reduced)),
+    const auto flat = [](const Tensor& x) { return x.view({x.numel()}); };
+    require_same_as_forward(agree(flat(block.results(prints_of_rows_, prints_of_pieces_)),
+                                  flat(fingerprints_(reduced))),
                             "gives other results now");
-    std::vector<Tensor> inputs(arguments.begin(), arguments.end());
+    std::vector<Tensor> inputs(arguments.values.begin(), arguments.values.end());
     inputs.insert(inputs.end(), captured_.begin(), captured_.end());
     require_same_as_forward(depends_only_on(reduced, inputs), "uses other tensors now");
-    return gradients({&reduced, 1}, {grad.narrow(0, block.first_row, block.num_rows)}, inputs);
+    return gradients({&reduced, 1}, {grad}, inputs);
   }
 
   Graph graph_;
   MessageFunction message_;
   Reduce reduce_;
-  EdgeBlocks cut_;
+  const EdgeBlocks& cut_;  // which the graph holds
   RandomKey key_ = next_random_key();
   DType autocast_ = autocast_dtype();
   std::vector<Tensor> captured_;
-  std::vector<Tensor> fingerprints_;  // of each block's result
   Tensor pieces_;
+  Fingerprints fingerprints_;
+  Tensor prints_of_rows_;
+  Tensor prints_of_pieces_;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace nearhop {
 
-/// Writes `out`, which may be a view, in its own type. For the graph's own weights, without dropout
-/// and without a gradient.
+/// Writes `out`, which may be a view, in its own type. For the graph's own weights or the message
+/// kEdge, without dropout and without a gradient.
 void spmm_into(const Graph& graph, const Tensor& x, SpmmOptions options, Tensor out);
 
 }  // namespace nearhop

@@ -170,7 +170,7 @@ Message parse_message(std::string_view name) {
 void spmm_into(const Graph& graph, const Tensor& x, SpmmOptions options, Tensor out) {
   options.dtype = out.dtype();
   const std::array<Tensor, Spmm::kScale + 1> inputs{
-      options.epilogue.addend, options.epilogue.bias, {}, x};
+      options.epilogue.addend, options.epilogue.bias, {}, x, options.weight};
   apply_in_place(std::make_shared<const Spmm>(graph, options, false), inputs, {&out, 1});
 }
 

@@ -25,10 +25,12 @@ def assert_same_gradients(make_message, x, parameters):
     """Beside the same function run on all edges at once."""
     expected = make_message()(x[SRC], x[DST], None)
     expected = expected.new_zeros(20, expected.shape[1]).index_add(0, DST, expected)
-    out = nh.propagate(G, make_message(), x, x, block_edges=32)
-    torch.testing.assert_close(out, expected)
-    ours, theirs = (torch.autograd.grad(y.square().mean(), parameters) for y in (out, expected))
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    theirs = torch.autograd.grad(expected.square().mean(), parameters)
+    for block_edges in (32, None):
+        out = nh.propagate(G, make_message(), x, x, block_edges=block_edges)
+        torch.testing.assert_close(out, expected)
+        ours = torch.autograd.grad(out.square().mean(), parameters)
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
 def test_an_mlps_parameters_get_gradients(x):
@@ -105,6 +107,26 @@ def test_dropout_is_replayed_without_disturbing_torchs_generator(x):
     torch.testing.assert_close((x.grad * x).sum(), out.sum(), rtol=1e-4, atol=1e-3)
 
 
+def test_a_graph_of_one_block_runs_the_function_once_after_its_first_trial(x):
+    calls, edge = [], torch.rand(300, 1)
+    before = edge.clone()
+
+    def message(x_j, _, e):
+        calls.append(len(e))
+        return nn.functional.dropout(x_j) * e.add_(1)
+
+    def run():
+        torch.manual_seed(1)
+        out = nh.propagate(G, message, x, edge=edge)
+        return out, *torch.autograd.grad(out.square().sum(), x)
+
+    first = run()
+    calls.clear()
+    assert all(map(torch.equal, run(), first))
+    assert calls == [300]
+    assert torch.equal(edge, before)
+
+
 def test_batch_norm_is_refused_in_training_and_accepted_in_evaluation(x):
     norm = nn.BatchNorm1d(4)
     with pytest.raises(ValueError, match="depends on other edges"):
@@ -132,14 +154,16 @@ def test_any_function_that_mixes_edges_is_refused(x, mix):
 
 def test_randomness_that_cannot_be_replayed_has_a_result_but_no_gradient(x):
     generator = torch.Generator()
-    out = nh.propagate(G, lambda x_j, *_: x_j * torch.rand(x_j.shape, generator=generator), x)
+    out = nh.propagate(
+        G, lambda x_j, *_: x_j * torch.rand(x_j.shape, generator=generator), x, block_edges=300
+    )
     with pytest.raises(ValueError, match="other results now"):
         out.sum().backward()
 
 
 def test_a_parameter_edited_before_the_backward_pass_is_torchs_usual_error(x):
     layer = nn.Linear(4, 4)
-    out = nh.propagate(G, lambda x_j, *_: layer(x_j), x)
+    out = nh.propagate(G, lambda x_j, *_: layer(x_j), x, block_edges=300)
     nn.init.zeros_(layer.bias)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         out.sum().backward()
@@ -148,7 +172,7 @@ def test_a_parameter_edited_before_the_backward_pass_is_torchs_usual_error(x):
 def test_the_function_is_released_with_the_result(x):
     layer = nn.Linear(4, 4)
     alive = weakref.ref(layer)
-    nh.propagate(G, lambda x_j, *_, layer=layer: layer(x_j), x).sum().backward()
+    nh.propagate(G, lambda x_j, *_, layer=layer: layer(x_j), x, block_edges=300).sum().backward()
     del layer
     gc.collect()
     assert alive() is None
@@ -157,7 +181,7 @@ def test_the_function_is_released_with_the_result(x):
 def test_a_closure_whose_variable_moved_on_is_an_error_even_if_the_values_are_equal(x):
     first = nn.Linear(4, 4)
     for layer in (first, copy.deepcopy(first)):
-        x = nh.propagate(G, lambda x_j, *_: layer(x_j), x)  # noqa: B023
+        x = nh.propagate(G, lambda x_j, *_: layer(x_j), x, block_edges=300)  # noqa: B023
     with pytest.raises(ValueError, match="bind one as a default argument"):
         x.sum().backward()
 
@@ -166,7 +190,7 @@ def test_a_weight_that_the_function_computes_once_and_keeps_is_an_error(x):
     layer = nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
     assert_same_gradients(lambda: lambda x_j, *_: layer(x_j), x, list(layer.parameters()))
     with nn.utils.parametrize.cached():
-        out = nh.propagate(G, lambda x_j, *_: layer(x_j), x)
+        out = nh.propagate(G, lambda x_j, *_: layer(x_j), x, block_edges=300)
         with pytest.raises(ValueError, match="uses fewer tensors now"):
             out.sum().backward()
 
@@ -206,7 +230,7 @@ def test_a_function_that_draws_nothing_leaves_torchs_generator_alone(x):
 
 def test_a_function_that_refers_to_its_own_result_is_collected(x):
     def layer(x):
-        x = nh.propagate(G, lambda x_j, *_: x_j / x.shape[1], x)
+        x = nh.propagate(G, lambda x_j, *_: x_j / x.shape[1], x, block_edges=300)
         return x
 
     out = layer(x)

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "support/edge_reference.h"
 #include "support/harness.h"
 
@@ -65,6 +67,19 @@ TEST(PropagateMessage, MayCaptureATensorAndOneDerivedFromIt) {
   sum(propagate(graph_of("0>1 1>1", 2), message, vector_of({1, 10}), {.block_edges = 1}))
       .backward();
   EXPECT_EQ(w.grad().item(), 11 * 3 * 9);
+}
+
+TEST(PropagateMessage, GetsTheIntegersOfEachDestination) {
+  const Graph graph = Edges::random({23, 17}, 300, false, 5).graph();
+  const Tensor table = random_input({17, 3}, 0);
+  Ints numbers(17);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const auto message = [&](const auto&, const auto& x_i, const auto&) {
+    return gather(table, x_i);
+  };
+  const Tensor out =
+      propagate(graph, message, {}, {.x_dst = tensor_of(numbers), .block_edges = 20});
+  EXPECT_TRUE(close(values(out), values(mul(table, graph.in_degrees().to(table.dtype())))));
 }
 
 TEST(PropagateMessage, GetsTheSameDropoutAgainInTheBackwardPass) {
