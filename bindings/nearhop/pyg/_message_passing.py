@@ -33,6 +33,7 @@ FEWEST_FOR_BLOCKS = 1 << 23
 FEWEST_TO_SAVE_MEMORY = 1 << 27
 # PyG replaces this one too, if anyone makes an instance of the base class itself.
 GENERAL_PROPAGATE = vars(nn.MessagePassing).get("_orig_propagate", nn.MessagePassing.propagate)
+INDEX_CLASSES = Tensor, EdgeIndex
 HAS_HOOK = "a module inside it has a hook"
 TOO_SMALL = "the graph is too small to gain"
 
@@ -48,6 +49,13 @@ def aggregate(product: Product, edges: Any, reduce: Any) -> Tensor:
     with torch.autocast(rows.device.type, enabled=False):
         out = spmm(edges, rows, weight, reduce, out_dtype=product.dtype)
     return unflat(out.flatten(1), product.axis, shape)
+
+
+def row_shapes(value: Any) -> Any:
+    """Of a call's arguments: the extents that stay the same from one graph to the next."""
+    if isinstance(value, Tensor):
+        return value.shape[1:]
+    return list(map(row_shapes, value)) if type(value) in (tuple, list) else None
 
 
 def handwritten_propagate(cls: type) -> Any:
@@ -67,12 +75,18 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
 
     fallback_reason: str | None = NOT_CALLED
     _pygs_propagate: ClassVar[Callable[..., Any]] = GENERAL_PROPAGATE
+    # The size of the last edge_index that was found too small, and the kind of that call.
+    _declined: tuple[int, Any] = 0, None
 
     def propagate(self, edge_index: Any, *args: Any, **kwargs: Any) -> Any:
         """As in PyG."""
         is_general = self._explain or self._decomposed_layers != 1
         pygs = GENERAL_PROPAGATE if is_general else type(self)._pygs_propagate
         if torch.compiler.is_compiling():
+            return pygs(self, edge_index, *args, **kwargs)
+        if self._is_too_small(edge_index, kwargs):
+            if self.fallback_reason != TOO_SMALL:
+                note_path(self, TOO_SMALL)
             return pygs(self, edge_index, *args, **kwargs)
         try:
             self._require_usable(edge_index)
@@ -84,17 +98,29 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
         # For bad input, such as a node that does not exist, users expect PyG's own error.
         except (NotAccelerated, ValueError) as error:
             note_path(self, str(error))
+            if str(error) == TOO_SMALL and not args:
+                kind = self.training, row_shapes([*kwargs.values()])
+                self.__dict__["_declined"] = edge_index.numel(), kind
         else:
             note_path(self, None)
             return self.update(out, **for_update)
         return pygs(self, edge_index, *args, **kwargs)
 
+    def _is_too_small(self, edge_index: Any, given: dict[str, Any]) -> bool:
+        """Known without looking at the call, which would cost a small one a third of its time."""
+        if type(edge_index) not in INDEX_CLASSES or edge_index.layout is not torch.strided:
+            return False
+        if torch._C._is_tracing():  # which would warn of each comparison of sizes
+            return False
+        size, (most, kind) = edge_index.numel(), self._declined
+        if size < 2 * FEWEST_EDGES:
+            return True
+        return size <= most and kind == (self.training, row_shapes([*given.values()]))
+
     def _require_usable(self, edge_index: Any) -> None:
-        if type(edge_index) not in (Tensor, EdgeIndex) or edge_index.layout != torch.strided:
+        if type(edge_index) not in INDEX_CLASSES or edge_index.layout != torch.strided:
             raise NotAccelerated("the graph is a sparse matrix")
         require_unobserved(self)
-        if edge_index.numel() < 2 * FEWEST_EDGES:
-            raise NotAccelerated(TOO_SMALL)
         if type(self).aggregate is not nn.MessagePassing.aggregate:
             raise NotAccelerated("aggregate() is overridden")
         if "message" in vars(self) or "aggregate" in vars(self):

@@ -508,6 +508,14 @@ def test_bad_input_gets_pygs_errors():
         layer.propagate(edge_index, size=(7, 7), x=x)
 
 
+def test_a_call_that_was_too_small_does_not_decide_for_wider_rows(monkeypatch):
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_SPMM", 4 * EDGES)
+    layer, edge_index = MessagePassing(), random_edges()
+    for width in (2, 2, 8, 2):
+        layer.propagate(edge_index, x=torch.ones(NODES, width))
+        assert (layer.fallback_reason is None) == (width == 8)
+
+
 def test_a_small_graph_takes_pygs_path(monkeypatch):
     monkeypatch.undo()
     layer, (x, edge_index) = Tutorial(), floats()
