@@ -1,9 +1,29 @@
 #include <nearhop/engine/autocast.h>
 #include <nearhop/models/gat_conv.h>
+#include <nearhop/models/precision.h>
 #include <nearhop/ops/concat/concat.h>
 #include <nearhop/ops/matmul/matmul.h>
 
 namespace nearhop {
+namespace {
+
+// The products of lin(x) with each of `vectors`. `projected` is lin(x), or undefined if nothing
+// else needs that.
+Tensor scores_of(const Linear& lin, const Features& x, const Tensor& projected,
+                 const Tensor& vectors) {
+  // Multiplying the two weights first spares the projection, or a pass over its gradient.
+  const bool is_plain = !x.is_sparse() && x.dtype() == vectors.dtype() && !awaits_cast(x) &&
+                        lin.weight().dtype() == x.dtype();
+  const bool is_cheaper = !projected.defined() || lin.in_channels() <= lin.out_channels();
+  if (is_plain && is_cheaper && x.rows() > 8 * lin.in_channels()) {
+    return linear(x.values(), matmul(vectors, lin.weight()));
+  }
+  // Scores are few, and a softmax magnifies their errors, so they are never rounded to 16 bits.
+  const Tensor h = projected.defined() ? projected : lin(x);
+  return matmul(h, vectors, {.trans_b = true, .dtype = accumulator_of(h.dtype())});
+}
+
+}  // namespace
 
 GATConv::GATConv(const Options& options)
     : AttentionConv({"GATConv", options.heads, options.out_channels, options.concat,
@@ -44,22 +64,19 @@ Tensor GATConv::as_matrix(const Tensor& att) const {
 Tensor GATConv::convolve(const Graph& graph, const Features& x_src, const Features& x_dst,
                          AttentionCall call) const {
   const Tensor h_src = (*lin_src_)(x_src);
-  // Scores are few, and a softmax magnifies their errors, so they are never rounded to 16 bits.
-  const DType wide = accumulator_of(h_src.dtype());
-  const auto scores = [wide](const Tensor& h, const Tensor& vectors) {
-    return matmul(h, vectors, {.trans_b = true, .dtype = wide});
-  };
   Tensor score_src;
   Tensor score_dst;
   if (lin_dst_ == lin_src_ && are_same(x_src, x_dst)) {
-    const Tensor both = scores(h_src, concat({as_matrix(att_src_), as_matrix(att_dst_)}, 0));
+    const Tensor vectors = concat({as_matrix(att_src_), as_matrix(att_dst_)}, 0);
+    const Tensor both = scores_of(*lin_src_, x_src, h_src, vectors);
     score_src = both.narrow(1, 0, options_.heads);
     score_dst = both.narrow(1, options_.heads, options_.heads);
   } else {
-    score_src = scores(h_src, as_matrix(att_src_));
-    score_dst = x_dst.defined()
-                    ? scores((*lin_dst_)(x_dst), as_matrix(att_dst_))
-                    : Tensor::zeros({{graph.num_dst(), options_.heads}, wide}, h_src.device());
+    score_src = scores_of(*lin_src_, x_src, h_src, as_matrix(att_src_));
+    score_dst =
+        x_dst.defined()
+            ? scores_of(*lin_dst_, x_dst, {}, as_matrix(att_dst_))
+            : Tensor::zeros({{graph.num_dst(), options_.heads}, score_src.dtype()}, h_src.device());
   }
 
   if (lin_edge_ == nullptr) call.edge_attr = {};

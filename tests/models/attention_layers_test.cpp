@@ -16,16 +16,22 @@ struct Variant {
   std::int64_t heads;
   bool concat;
   bool has_extras;  // edge features, a residual or a gate, and a second set of nodes
+  std::int64_t num_src = 20;
 };
-constexpr std::array<Variant, 4> kVariants{
-    {{2, true, false}, {3, false, true}, {1, false, true}, {2, true, true}}};
+// With more nodes, GATConv takes its scores from x itself.
+constexpr std::array<Variant, 5> kVariants{{{2, true, false},
+                                            {2, true, false, 40},
+                                            {3, false, true, 40},
+                                            {1, false, true},
+                                            {2, true, true}}};
 
 // One call of a layer, and the steps that the three formulas share.
 class Problem {
  public:
   Problem(const Variant& variant, bool adds_loops)
       : variant_(variant),
-        given_(Edges::random({20, variant.has_extras ? 14 : 20}, 120, true, 0)),
+        given_(Edges::random({variant.num_src, variant.num_src - (variant.has_extras ? 6 : 0)}, 120,
+                             true, 0)),
         edges(given_) {
     if (adds_loops) replace_loops();
   }
@@ -33,10 +39,10 @@ class Problem {
   void check(AttentionConv& layer, const Formula& formula) const {
     const Graph graph = given_.graph();
     check_module(
-        layer, {20, kIn},
+        layer, {variant_.num_src, kIn},
         [&](const Tensor& x) {
           if (!variant_.has_extras) return layer(graph, x);
-          return layer.bipartite(graph, x, x.narrow(0, 0, 14),
+          return layer.bipartite(graph, x, x.narrow(0, 0, graph.num_dst()),
                                  {.edge_attr = attributes_.to(x.dtype())});
         },
         formula);
