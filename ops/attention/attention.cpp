@@ -200,8 +200,9 @@ Tensor gat_attention(const Graph& graph, const Tensor& score_src, const Tensor& 
                           {Attention::per_head(v, graph.num_src()), v.dtype()});
   require_spec_or_float32(kOp, "score_dst", score_dst,
                           {Attention::per_head(v, graph.num_dst()), v.dtype()});
+  // Without gaps, more of the sources' scores stay in cache.
   const AttentionOperands<Tensor> operands{
-      widened(score_dst), widened(score_src), v, options.edge, {}};
+      widened(score_dst), widened(score_src).contiguous(), v, options.edge, {}};
   return attend(kOp, graph, Score::kGat, operands, std::move(options));
 }
 

@@ -5,14 +5,22 @@
 // those to the sources, so that no two threads ever add to one row.
 #include <nearhop/ops/attention/scores.h>
 #include <nearhop/ops/edges/dropout.h>
+#include <nearhop/ops/edges/visits.h>
 #include <nearhop/ops/softmax/row_softmax.h>
 #include <nearhop/ops/spmm/row_reducer.h>
 
 namespace nearhop::cpu {
 namespace {
 
-WalkOptions walk_options(const AttentionInputs& in) {
-  return {in.dtype, std::max(in.operands.k.cols + in.operands.v.cols, in.settings.heads)};
+// GATv2's scores, and edge features that are as wide as the keys, pass through wide scratch rows.
+WalkOptions walk_options(const AttentionInputs& in, bool rereads_keys = false) {
+  const Score score = in.settings.score;
+  const std::int64_t heads = in.settings.heads;
+  WalkOptions options{in.dtype, std::max(in.operands.k.cols + in.operands.v.cols, heads)};
+  const bool reads_once =
+      score == Score::kGat || (score == Score::kDot && !in.operands.edge.exists() && !rereads_keys);
+  if (reads_once) options.scratch_width = std::min(8 * heads, options.width);
+  return options;
 }
 
 // A gradient that is a sum over each node's edges, or nothing if it is not wanted.
@@ -50,9 +58,7 @@ class BatchWeights {
         values_(adds_edge_ ? batch.scratch(in.operands.v.cols) : MutableRows{}) {}
 
   void compute(const RowSoftmax& rows) {
-    const AttentionOperands<Rows>& operands = in_.operands;
-    scores.compute(softmax, {batch_.at_dst(operands.q), batch_.at_src(operands.k),
-                             operands.edge.exists() ? batch_.at_edge(operands.edge) : Rows{}});
+    scores.compute(softmax);
     rows.normalize(batch_, softmax, /*spare=*/mask);
     if (!drops()) return;
     edge_dropout_mask({mask.dtype, in_.settings.dropout, in_.dropout_key, batch_.segments(), mask});
@@ -107,12 +113,12 @@ void write_grad_of_edge(const AttentionGradArgs& args, EdgeBatch& batch, BatchWe
   batch.combine(out, Combine::kAdd, as_key, as_value);
 }
 
-// A row of `per_edge` gets the edge's weights and then the gradient of its scores, in CSR order.
-void grads_at_destinations(const Context& context, const AttentionGradArgs& args,
+// A row of `per_edge` gets the edge's weights and then the gradient of its scores, in the order of
+// the walk.
+void grads_at_destinations(const EdgeWalk& walk, const AttentionGradArgs& args,
                            const MutableRows& per_edge, const MutableRows& att_by_node) {
   const AttentionInputs& in = args.in;
   const std::int64_t heads = in.settings.heads;
-  const EdgeWalk walk(context, *in.graph, walk_options(in));
   const NodeSums of_q(walk, args.grads.q);
   const NodeSums of_att(walk, att_by_node);
   RowSoftmax softmax(walk, heads);
@@ -133,7 +139,7 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
       if (args.grads.edge.exists())
         write_grad_of_edge(args, batch, weights, grad_scores, as_key, as_value);
       if (!per_edge.exists()) continue;
-      const MutableRows kept = batch.at_position(per_edge);
+      const MutableRows kept = batch.at_visit(per_edge);
       batch.copy(kept.columns(0, heads), weights.dropped);
       batch.copy(kept.columns(heads, heads), grad_scores);
     }
@@ -142,27 +148,22 @@ void grads_at_destinations(const Context& context, const AttentionGradArgs& args
   of_att.finish();
 }
 
-void grads_at_sources(const Context& context, const AttentionGradArgs& args, const Rows& per_edge) {
+void grads_at_sources(const EdgeWalk& forward, const AttentionGradArgs& args,
+                      const Rows& per_edge) {
   const AttentionInputs& in = args.in;
   const std::int64_t heads = in.settings.heads;
-  const bool recomputes = in.settings.score == Score::kGatv2;
   // Its sources are the destinations, and it numbers each edge by its position in CSR order.
-  const EdgeWalk walk(context, in.graph->sorted().transposed(), walk_options(in));
+  const EdgeWalk walk(forward.context(), in.graph->sorted().transposed(), walk_options(in));
+  const Tensor& visits = matching_visits(forward, walk);
   const NodeSums of_v(walk, args.grads.v);
   const NodeSums of_k(walk, args.grads.k);
   walk.run([&](EdgeBatch& batch) {
     BatchScores scores(in, batch);
     const MutableRows kept = batch.scratch(per_edge.cols);
-    const auto operands = [&]() -> ScoreOperands {
-      if (!recomputes) return {batch.at_src(in.operands.q), {}, {}};
-      const Rows& edge = in.operands.edge;
-      return {batch.at_src(in.operands.q), batch.at_dst(in.operands.k),
-              edge.exists() ? batch.at_edge(edge, in.graph->edge_order()) : edge};
-    };
     while (batch.next()) {
-      const Rows both = batch.copy(kept, batch.at_edge(per_edge));
+      const Rows both = batch.copy(kept, batch.at_visit(per_edge, visits));
       of_v.add(batch, [&] { return Terms{batch.at_src(args.grad), both.columns(0, heads)}; });
-      of_k.add(batch, [&] { return scores.grad_of_k(both.columns(heads, heads), operands()); });
+      of_k.add(batch, [&] { return scores.grad_of_k(both.columns(heads, heads)); });
     }
   });
   of_v.finish();
@@ -202,7 +203,8 @@ void attention_grad(const Context& context, const AttentionGradArgs& args) {
   // Summed by node first, so that the order of additions does not depend on the row schedule.
   Tensor att_by_node = temporary(args.grads.att.exists(), in.graph->num_dst(), args.grads.att.cols);
 
-  grads_at_destinations(context, args, mutable_rows_of(per_edge), mutable_rows_of(att_by_node));
+  const EdgeWalk walk(context, *in.graph, walk_options(in, /*rereads_keys=*/true));
+  grads_at_destinations(walk, args, mutable_rows_of(per_edge), mutable_rows_of(att_by_node));
   if (att_by_node.defined()) {
     epilogue_grad(context, {.dtype = att_by_node.dtype(),
                             .rows = att_by_node.rows(),
@@ -214,7 +216,7 @@ void attention_grad(const Context& context, const AttentionGradArgs& args) {
                             .grad_bias = args.grads.att.matrix.data});
     att_by_node = {};
   }
-  if (reaches_sources) grads_at_sources(context, args, rows_of(per_edge));
+  if (reaches_sources) grads_at_sources(walk, args, rows_of(per_edge));
 }
 
 }  // namespace nearhop::cpu

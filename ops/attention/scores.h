@@ -6,13 +6,6 @@
 
 namespace nearhop::cpu {
 
-/// The operands of a score, with a row for each edge of the batch.
-struct ScoreOperands {
-  Rows q;
-  Rows k;
-  Rows edge;
-};
-
 /// A sum over edges of `rows`, each head of which is multiplied by its weight, if there are any.
 struct Terms {
   Rows rows;
@@ -24,7 +17,7 @@ class BatchScores {
  public:
   BatchScores(const AttentionInputs& in, EdgeBatch& batch);
 
-  void compute(const MutableRows& scores, const ScoreOperands& operands);
+  void compute(const MutableRows& scores);
 
   /// After compute(): makes `grad` the gradient of what the leaky ReLU took or the scale
   /// multiplied, if that has one value for each head. The functions below take this form.
@@ -36,17 +29,18 @@ class BatchScores {
   Terms grad_of_att(const Rows& grad) const { return {activated_, grad}; }
 
   /// For a batch of the transposed graph, with no compute() before.
-  Terms grad_of_k(const Rows& grad, const ScoreOperands& operands);
+  Terms grad_of_k(const Rows& grad);
 
  private:
-  void activate(const ScoreOperands& operands);
+  void activate(bool is_transposed);
   Terms grad_of_sum(const Rows& grad);
 
+  const AttentionInputs& in_;
   const AttentionSettings& settings_;
-  Rows att_;
   EdgeBatch& batch_;
   MutableRows activated_{};
   MutableRows spare_{};
+  // For dot products, and with edge features.
   Rows q_{};
   Rows k_{};  // with the edge features added
 };

@@ -1,3 +1,4 @@
+#include <nearhop/engine/machine.h>
 #include <nearhop/ops/edges/results.h>
 
 #include <array>
@@ -20,15 +21,17 @@ void EdgeResults::finish() const {
     return parallel_combine(context_,
                             {rows_.dtype, Combine::kCopy, graph_.num_edges(), out_, rows_});
   }
-  constexpr std::int64_t kChunk = 4096;
   const Tensor& positions = graph_.edge_positions();
+  const bool is_large = staged_.size() > cache_sizes().core;
+  constexpr std::int64_t kChunk = 4096;
   parallel_for(graph_.num_edges(), kChunk, [&](std::int64_t begin, std::int64_t end) {
     std::array<std::int64_t, kChunk> index;
     dispatch_index(positions.dtype(), [&]<class Index>() {
       std::copy(positions.data<Index>() + begin, positions.data<Index>() + end, index.begin());
     });
-    combine(
-        {rows_.dtype, Combine::kCopy, end - begin, out_.from(begin), rows_.listed(index.data())});
+    Rows staged = rows_.listed(index.data());
+    staged.is_scattered = is_large;
+    combine({rows_.dtype, Combine::kCopy, end - begin, out_.from(begin), staged});
   });
 }
 

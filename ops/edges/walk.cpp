@@ -22,6 +22,13 @@ std::int64_t row_bytes(const WalkOptions& options) {
   return stored_bytes({accumulator_of(options.dtype), options.width});
 }
 
+// A kernel passes over a few arrays of its width, and returns to some of them.
+std::int64_t batch_edges(const WalkOptions& options) {
+  const std::int64_t bytes =
+      row_bytes({options.dtype, options.scratch_width.value_or(options.width)});
+  return std::clamp<std::int64_t>(cache_sizes().core / 8 / (bytes + 1), 16, 2048);
+}
+
 // Gives each edge the number that `number_of` gives its segment. Empty segments are passed over.
 template <class Number>
 void fill_by_segment(std::span<const Segment> segments, std::int64_t* rows, Number number_of) {
@@ -86,9 +93,7 @@ EdgeBatch::EdgeBatch(const EdgeWalk& walk, TaskQueue& queue, std::int64_t tasks_
     : walk_(walk),
       queue_(queue),
       tasks_per_run_(tasks_per_run),
-      // A kernel passes over a few arrays of that width, and returns to some of them.
-      target_size_(std::clamp<std::int64_t>(cache_sizes().core / 8 / (row_bytes(walk.options_) + 1),
-                                            16, 2048)),
+      target_size_(batch_edges(walk.options_)),
       capacity_(std::min(target_size_ + kMaxPieceEdges, walk.graph_.num_edges())) {}
 
 void EdgeBatch::start_run(std::int64_t run) {
@@ -126,7 +131,7 @@ bool EdgeBatch::next() {
   segments_ = rest_of_run_.first(count);
   rest_of_run_ = rest_of_run_.subspan(count);
   for (Index* index : {&src_index_, &dst_index_, &segment_dst_index_, &segment_index_,
-                       &position_index_, &edge_index_, &reordered_index_}) {
+                       &position_index_, &edge_index_, &reordered_index_, &visit_index_}) {
     index->is_current = false;
   }
   return true;
@@ -140,10 +145,17 @@ const std::int64_t* EdgeBatch::filled(Index& index, const Fill& fill) {
   return index.rows;
 }
 
+bool EdgeBatch::outgrows_core(const Rows& whole, std::int64_t num_rows) {
+  return num_rows * whole.matrix.ld * static_cast<std::int64_t>(size_of(whole.dtype)) >
+         cache_sizes().core;
+}
+
 Rows EdgeBatch::at_src(const Rows& whole) {
   const std::int64_t beyond = std::min(sources_beyond(), kMaxRowsAhead);
   const auto fill = [&](std::int64_t* rows) { std::copy_n(src_, size_ + beyond, rows); };
-  return {whole.matrix, whole.cols, whole.dtype, filled(src_index_, fill), true, beyond};
+  Rows rows = listed(whole, filled(src_index_, fill), walk_.graph_.num_src());
+  rows.index_beyond = beyond;
+  return rows;
 }
 
 Rows EdgeBatch::widened_at_dst(const Rows& whole) {
@@ -165,7 +177,7 @@ Rows EdgeBatch::widened_at_dst(const Rows& whole) {
 
 Rows EdgeBatch::at_dst(const Rows& whole) {
   if (is_half(whole.dtype)) return widened_at_dst(whole);
-  if (!is_in_csr_order()) {
+  if (!is_in_csr_order() && outgrows_core(whole, walk_.graph_.num_dst())) {
     dispatch_float(walk_.dtype(), [&]<class T>() {
       for (const Segment& segment : segments_) {
         prefetch_row(whole.matrix.row<T>(walk_.traversal_.dst_of(segment)), whole.cols);
@@ -214,7 +226,16 @@ Rows EdgeBatch::at_edge(const Rows& whole, const Tensor& order) {
     look_up(order, walk_.graph_.edge_order().defined() ? edge_index() : position_index(), size_,
             rows);
   };
-  return whole.listed(filled(reordered_index_, fill));
+  return listed(whole, filled(reordered_index_, fill), walk_.graph_.num_edges());
+}
+
+Rows EdgeBatch::at_visit(const Rows& whole, const Tensor& order) {
+  if (!order.defined()) return whole.from(first_visit());
+  const auto fill = [&](std::int64_t* rows) {
+    dispatch_index(order.dtype(),
+                   [&]<class Id>() { std::copy_n(order.data<Id>() + first_visit(), size_, rows); });
+  };
+  return listed(whole, filled(visit_index_, fill), order.numel());
 }
 
 const NodeId* EdgeBatch::counting() {

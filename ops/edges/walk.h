@@ -12,6 +12,7 @@
 #include <nearhop/ops/rows/kernels.h>
 
 #include <functional>
+#include <optional>
 
 namespace nearhop::cpu {
 
@@ -23,6 +24,9 @@ struct WalkOptions {
   std::int64_t width;
   /// Whether those are gathered by source, so that the row schedule can help.
   bool gathers = true;
+  /// If the kernel passes over those just once: the columns of scratch rows that it does return to.
+  /// A batch is as many edges as leaves those in cache.
+  std::optional<std::int64_t> scratch_width{};
 };
 
 class EdgeWalk {
@@ -74,15 +78,19 @@ class EdgeBatch {
   template <class Void>
   BasicRows<Void> at_edge(const BasicRows<Void>& whole) {
     if (!walk_.graph_.edge_order().defined()) return at_position(whole);
-    return whole.listed(edge_index());
+    return listed(whole, edge_index(), walk_.graph_.num_edges());
   }
   template <class Void>
   BasicRows<Void> at_position(const BasicRows<Void>& whole) {
     if (is_in_csr_order()) return whole.from(segments_.front().first_edge);
-    return whole.listed(position_index());
+    return listed(whole, position_index(), walk_.graph_.num_edges());
   }
   /// As at_edge(), where the row of the edge numbered i is order[i]. `order` may be undefined.
   Rows at_edge(const Rows& whole, const Tensor& order);
+  /// For a matrix whose rows are in the order of the walk's visits, or else with the row of visit i
+  /// at order[i]. Not for run_on_pieces().
+  MutableRows at_visit(const MutableRows& whole) const { return whole.from(first_visit()); }
+  Rows at_visit(const Rows& whole, const Tensor& order);
   bool is_at_src(const Rows& rows) const {
     return rows.index != nullptr && rows.index == src_index_.rows;
   }
@@ -96,6 +104,8 @@ class EdgeBatch {
   /// The kernels of ops/rows, over this batch's edges. Each returns `out`.
   Rows combine(const MutableRows& out, Combine op, const Rows& a, const Rows& b = {},
                double negative_slope = 0) const;
+  /// As cpu::combine(), where `a` and `b` are the whole matrices of the edges' two ends.
+  Rows combine_ends(CombineArgs args, bool a_is_at_src);
   Rows copy(const MutableRows& out, const Rows& a) const { return combine(out, Combine::kCopy, a); }
   Rows dots(const MutableRows& out, const Rows& a, const Rows& b, double scale = 1) const;
   void scale(const MutableRows& rows, double factor) const;
@@ -118,7 +128,18 @@ class EdgeBatch {
   /// A task of the queue is `tasks_per_run` of the traversal's, or one piece if that is 0.
   EdgeBatch(const EdgeWalk& walk, TaskQueue& queue, std::int64_t tasks_per_run);
 
+  /// For a matrix of `num_rows`. Prefetching only slows the reading of one that stays in cache.
+  template <class Void>
+  BasicRows<Void> listed(const BasicRows<Void>& whole, const std::int64_t* index,
+                         std::int64_t num_rows) const {
+    BasicRows<Void> rows = whole.listed(index);
+    rows.is_scattered = outgrows_core(whole, num_rows);
+    return rows;
+  }
+  static bool outgrows_core(const Rows& whole, std::int64_t num_rows);
+
   bool is_in_csr_order() const { return walk_.traversal_.in_csr_order || tasks_per_run_ == 0; }
+  std::int64_t first_visit() const { return src_ - walk_.traversal_.src.data<NodeId>(); }
   void start_run(std::int64_t run);
   template <class Fill>
   const std::int64_t* filled(Index& index, const Fill& fill);
@@ -148,6 +169,7 @@ class EdgeBatch {
   Index position_index_;
   Index edge_index_;
   Index reordered_index_;
+  Index visit_index_;
   NodeId* counting_ = nullptr;
   std::vector<Kept> kept_;
   std::vector<Buffer<std::byte>> buffers_;

@@ -1,12 +1,11 @@
 #include <nearhop/ops/formula/kernels.h>
 #include <nearhop/ops/simd/targets.h>
 
-#include <numbers>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nearhop/ops/formula/step_cpu.cpp"
 #include <hwy/foreach_target.h>
 
+#include <nearhop/ops/edges/exp-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -14,27 +13,12 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
 // A gate's sigmoid runs three times for each element of each edge, and would be half of all the
-// time. In float32, 1 / (1 + exp(-x)) by a shorter chain of instructions takes a third as long.
+// time.
 template <class D, class V>
 HWY_INLINE V short_sigmoid(D d, V x) {
   const V one = splat(d, 1);
-  const V t = hn::Min(hn::Max(hn::Neg(x), splat(d, -87)), splat(d, 89));
-  // exp(t) is 2^n exp(r). Adding this rounds n, and leaves the exponent of 2^n in the lowest bits.
-  const V rounder = splat(d, 0x1.8p23 + 127);
-  const V rounded = hn::MulAdd(t, splat(d, std::numbers::log2e), rounder);
-  const V n = hn::Sub(rounded, rounder);
-  const V power =
-      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), rounded)));
-  constexpr double kShortLn2 = 355.0 / 512;  // whose product with n is exact
-  const V r = hn::NegMulAdd(n, splat(d, std::numbers::ln2 - kShortLn2),
-                            hn::NegMulAdd(n, splat(d, kShortLn2), t));
-  const V square = hn::Mul(r, r);
-  V series = splat(d, 1.0 / 720);
-  series = hn::MulAdd(series, square, hn::MulAdd(r, splat(d, 1.0 / 120), splat(d, 1.0 / 24)));
-  series = hn::MulAdd(series, square, hn::MulAdd(r, splat(d, 1.0 / 6), splat(d, 0.5)));
-  series = hn::MulAdd(series, square, hn::Add(r, one));
-  // 2^128 is infinite, which gives 0.
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(one, hn::MulAdd(series, power, one)));
+  const V t = hn::Min(hn::Max(hn::Neg(x), splat(d, kLowestExponent)), splat(d, 89));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(one, hn::Add(short_exp(d, t), one)));
 }
 
 template <Formula::Operation kOperation, class D, class V>

@@ -11,28 +11,11 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/rows/combine_cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/simd/vector-inl.h>
+#include <nearhop/ops/rows/combine-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
-
-template <Combine kOp, class V>
-HWY_INLINE V evaluate(V a, V b, V negative_slope) {
-  const auto zero = hn::Zero(hn::DFromV<V>());
-  if constexpr (kOp == Combine::kAdd) return hn::Add(a, b);
-  if constexpr (kOp == Combine::kSub) return hn::Sub(a, b);
-  if constexpr (kOp == Combine::kMul) return hn::Mul(a, b);
-  if constexpr (kOp == Combine::kDiv) return hn::Div(a, b);
-  if constexpr (kOp == Combine::kLeakySum) {
-    const V sum = hn::Add(a, b);
-    return hn::IfThenElse(hn::Gt(sum, zero), sum, hn::Mul(sum, negative_slope));
-  }
-  if constexpr (kOp == Combine::kLeakyGrad) {
-    return hn::IfThenElse(hn::Gt(a, zero), b, hn::Mul(b, negative_slope));
-  }
-  return a;
-}
 
 template <Combine kOp, bool kRepeatsB, class T, class D>
 HWY_NOINLINE void combine_rows(D d, const CombineArgs& given) {

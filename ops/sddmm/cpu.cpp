@@ -1,8 +1,26 @@
+#include <nearhop/graph/permutation.h>
 #include <nearhop/ops/edges/results.h>
 #include <nearhop/ops/sddmm/kernels.h>
 
 namespace nearhop::cpu {
 namespace {
+
+// Whether the caller's order is the CSR order of the transpose, as in PyG's data sets. A sample
+// spares other graphs the transposing.
+bool is_sorted_by_source(const Graph& graph) {
+  if (!graph.edge_order().defined()) return false;
+  return graph.order_memo().get("is_sorted_by_source", [&] {
+    constexpr std::int64_t kSamples = 32;
+    const CsrView csr(graph.structure());
+    const EdgeNumbers number(graph);
+    const std::int64_t step = std::max<std::int64_t>(csr.num_edges / kSamples, 1);
+    for (std::int64_t a = 0, b = step; b < csr.num_edges; a = b, b += step) {
+      const auto [first, second] = number[a] < number[b] ? std::pair(a, b) : std::pair(b, a);
+      if (csr.src[first] > csr.src[second]) return false;
+    }
+    return !graph.transposed().edge_order().defined();
+  });
+}
 
 void dot_products(const Context& context, SddmmArgs args) {
   const bool has_one_head = args.out.cols == 1 && args.x_src.cols > 0;
@@ -26,26 +44,41 @@ void dot_products(const Context& context, SddmmArgs args) {
   results.finish();
 }
 
-void element_wise(const SddmmArgs& args, EdgeBatch& batch) {
+// With `is_reversed`, the graph is the transpose, so x_src belongs to its destinations.
+void element_wise(const Context& context, const SddmmArgs& args, bool is_reversed) {
   const bool is_large = outgrows_cache(args.out.dtype, args.graph->num_edges() * args.out.cols);
-  while (batch.next()) {
-    const Rows at_dst = args.x_dst.exists() ? batch.at_dst(args.x_dst) : Rows{};
-    combine({.dtype = args.dtype,
-             .op = combine_for(args.op),
-             .count = batch.size(),
-             .out = batch.at_edge(args.out),
-             .a = args.x_src.exists() ? batch.at_src(args.x_src) : at_dst,
-             .b = at_dst,
-             .bypasses_cache = is_large});
-  }
+  const bool copies_dst = args.op == EdgeOp::kDst;
+  const bool gathers = (is_reversed ? args.x_dst : args.x_src).exists();
+  // It has no scratch rows, unless it widens those of the destinations.
+  const std::int64_t scratch_width = is_half(args.dtype) ? args.out.cols : 0;
+  const EdgeWalk walk(context, *args.graph, {args.dtype, args.out.cols, gathers, scratch_width});
+  walk.run([&](EdgeBatch& batch) {
+    while (batch.next()) {
+      batch.combine_ends({.dtype = args.dtype,
+                          .op = combine_for(args.op),
+                          .count = batch.size(),
+                          .out = batch.at_edge(args.out),
+                          .a = copies_dst ? args.x_dst : args.x_src,
+                          .b = copies_dst ? Rows{} : args.x_dst,
+                          .bypasses_cache = is_large},
+                         /*a_is_at_src=*/copies_dst == is_reversed);
+    }
+  });
 }
 
 }  // namespace
 
+// Walking the transpose changes no bit, and may let the results be written in order.
 void sddmm(const Context& context, const SddmmArgs& args) {
-  if (args.op == EdgeOp::kDot) return dot_products(context, args);
-  const EdgeWalk walk(context, *args.graph, {args.dtype, args.out.cols, args.x_src.exists()});
-  walk.run([&](EdgeBatch& batch) { element_wise(args, batch); });
+  const bool reverses = is_sorted_by_source(*args.graph);
+  const Graph graph = reverses ? args.graph->transposed() : *args.graph;
+  SddmmArgs walked = args;
+  walked.graph = &graph;
+  // Heads of one column have nothing to add up.
+  if (args.op == EdgeOp::kDot && args.x_src.cols == args.out.cols) walked.op = EdgeOp::kMul;
+  if (walked.op != EdgeOp::kDot) return element_wise(context, walked, reverses);
+  if (reverses) std::swap(walked.x_src, walked.x_dst);
+  dot_products(context, walked);
 }
 
 }  // namespace nearhop::cpu

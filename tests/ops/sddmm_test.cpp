@@ -67,6 +67,29 @@ TEST(Sddmm, CombinesTheEndsElementByElement) {
   }
 }
 
+// Such a list is walked by its transpose, and short rows have a loop of their own.
+TEST(Sddmm, GivesTheSameBitsForEdgesSortedBySource) {
+  const Graph shuffled = Edges::with_hubs({43, 31}, false, 4).graph();
+  const EdgeList ends = shuffled.transposed().sorted().transposed().edges();
+  const Graph graph = Graph::from_edges(ends.src, ends.dst, NodeCounts{43, 31});
+  const Tensor order = shuffled.transposed().edge_order();
+  for_each_target([&] {
+    for (const std::int64_t width : {1, 2, 3, 5, 8, 15, 16, 47}) {
+      SCOPED_TRACE(width);
+      const Tensor a = random_input({43, width}, 0);
+      const Tensor b = random_input({31, width}, 1);
+      const Tensor at_src = gather(a, ends.src);
+      const Tensor at_dst = gather(b, ends.dst);
+      EXPECT_TRUE(same_bits(sddmm(graph, a, b), gather(sddmm(shuffled, a, b), order)));
+      EXPECT_TRUE(same_bits(sddmm(graph, a, b, EdgeOp::kAdd), add(at_src, at_dst)));
+      EXPECT_TRUE(same_bits(sddmm(graph, a, b, EdgeOp::kSub), sub(at_src, at_dst)));
+      EXPECT_TRUE(same_bits(sddmm(graph, a, b, EdgeOp::kMul), mul(at_src, at_dst)));
+      EXPECT_TRUE(same_bits(sddmm(graph, a, {}, EdgeOp::kSrc), at_src));
+      EXPECT_TRUE(same_bits(sddmm(graph, {}, b, EdgeOp::kDst), at_dst));
+    }
+  });
+}
+
 TEST(Sddmm, CopiesOneEnd) {
   const Edges edges = Edges::random({12, 9}, 50, false, 3);
   const Graph graph = edges.graph();

@@ -59,6 +59,17 @@ TEST(EdgeSoftmax, SurvivesExtremeScores) {
   expect_softmax({-kInf, -kInf}, {0, 0});
 }
 
+TEST(EdgeSoftmax, KeepsSmallWeightsAccurate) {
+  Values scores(250);
+  for (std::size_t i = 0; i < scores.size(); ++i) scores[i] = -0.3125 * static_cast<double>(i);
+  const Values expected = reference::scatter_softmax(scores, Ints(scores.size()), 1, 1);
+  for_each_target([&] {
+    const Values found = values(segment_softmax(vector_of(scores), tensor_of(Ints{0, 250})));
+    for (std::size_t i = 0; i < found.size(); ++i)
+      ASSERT_NEAR(found[i] / expected[i], 1, 2e-6) << i;
+  });
+}
+
 TEST(EdgeSoftmax, PropagatesNanWithinItsRowOnly) {
   for (const Values& scores : {Values{kNan, 1}, {1, kNan}, {-kInf, kNan}, {1, kInf}}) {
     expect_softmax(scores, {kNan, kNan});
