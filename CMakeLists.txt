@@ -10,7 +10,8 @@ set(NEARHOP_GPU OFF CACHE STRING "The GPU back end: OFF, CUDA, HIP, or AUTO for 
 option(NEARHOP_UNITY "Compile the sources of each folder together: see cmake/unity.cmake" ON)
 option(NEARHOP_MPI "Let jobs run on several machines, under mpirun or srun" OFF)
 option(NEARHOP_WERROR "Treat compiler warnings as errors" OFF)
-option(NEARHOP_SANITIZE "Build with AddressSanitizer and UBSan, for one SIMD target" OFF)
+set(NEARHOP_SANITIZE OFF CACHE STRING
+  "For one SIMD target: ON for AddressSanitizer and UBSan, or THREAD for ThreadSanitizer")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -72,8 +72,7 @@ WatchedLoop::~WatchedLoop() {
   while (interrupt_->requests_running_ > 0) std::this_thread::yield();
 }
 
-void WatchedLoop::work(int index, const std::function<void(TaskQueue&)>& worker) const {
-  TaskQueue queue(lanes_, index, num_tasks_);
+void WatchedLoop::work(TaskQueue queue, const std::function<void(TaskQueue&)>& worker) const {
   // A lone task is just serial code on the caller's thread.
   if (num_tasks_ == 1) return worker(queue);
   const InterruptScope scope(interrupt_, true);

@@ -10,15 +10,24 @@
 #include <pthread.h>
 
 #include <cfenv>
+#include <chrono>
 #include <cmath>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 namespace nearhop {
 namespace {
 
+#ifdef NEARHOP_CHECKS_RACES
+constexpr bool kChecksRaces = true;
+#else
+constexpr bool kChecksRaces = false;
+#endif
+
 int default_num_threads() {
+  if (kChecksRaces) return 4;
   const int cores = tbb::info::default_concurrency();
   const double quota = ControlGroupLimits::read().cpus.value_or(cores);
   return std::clamp(static_cast<int>(std::ceil(quota)), 1, cores);
@@ -92,6 +101,44 @@ void run_on_host(const HostThreads& host, int workers, const std::function<void(
   }
 }
 
+// Linux may start a thread on its creator's core, and take 10 ms to move either of them. But a
+// thread that wakes goes to an idle core, so the creator takes a nap.
+void make_way_for_new_threads(int team_size) {
+  static std::atomic<int> started{1};
+  if (started.load(std::memory_order_relaxed) >= team_size) return;
+  started = team_size;
+  std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
+class NewThreads final : public HostThreads {
+ public:
+  explicit NewThreads(int count) : count_(count) {}
+
+  void run(const std::function<void(int)>& work) const override {
+    std::vector<std::jthread> others(count_ - 1);
+    for (int index = 1; index < count_; ++index) others[index - 1] = std::jthread(work, index);
+    work(0);
+  }
+
+ private:
+  int count_;
+};
+
+// ThreadSanitizer cannot see how an installed oneTBB orders its threads, but it does see threads
+// start and end. Each worker also finds the others' lanes empty: if the first to start took all the
+// tasks of a short loop, their races would go unseen.
+void run_apart(int workers, std::int64_t num_tasks, const std::function<void(TaskQueue&)>& worker) {
+  const std::int64_t each = workers;
+  std::vector<TaskQueue::Lane> lanes(workers * each);
+  for (TaskQueue::Lane& lane : lanes) lane.taken = num_tasks;
+  for (int index = 0; index < workers; ++index) lanes[index * each + index].taken = 0;
+  const WatchedLoop loop(lanes, num_tasks);
+  run_on_host(NewThreads(workers), workers, [&](int index) {
+    loop.work({std::span(lanes).subspan(index * each, each), index, num_tasks}, worker);
+  });
+  loop.finish();
+}
+
 }  // namespace
 
 HostThreadsScope::HostThreadsScope(const HostThreads* threads)
@@ -114,21 +161,26 @@ void run_workers(std::int64_t num_tasks, const std::function<void(TaskQueue&)>& 
   if (team == nullptr || team->size == 1) {
     TaskQueue::Lane lane;
     const WatchedLoop loop({&lane, 1}, num_tasks);
-    loop.work(0, worker);
+    loop.work({{&lane, 1}, 0, num_tasks}, worker);
     return loop.finish();
   }
   const auto workers = static_cast<int>(std::min<std::int64_t>(team->size, max_workers));
+  if (kChecksRaces && host_threads == nullptr) return run_apart(workers, num_tasks, worker);
   std::vector<TaskQueue::Lane> lanes(workers);
   const WatchedLoop loop(lanes, num_tasks);
-  const auto work = [&](int index) { loop.work(index, worker); };
+  const auto work = [&](int index) { loop.work({lanes, index, num_tasks}, worker); };
   // Every thread must round and flush denormals as the caller does now.
   if (host_threads != nullptr) {
     run_on_host(*host_threads, workers, work);
   } else {
     tbb::task_group_context group(tbb::task_group_context::isolated);
     group.capture_fp_settings();
+    const auto join_in = [&](int index) {
+      if (index == 0) make_way_for_new_threads(team->size);
+      work(index);
+    };
     team->arena.execute(
-        [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner{}, group); });
+        [&] { tbb::parallel_for(0, workers, join_in, tbb::static_partitioner{}, group); });
   }
   loop.finish();
 }

@@ -16,7 +16,7 @@ class WatchedLoop {
   ~WatchedLoop();
 
   /// Runs one of the loop's workers on this thread.
-  void work(int index, const std::function<void(TaskQueue&)>& worker) const;
+  void work(TaskQueue queue, const std::function<void(TaskQueue&)>& worker) const;
   void drain() const;
   /// Throws if tasks may have been left out.
   void finish() const;

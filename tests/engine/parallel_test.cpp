@@ -54,6 +54,18 @@ TEST(Parallel, PassesExceptionsToTheCaller) {
   EXPECT_THAT([] { set_num_threads(-1); }, refuses("found -1"));
 }
 
+#ifdef NEARHOP_CHECKS_RACES
+TEST(Parallel, ARaceBetweenTwoShortTasksFailsTheRun) {
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  const auto race = [] {
+    std::int64_t total = 0;
+    parallel_for(4, 1, [&](std::int64_t begin, std::int64_t /*end*/) { total += begin; });
+    std::exit(0);
+  };
+  EXPECT_DEATH(race(), "ThreadSanitizer: data race");
+}
+#endif
+
 TEST(Random, ASeedRepeatsItsDraws) {
   manual_seed(5);
   const Tensor first = random_uniform({{100'000}}, -1, 1);
