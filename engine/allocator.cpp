@@ -15,16 +15,33 @@ namespace nearhop {
 namespace {
 
 #ifdef __SANITIZE_ADDRESS__
-// AddressSanitizer finds overruns only in blocks that it allocated itself.
+// AddressSanitizer finds overruns only in blocks that it allocated itself, at their exact size.
 constexpr std::int64_t kSmallestPooled = std::numeric_limits<std::int64_t>::max();
+constexpr std::align_val_t kAlignment{kCacheLine};
+
+void* allocate_small(std::int64_t bytes) { return operator new(bytes, kAlignment, std::nothrow); }
+void free_small(void* pointer) { operator delete(pointer, kAlignment); }
 #else
 constexpr std::int64_t kSmallestPooled = 32 << 10;
+
+// glibc's own aligned blocks bypass its caches and leave slivers to be merged, which is a fifth of
+// a tiny op's time. Here the byte before a block tells how far it was moved.
+void* allocate_small(std::int64_t bytes) {
+  auto* const start = static_cast<std::uint8_t*>(operator new(bytes + kCacheLine, std::nothrow));
+  if (start == nullptr) return nullptr;
+  const std::int64_t shift = kCacheLine - reinterpret_cast<std::intptr_t>(start) % kCacheLine;
+  start[shift - 1] = static_cast<std::uint8_t>(shift);
+  return start + shift;
+}
+
+void free_small(void* pointer) {
+  auto* const block = static_cast<std::uint8_t*>(pointer);
+  operator delete(block - block[-1]);
+}
 #endif
 
 // Asking the kernel what is available takes microseconds: too long for smaller blocks.
 constexpr std::int64_t kSmallestChecked = 16 << 20;
-
-constexpr std::align_val_t kAlignment{kCacheLine};
 
 class CpuAllocator final : public MemoryPool {
  public:
@@ -55,7 +72,7 @@ class CpuAllocator final : public MemoryPool {
     if (bytes >= kSmallestPooled) {
       pool_for(bytes).give_back(pointer, bytes);
     } else {
-      ::operator delete(pointer, kAlignment);
+      free_small(pointer);
     }
   }
 
@@ -90,8 +107,8 @@ class CpuAllocator final : public MemoryPool {
       large_.release();
       if (bytes > fresh_room()) refuse_memory("an array", static_cast<double>(bytes), fresh_room());
     }
-    void* const pointer = bytes >= kSmallestPooled ? pool_for(bytes).map(bytes)
-                                                   : operator new(bytes, kAlignment, std::nothrow);
+    void* const pointer =
+        bytes >= kSmallestPooled ? pool_for(bytes).map(bytes) : allocate_small(bytes);
     if (pointer == nullptr) {
       fail<OutOfMemory>("out of memory", "the system refused an array of {}",
                         format_bytes(static_cast<double>(bytes)));

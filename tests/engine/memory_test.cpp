@@ -71,6 +71,16 @@ TEST(Allocator, CountsWhatIsInUse) {
   EXPECT_GE(memory_use().peak_bytes - before, 4 << 20);
 }
 
+TEST(Allocator, SmallBlocksAreAlignedAndApart) {
+  std::vector<Buffer<std::uint8_t>> blocks;
+  for (int size = 1; size < 256; ++size) {
+    const auto& block = blocks.emplace_back(size);
+    EXPECT_EQ(reinterpret_cast<std::intptr_t>(block.data()) % kCacheLine, 0);
+    std::ranges::fill(block, size);
+  }
+  for (const auto& block : blocks) EXPECT_EQ(std::ranges::count(block, block.size()), block.size());
+}
+
 TEST(Allocator, RefusesMoreThanTheMachineHasAndCarriesOn) {
   EXPECT_THAT([] { Tensor::empty({{1L << 40}}); }, refuses<OutOfMemory>("needs 4.0 TiB"));
   EXPECT_THAT([] { Buffer<char>(memory_limit() + 1); }, refuses<OutOfMemory>("is available"));
