@@ -68,8 +68,8 @@ class PiecewiseRun {
       return;
     }
     const std::int64_t cols = spilled->second;
-    const std::int64_t item = executor::item_bytes(operand);
-    files_.try_emplace(value, folder_, value->bytes / item / cols, cols, fit_.staging_bytes);
+    const Shape shape{value->bytes / executor::item_bytes(operand) / cols, cols};
+    files_.try_emplace(value, folder_, shape, operand.dtype(), fit_.staging_bytes);
   }
 
   void run_piece(const Step& step, const Cut& cut, std::int64_t begin, const Context& context) {

@@ -1,27 +1,17 @@
-#include <fcntl.h>
-#include <nearhop/engine/check.h>
 #include <nearhop/engine/executor/program.h>
 #include <nearhop/engine/executor/spill.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdlib>
-#include <system_error>
 
 namespace nearhop::executor {
 
-SpilledMatrix::SpilledMatrix(const std::filesystem::path& folder, std::int64_t rows,
-                             std::int64_t cols, std::int64_t staging_bytes)
-    : folder_(folder), rows_(rows), cols_(cols), staging_bytes_(staging_bytes) {
-  std::string name = folder / "nearhop-XXXXXX";
-  file_ = mkostemp(name.data(), O_CLOEXEC);
-  if (file_ < 0)
-    fail<FileError>(folder_.string(), "cannot create a temporary file: {}",
-                    std::generic_category().message(errno));
-  unlink(name.c_str());
+SpilledMatrix::SpilledMatrix(const std::filesystem::path& folder, const Shape& shape, DType dtype,
+                             std::int64_t staging_bytes)
+    : file_(File::scratch(folder)),
+      rows_(shape.rows()),
+      cols_(shape.cols()),
+      staging_bytes_(staging_bytes) {
+  // Writing part of a panel reads the rest, which may not have been written yet.
+  file_.resize(shape.numel() * static_cast<std::int64_t>(size_of(dtype)));
 }
-
-SpilledMatrix::~SpilledMatrix() { close(file_); }
 
 // Calls visit(offset in the file, a buffer for that run, the columns of the buffer that `part`
 // covers, and that piece of `part`).
@@ -61,33 +51,12 @@ void SpilledMatrix::write(std::int64_t row, std::int64_t col, const Tensor& part
                [&](std::int64_t offset, Tensor& run, Tensor covered, const Tensor& piece) {
                  if (covered.cols() < run.cols()) load(offset, run);
                  covered.copy_from(piece);
-                 store(offset, run);
+                 file_.write(offset, run.matrix().data, bytes_of(run));
                });
 }
 
-// What has not been written yet reads as zeros.
 void SpilledMatrix::load(std::int64_t offset, Tensor& run) const {
-  auto* const data = static_cast<std::byte*>(run.mutable_matrix().data);
-  for (std::int64_t done = 0; done < bytes_of(run);) {
-    const std::int64_t count = pread(file_, data + done, bytes_of(run) - done, offset + done);
-    if (count < 0) refuse("read");
-    if (count == 0) return std::fill(data + done, data + bytes_of(run), std::byte{0});
-    done += count;
-  }
-}
-
-void SpilledMatrix::store(std::int64_t offset, const Tensor& run) const {
-  const auto* const data = static_cast<const std::byte*>(run.matrix().data);
-  for (std::int64_t done = 0; done < bytes_of(run);) {
-    const std::int64_t count = pwrite(file_, data + done, bytes_of(run) - done, offset + done);
-    if (count < 0) refuse("write");
-    done += count;
-  }
-}
-
-void SpilledMatrix::refuse(std::string_view doing) const {
-  fail<Error>(folder_.string(), "cannot {} a temporary file: {}", doing,
-              std::generic_category().message(errno));
+  file_.read(offset, run.mutable_matrix().data, bytes_of(run));
 }
 
 }  // namespace nearhop::executor

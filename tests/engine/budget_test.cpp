@@ -96,7 +96,8 @@ TEST(SpilledMatrix, GivesBackAnyRectangle) {
   constexpr std::int64_t kRows = 9;
   constexpr std::int64_t kCols = 21;
   const TemporaryFolder folder;
-  const executor::SpilledMatrix file(folder.path(), kRows, kCols, /*staging_bytes=*/128);
+  const executor::SpilledMatrix file(folder.path(), {kRows, kCols}, DType::kFloat32,
+                                     /*staging_bytes=*/128);
   const Tensor model = zeros({{kRows, kCols}});
   const RandomKey key(1);
   for (std::uint64_t draw = 0; draw < 400; draw += 4) {
