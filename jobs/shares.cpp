@@ -89,6 +89,22 @@ Tensor following_numbers(const Ranks& ranks, std::int64_t count) {
   return Tensor::of(numbers);
 }
 
+// A rank may miss a parameter that another reaches, as it does the decoder's if it has no examples.
+std::vector<Tensor> reached_on_any(const Ranks& ranks, const std::vector<Tensor>& parameters) {
+  std::vector<double> counts;
+  counts.reserve(parameters.size());
+  for (const Tensor& parameter : parameters) {
+    require(SparseGrad::of(parameter) == nullptr, "train", "ranks cannot share sparse gradients");
+    counts.push_back(parameter.requires_grad() && parameter.grad().defined() ? 1 : 0);
+  }
+  sum_over(ranks)(counts);
+  std::vector<Tensor> reached;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (counts[i] > 0) reached.push_back(parameters[i]);
+  }
+  return reached;
+}
+
 }  // namespace
 
 Share share_of_part(const Ranks& ranks, const Graph& graph) {
@@ -139,10 +155,9 @@ Tensor sum_gradients(const Ranks& ranks, const std::vector<Tensor>& parameters,
   if (ranks.size() == 1) return loss;
   const NoGrad no_grad;
   const DType dtype = parameters.front().dtype();
+  const std::vector<Tensor> reached = reached_on_any(ranks, parameters);
   std::vector<Tensor> flat;
-  for (const Tensor& parameter : parameters) {
-    require(SparseGrad::of(parameter) == nullptr, "train", "ranks cannot share sparse gradients");
-    if (!parameter.requires_grad()) continue;
+  for (const Tensor& parameter : reached) {
     const Tensor& grad = parameter.grad();
     flat.push_back(grad.defined() ? grad.to(dtype).contiguous().view({grad.numel()})
                                   : Tensor::zeros({{parameter.numel()}, dtype}, loss.device()));
@@ -150,8 +165,7 @@ Tensor sum_gradients(const Ranks& ranks, const std::vector<Tensor>& parameters,
   flat.push_back(loss.to(dtype).view({1}));
   const Tensor sums = call(SumOverRanks(ranks), concat(std::move(flat), 0));
   std::int64_t at = 0;
-  for (const Tensor& parameter : parameters) {
-    if (!parameter.requires_grad()) continue;
+  for (const Tensor& parameter : reached) {
     parameter.autograd().grad =
         sums.narrow(0, at, parameter.numel()).view(parameter.shape()).to(parameter.dtype());
     at += parameter.numel();

@@ -38,7 +38,8 @@ class Term {
 };
 
 /// Replaces the parameters' gradients by their sums over the ranks, in one all-reduce, which a Plan
-/// can record. Returns the sum of the losses.
+/// can record. One that has a gradient on no rank gets none, so that an optimiser leaves it alone.
+/// Returns the sum of the losses.
 Tensor sum_gradients(const Ranks& ranks, const std::vector<Tensor>& parameters, const Tensor& loss);
 
 }  // namespace nearhop

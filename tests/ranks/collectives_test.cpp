@@ -1,3 +1,5 @@
+#include <nearhop/jobs/shares.h>
+
 #include <cmath>
 #include <numeric>
 #include <thread>
@@ -28,6 +30,25 @@ TEST(OnRanks, ExtremesKeepEveryBitAndNan) {
     EXPECT_EQ(ranks.all_reduce(-1.0 * ranks.rank(), AllReduce::kMin), 1 - ranks.size());
     EXPECT_TRUE(
         std::isnan(ranks.all_reduce(ranks.rank() == ranks.size() / 2 ? kNan : 1, AllReduce::kMax)));
+  });
+}
+
+TEST(OnRanks, AParameterHasAGradientIfAnyRankReachesIt) {
+  on_ranks([](const Ranks& ranks) {
+    const std::vector parameters{leaf(vector_of({1})), leaf(vector_of({1})), leaf(vector_of({1}))};
+    const auto step = [&] {
+      for (Tensor parameter : parameters) parameter.zero_grad();
+      const Tensor loss = sum(ranks.is_first() ? add(parameters[0], parameters[2]) : parameters[0]);
+      loss.backward();
+      return sum_gradients(ranks, parameters, loss.detach());
+    };
+    Plan plan(step, {.hoist = false});
+    for (const bool is_planned : {false, true, true}) {
+      EXPECT_EQ((is_planned ? plan.run().front() : step()).item(), ranks.size() + 1);
+      EXPECT_EQ(parameters[0].grad().item(), ranks.size());
+      EXPECT_FALSE(parameters[1].grad().defined());
+      EXPECT_EQ(parameters[2].grad().item(), 1);
+    }
   });
 }
 
