@@ -76,21 +76,23 @@ Report merge_embedding(const ConvertFlags& flags) {
                      "expected the shards of 'embed', found those of another command");
   require_apart_from_input({flags.output, manifest}, embedding_files(from), {});
   require_writable(manifest);
-  remove_unfinished_writes(flags.output);
   const std::filesystem::path beside = std::filesystem::absolute(flags.output).parent_path();
-  const MergedShards merged =
-      merge_shards(from, flags.output, flags.scratch.empty() ? beside.string() : flags.scratch);
+  MergedShards merged;
+  InputFile file;
+  write_unsharded(flags.output, [&] {
+    merged =
+        merge_shards(from, flags.output, flags.scratch.empty() ? beside.string() : flags.scratch);
+    file = describe_file(flags.output);
+    json["output"] = {{"path", file.path}, {"bytes", file.bytes}, {"hash", file.hash}};
+    json.erase("shards");
+    const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+    write_atomically(manifest, [&](const std::filesystem::path& temporary) {
+      File::create(temporary, manifest.string()).write(0, text.data(), std::ssize(text));
+    });
+  });
   for (const std::string& warning : merged.warnings) {
     std::cerr << "nearhop: warning: " << warning << '\n';
   }
-  const InputFile file = describe_file(flags.output);
-  json["output"] = {{"path", file.path}, {"bytes", file.bytes}, {"hash", file.hash}};
-  json.erase("shards");
-  const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-  write_atomically(manifest, [&](const std::filesystem::path& temporary) {
-    File::create(temporary, manifest.string()).write(0, text.data(), std::ssize(text));
-  });
-  remove_shards(flags.output);
   return {json, fmt::format("wrote {} ({}): {} vectors of {}, from the shards of {}\n", file.path,
                             format_bytes(static_cast<double>(file.bytes)), with_commas(merged.rows),
                             merged.dim, from.string())};

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <nearhop/datasets/embedding_file.h>
-#include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/fingerprint.h>
 #include <nearhop/jobs/pooled.h>
@@ -60,9 +59,7 @@ std::string write_prediction(const Table& table, const std::string& output) {
     const auto write = [&](const std::filesystem::path& shard) { write_table(table, shard); };
     return write_shards(world(), output, table.front().values.rows(), write).string();
   }
-  remove_unfinished_writes(output);
-  write_table(table, output);
-  remove_shards(output);
+  write_unsharded(output, [&] { write_table(table, output); });
   return output;
 }
 

@@ -35,7 +35,6 @@ Layout layout_for(const EmbedJob& job, EmbedRun& run, const InputGraph& graph) {
 // replaced. It takes its name last, once it also describes the new one.
 void write_output(const EmbedJob& job, EmbedRun& run, const EmbeddingSource& source) {
   const std::filesystem::path manifest = manifest_path(job.output);
-  remove_unfinished_writes(job.output);
   remove_unfinished_writes(manifest);
   write_atomically(manifest, [&](const std::filesystem::path& temporary) {
     const File file = File::create(temporary, manifest.string());
@@ -48,7 +47,6 @@ void write_output(const EmbedJob& job, EmbedRun& run, const EmbeddingSource& sou
     file.write(0, text.data(), std::ssize(text));
     file.resize(std::ssize(text));
   });
-  remove_shards(job.output);
 }
 
 EmbeddingSource source_of(const InputGraph& graph, std::int64_t dim, VectorSource vectors = {}) {
@@ -99,7 +97,7 @@ void run_stages(const EmbedJob& job, EmbedRun& run, Scratch& scratch) {
   if (part) {
     publish_shards(job, run, graph, own);
   } else {
-    write_output(job, run, own);
+    write_unsharded(job.output, [&] { write_output(job, run, own); });
   }
   scratch.finish();
   if (job.inspect) inspect(job, run.report(), whole, graph, vectors);

@@ -150,16 +150,21 @@ fs::path write_shards(const Ranks& ranks, const fs::path& output, std::int64_t r
   return manifest_path(output);
 }
 
-void remove_shards(const fs::path& output) {
+void write_unsharded(const fs::path& output, const std::function<void()>& write) {
   std::error_code ignored;
   const auto lists_shards = [&] {
     return fs::is_regular_file(manifest_path(output), ignored) &&
            Json::parse(std::ifstream(manifest_path(output)), nullptr, false).contains("shards");
   };
+  std::optional<Turn> turn;
+  try {
+    turn.emplace(output);
+  } catch (const FileError&) {  // NOLINT(*empty-catch)
+    // Where there can be no lock, ranks refuse to write, so there is nobody to wait for.
+  }
+  remove_unfinished_writes(output);
+  write();
   if (!fs::is_directory(shard_folder(output), ignored) && !lists_shards()) return;
-  const Turn turn(output);
-  // Another job's shards have replaced the output in the meantime.
-  if (!fs::exists(output)) return;
   if (lists_shards()) fs::remove(manifest_path(output));
   remove_other_runs(output, "");
   fs::remove(shard_folder(output), ignored);

@@ -36,8 +36,9 @@ std::filesystem::path write_shards(const Ranks& ranks, const std::filesystem::pa
                                    const std::function<void(const std::filesystem::path&)>& write,
                                    const DescribeShards& describe = {});
 
-/// For a single process that has just written `output` itself: removes the shards of an earlier
-/// run, and the manifest if it lists them.
-void remove_shards(const std::filesystem::path& output);
+/// For a single process. In its turn among the jobs with this output, has `write` make the file
+/// `output` and any manifest of its own. Also removes what killed runs left of that file, the
+/// shards of an earlier run, and the manifest if it lists them.
+void write_unsharded(const std::filesystem::path& output, const std::function<void()>& write);
 
 }  // namespace nearhop

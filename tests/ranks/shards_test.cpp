@@ -72,14 +72,15 @@ TEST(Shards, AFailedRunLeavesTheOlderOneOnTheCpu) {
   EXPECT_EQ(contents_of(manifest), listed);
   EXPECT_EQ(contents_of(old), "old");
 
-  std::ofstream{output} << "a single process's";
-  remove_shards(output);
+  write_unsharded(output, [&] { std::ofstream{output} << "a single process's"; });
   EXPECT_EQ(contents_in(folder.path()), std::multiset<std::string>{"a single process's"});
 }
 
 TEST(Shards, ANameTooLongToHaveThemHasNoneToRemoveOnTheCpu) {
   const TemporaryFolder folder;
-  EXPECT_NO_THROW(remove_shards(folder.path() / std::string(250, 'a')));
+  const fs::path output = folder.path() / std::string(250, 'a');
+  write_unsharded(output, [&] { std::ofstream{output} << "written"; });
+  EXPECT_EQ(contents_in(folder.path()), std::multiset<std::string>{"written"});
 }
 
 TEST(Shards, TwoJobsWithOneOutputTakeTurnsOnTheCpu) {
@@ -89,8 +90,7 @@ TEST(Shards, TwoJobsWithOneOutputTakeTurnsOnTheCpu) {
     write_shards(alone(), output, 1, [](const fs::path& path) { std::ofstream{path} << "later"; });
   };
   const auto write_as_one_file = [&] {
-    std::ofstream{output} << "a single process's";
-    remove_shards(output);
+    write_unsharded(output, [&] { std::ofstream{output} << "a single process's"; });
   };
   const auto shards_after = [&](const std::function<void()>& other_job) {
     std::future<void> other;
@@ -104,7 +104,16 @@ TEST(Shards, TwoJobsWithOneOutputTakeTurnsOnTheCpu) {
     return fs::exists(manifest) ? contents_in(shard_folder(output)) : contents_in(folder.path());
   };
   EXPECT_EQ(shards_after(write_later), std::multiset<std::string>{"later"});
-  EXPECT_EQ(shards_after(write_as_one_file).size(), 1);
+  EXPECT_EQ(shards_after(write_as_one_file), std::multiset<std::string>{"a single process's"});
+
+  // Ranks wait for a single process too, although there are no shards yet.
+  std::future<void> ranks;
+  write_unsharded(output, [&] {
+    ranks = std::async(std::launch::async, write_later);
+    EXPECT_EQ(ranks.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+  });
+  ranks.get();
+  EXPECT_FALSE(fs::exists(output));
 }
 
 TEST(OnRanks, ShardsNeedAFolderThatAllRanksShareOnTheCpu) {
