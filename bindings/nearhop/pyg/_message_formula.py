@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from .. import _torch
 from ._message_call import DST, EDGE, MessageCall, Operand, has_changed, snapshot
-from ._message_hollow import Hollow, attempt, require, version_of
+from ._message_hollow import Hollow, attempt, require, version_of, watchable
 from ._operands import editable, is_dense
 
 SIDES = "src", "dst", "edge"
@@ -59,9 +59,9 @@ class Formula:
         require(is_dense(value) and value.is_cpu and value.ndim <= 2)
         require(torch.result_type(value, self.like) == self.like.dtype)
         if value.shape == (self.num_edges, 1):
-            return self.read(EDGE, value)
+            return self.read(EDGE, watchable(value))
         require(value.shape[:-1] in ((), (1,)) and value.numel() in (1, self.like.shape[1]))
-        return self.read(DST, value.reshape(1, -1))
+        return self.read(DST, watchable(value).reshape(1, -1))
 
     def arithmetic(self, a: Any, b: Any, *, name: str, is_reflected: bool = False) -> int:
         first, second = (b, a) if is_reflected else (a, b)

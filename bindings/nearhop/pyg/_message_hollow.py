@@ -28,11 +28,13 @@ def require(holds: bool) -> None:
 
 
 def version_of(tensor: Tensor) -> int:
-    """An edit in place changes it, and would reach work that has been put off.
-
-    Inference mode counts no edits, so there only the trial, which runs outside it, can find them.
-    """
+    """An edit in place changes it, and would reach work that has been put off."""
     return 0 if tensor.is_inference() else tensor._version
+
+
+def watchable(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy that no edit can reach where inference mode would count none."""
+    return tensor.clone() if tensor.is_inference() else tensor
 
 
 def attempt(device: torch.device, function: Callable[[], ResultT]) -> ResultT | None:

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from .._torch import FLOATS, HALVES
 from ._message_call import EDGE, SRC, MessageCall
-from ._message_hollow import Hollow, attempt, require, version_of
+from ._message_hollow import Hollow, attempt, require, version_of, watchable
 from ._operands import is_dense
 
 # An argument that is at most this share of the widest one is gathered, to take part in the weight.
@@ -103,6 +103,9 @@ class Product:
             groups = weight.shape[1], self.weight.shape[1]
             require(min(groups) in (1, max(groups)))
             weight = weight * self.weight
+        elif weight.shape[1] <= max(NARROW * math.prod(others), 1):
+            # Copying a wide one would cost as much as the product, so only the trial guards that.
+            weight = watchable(weight)
         return replace(self, weight=weight, weight_version=version_of(weight))
 
     def after(self, func: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> "Product":

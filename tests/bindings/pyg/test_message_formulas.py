@@ -96,6 +96,21 @@ def test_a_message_may_edit_a_tensor_that_it_has_used(first, is_used_again, mode
         torch.testing.assert_close(rebased(theirs)(*arguments), theirs(*arguments))
 
 
+@pytest.mark.parametrize("first", [torch.mul, torch.add])
+def test_an_edit_that_the_trial_did_not_see_is_safe_in_inference_mode(first, monkeypatch):
+    def message(_, a):
+        factor = a.w.exp()[:, None]
+        result = first(a.x_j, factor)
+        if torch.is_inference_mode_enabled():
+            factor += 1
+        return result
+
+    monkeypatch.setattr(_message_passing, "FEWEST_FOR_FORMULAS", 0)
+    theirs, arguments = Anything(message).double(), anything()
+    with torch.inference_mode():
+        torch.testing.assert_close(rebased(theirs)(*arguments), theirs(*arguments))
+
+
 @pytest.mark.parametrize(("weight", "second"), [(512, "per edge"), (2**-12, 4096)])
 def test_float16_factors_are_not_regrouped_into_an_overflow(weight, second):
     class Scaled(MessagePassing):
