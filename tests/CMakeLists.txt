@@ -31,6 +31,7 @@ nearhop_unite(sources
   ops/spgemm_test.cpp ops/spgemm_values_test.cpp ops/spmm_cases_test.cpp ops/spmm_test.cpp
   ranks/collectives_test.cpp ranks/on_ranks.cpp ranks/partition_test.cpp ranks/shards_test.cpp
   ranks/step_test.cpp
+  models/steady_memory_test.cpp ops/formula_test.cpp
   support/edge_reference.cpp support/expect.cpp support/graphs.cpp support/harness.cpp
   support/halves.cpp support/main.cpp support/modules.cpp support/reference.cpp)
 add_executable(nearhop_tests ${sources})
