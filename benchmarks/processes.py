@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -83,8 +84,17 @@ class WorkerProcess:
         reply = self.process.stdout.readline()
         if not reply:
             raise RuntimeError(f"the {self.library} worker failed at {request}")
-        self.process.send_signal(signal.SIGSTOP)
+        self.stop()
         return json.loads(reply)
+
+    def stop(self) -> None:
+        """Until it has stopped it holds cores, and the next worker's threads would wake on one."""
+        self.process.send_signal(signal.SIGSTOP)
+        flags = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+        # Not for ever, since the shell's job control may have continued it.
+        deadline = time.monotonic() + 0.1
+        while not os.waitid(os.P_PID, self.process.pid, flags) and time.monotonic() < deadline:
+            time.sleep(0.0001)
 
     def finish(self) -> int:
         """Ends the worker, and returns its peak memory in bytes."""

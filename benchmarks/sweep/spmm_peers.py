@@ -49,6 +49,8 @@ def for_dgl(kind: Kind, case: Case) -> Methods:
 
     src, dst = torch.tensor(case.inputs.edge_index).int()
     caller = kind.through_torch(case)
+    # Held to AVX2, libxsmm fails to make these kernels.
+    dgl.use_libxsmm(not case.avx2 or (kind.reduce in ("sum", "mean") and kind.dtype != "bfloat16"))
     message = "copy_u" if kind.weight == "none" else "u_mul_e"
 
     def prepare() -> Call:
@@ -124,7 +126,7 @@ def for_torch(kind: Kind, case: Case) -> Methods:
     from torch_geometric.utils import scatter
 
     # Sorting the edges alone takes torch longer than DGL's first call.
-    if case.graph == "large" and kind.weight == "none":
+    if case.graph == "large":
         return {}
     size, caller = case.inputs.num_nodes, kind.through_torch(case)
     src, dst = torch.tensor(case.inputs.edge_index)
@@ -145,7 +147,7 @@ def for_torch(kind: Kind, case: Case) -> Methods:
     if kind.weight != "vector":
         reduce = f"a{kind.reduce}" if is_extreme else "sum"
         methods["torch reduce"] = partial(prepare, partial(torch.sparse.mm, reduce=reduce))
-        if not is_extreme and kind.dtype != "bfloat16" and case.graph != "large":
+        if not is_extreme and kind.dtype != "bfloat16":
             methods["torch MKL"] = partial(prepare, torch.matmul)
     # A scatter of bfloat16 keeps its sums in that type, which is another result.
     if is_small(case) and kind.dtype != "bfloat16":

@@ -82,7 +82,8 @@ FEWER: dict[str, Any] = {"widths": (3, 47), "large_widths": ()}
 FEATURES = [
     spmm_feature("sum", Kind("sum")),
     spmm_feature("max", Kind("max")),
-    spmm_feature("weighted", Kind(weight="number")),
+    # On the large graph the peers take half a minute. The table "spmm" has a graph of that size.
+    spmm_feature("weighted", Kind(weight="number"), large_widths=()),
     spmm_feature("int8", Kind(dtype="int8"), has_gradient=False),
     # These share their loops with those above, and so get fewer of the cases that take seconds.
     spmm_feature("mean", Kind("mean"), **FEWER),
