@@ -43,7 +43,7 @@ void reduce_any_strip(const Walk<Acc>& walk, const Strip<Acc>& strip,
     constexpr int kVectors = kMaxLanes == 1 ? 1 : 2 * kStep;
     const hn::CappedTag<Acc, kMaxLanes> d;
     if constexpr (std::is_same_v<T, float>) {
-      if (walk.in_csr_order && writer.is_direct(DType::kFloat32) && !writer.direct().is_scaled) {
+      if (walk.in_csr_order && writer.is_direct(DType::kFloat32)) {
         return reduce_strip<Reducer, T, kVectors, true>(d, walk, strip, writer);
       }
     }

@@ -179,8 +179,9 @@ HWY_NOINLINE void reduce_strip(D d, const Walk<Acc> walk, const Strip<Acc> strip
       put(result, writer.piece_of(segment) + strip.col);
       continue;
     }
-    if (!kPlain && direct.is_scaled) {
-      const auto scale = hn::Set(d, direct.row_scale(segment));
+    if (direct.is_scaled) {
+      const auto scale =
+          hn::Set(d, kPlain ? direct.row_scale(segment.length) : direct.row_scale(segment));
       NEARHOP_UNROLL for (auto& vector : result) vector = hn::Mul(vector, scale);
     }
     if constexpr (std::is_same_v<T, std::int8_t>) {

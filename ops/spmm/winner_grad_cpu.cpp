@@ -1,6 +1,7 @@
 // A scatter, in time proportional to nodes x width; gathering over the transpose would take
-// edges x width. Each task owns a cache line of columns for a range of sources, and adds to them in
-// the order of the destinations, so neither atomics nor the thread count come into the result.
+// edges x width. Each task owns some columns of some sources, and adds to them in the order of the
+// destinations, so neither atomics nor the thread count come into the result.
+#include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/ops/spmm/kernels.h>
@@ -61,12 +62,17 @@ void add_winners(const WinnerGradArgs args, const Share share, Accumulator<T>* s
   }
 }
 
+std::int64_t threads_to_scatter(const WinnerGradArgs& args) {
+  const std::int64_t work = (args.graph->num_src() + args.graph->num_dst()) * args.grad.cols;
+  return std::min<std::int64_t>(ceil_div(work, grain_for(1)), num_threads());
+}
+
+// A cache line of columns at a time, into sums that lie side by side.
 template <class T>
-void scatter(const Context& context, const WinnerGradArgs& args) {
+void scatter_by_slices(const Context& context, const WinnerGradArgs& args) {
   const std::int64_t num_src = args.graph->num_src();
   const std::int64_t num_slices = ceil_div(args.grad.cols, kSlice<T>);
-  const std::int64_t work = (num_src + args.graph->num_dst()) * args.grad.cols;
-  const std::int64_t threads = std::min<std::int64_t>(ceil_div(work, grain_for(1)), num_threads());
+  const std::int64_t threads = threads_to_scatter(args);
   const std::int64_t range = ceil_div(num_src, ceil_div(threads, num_slices));
   const auto worker = [&](TaskQueue& queue) {
     const auto sums = context.scratch<Accumulator<T>>(range * std::min(kSlice<T>, args.grad.cols));
@@ -86,11 +92,71 @@ void scatter(const Context& context, const WinnerGradArgs& args) {
   run_workers(num_slices * ceil_div(num_src, range), worker, threads);
 }
 
+template <class T>
+void add_winners_in_place(const WinnerGradArgs args, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t kRowsAhead = 8;
+  const CsrView csr(args.graph->structure());
+  const EdgeNumbers number(*args.graph);
+  const MatrixRef weight = args.factor.matrix;
+  const MutableMatrixRef out = args.out.matrix;
+  const std::int64_t head_cols = args.grad.cols / std::max<std::int64_t>(args.factor.cols, 1);
+  if (end - begin == out.ld) {
+    std::fill_n(out.row<T>(0), csr.num_src * out.ld, T{});
+  } else {
+    for (std::int64_t src = 0; src < csr.num_src; ++src) {
+      std::fill(out.row<T>(src) + begin, out.row<T>(src) + end, T{});
+    }
+  }
+  const bool prefetches = outgrows_cache(args.dtype, csr.num_src * args.grad.cols);
+  for (std::int64_t dst = 0; dst < csr.num_dst; ++dst) {
+    if (prefetches && dst + kRowsAhead < csr.num_dst) {
+      for (const NodeId src : csr.row(dst + kRowsAhead))
+        __builtin_prefetch(out.row<T>(src) + begin, 1);
+    }
+    const std::int32_t* const winner = args.winner.row<std::int32_t>(dst);
+    if (winner[begin] == kNoWinner) continue;
+    const T* const grad = args.grad.matrix.row<T>(dst);
+    const std::int64_t first = csr.offsets[dst];
+    if (weight.data == nullptr) {
+      for (std::int64_t j = begin; j < end; ++j)
+        out.row<T>(csr.src[first + winner[j]])[j] += grad[j];
+      continue;
+    }
+    for (std::int64_t j = begin, head = begin / head_cols; j < end; ++head) {
+      for (; j < std::min((head + 1) * head_cols, end); ++j) {
+        const std::int64_t edge = first + winner[j];
+        out.row<T>(csr.src[edge])[j] += weight.row<T>(number[edge])[head] * grad[j];
+      }
+    }
+  }
+}
+
+// Straight into the result, where that is in cache or a row's few sources share its columns.
+template <class T>
+void scatter_in_place(const WinnerGradArgs& args) {
+  const std::int64_t num_slices = ceil_div(args.grad.cols, kSlice<T>);
+  // Threads meet in a cache line of each row, which must be a small part of it.
+  const std::int64_t parts = std::clamp<std::int64_t>(num_slices / 4, 1, threads_to_scatter(args));
+  run_workers(parts, [&](TaskQueue& queue) {
+    while (const auto part = queue.next()) {
+      add_winners_in_place<T>(
+          args, num_slices * *part / parts * kSlice<T>,
+          std::min(num_slices * (*part + 1) / parts * kSlice<T>, args.grad.cols));
+    }
+  });
+}
+
 }  // namespace
 
 void winner_grad_of_x(const Context& context, const WinnerGradArgs& args) {
   if (args.grad.cols == 0 || args.graph->num_src() == 0) return;
-  dispatch_float(args.dtype, [&]<class T>() { scatter<T>(context, args); });
+  constexpr std::int64_t kFewSources = 8;
+  const bool is_sparse = args.graph->num_edges() <= kFewSources * args.graph->num_dst();
+  dispatch_float(args.dtype, [&]<class T>() {
+    const std::int64_t bytes = args.graph->num_src() * args.grad.cols * std::int64_t{sizeof(T)};
+    if (is_sparse || bytes <= 4 * cache_sizes().core) return scatter_in_place<T>(args);
+    scatter_by_slices<T>(context, args);
+  });
 }
 
 // An edge belongs to one destination, so threads that share those out never meet.

@@ -1,4 +1,5 @@
 #include <nearhop/engine/dispatch.h>
+#include <nearhop/engine/machine.h>
 #include <nearhop/ops/spmm/kernels.h>
 
 #include "support/harness.h"
@@ -38,6 +39,27 @@ TEST(Spmm, IsRightOnAGraphLargeEnoughForEveryThreadToHaveAShare) {
         {.shapes = {{edges.num_src, 19}},
          .run = [&](const auto& in) { return spmm(graph, in[0], {.reduce = reduce}); },
          .reference = [&](const auto& in) { return reference::spmm(edges, in[0], 19, reduce); }});
+  }
+}
+
+// The first graph's gradient is scattered in place, by several threads, and the second's by slices.
+TEST(Spmm, SendsTheGradientsOfWideExtremesBack) {
+  constexpr std::int64_t kWidth = 300;
+  const std::int64_t num_src = std::max<std::int64_t>(cache_sizes().core / 250, 4000);
+  for (const std::int64_t num_dst : {900, 100}) {
+    for (const bool weighted : {false, true}) {
+      const Edges edges = Edges::random({num_src, num_dst}, 3000, weighted, 0);
+      const Tensor x = leaf(random_input({num_src, kWidth}, 0));
+      const Tensor out = spmm(edges.graph(), x, {.reduce = Reduce::kMax});
+      out.backward(out);
+      // A winner's message is the result, so x times its gradient sums to the result's squares.
+      const Values found = values(mul(x.detach(), x.grad()));
+      const Values squares = values(mul(out.detach(), out.detach()));
+      Values difference(kWidth);
+      for (std::size_t i = 0; i < found.size(); ++i) difference[i % kWidth] += found[i];
+      for (std::size_t i = 0; i < squares.size(); ++i) difference[i % kWidth] -= squares[i];
+      EXPECT_THAT(difference, ::testing::Each(::testing::DoubleNear(0, 1e-3)));
+    }
   }
 }
 
