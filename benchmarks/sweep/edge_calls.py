@@ -1,15 +1,30 @@
 """Makes each library's methods from a function of its graph and a case's operands."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from sweep.calls import Caller, through_numpy, through_torch
-from sweep.feature import Call, Case, Methods
+from sweep.feature import WIDTHS, Call, Case, Feature, Methods
+
+# On the others, at the largest width, storing edges x features takes seconds for each case.
+FEW_EDGES = ("tiny", "molecules")
 
 Shape = tuple[int, ...]
 # Takes a library's graph, and then the operands.
 Forward = Callable[..., Any]
+
+
+def may_store_messages(case: Case) -> bool:
+    """Whether a method that stores edges x features is tried."""
+    return case.width < max(WIDTHS) or case.graph in FEW_EDGES
+
+
+class StoringFeature(Feature):
+    """One for which every peer stores edges x features."""
+
+    def cases(self, folder: str, graph: str, avx2: bool) -> Iterator[Case]:
+        return filter(may_store_messages, super().cases(folder, graph, avx2))
 
 
 def operands(case: Case, shapes: Sequence[Shape]) -> tuple[list[Any], Shape]:

@@ -6,7 +6,15 @@ from functools import partial
 from typing import Any
 
 from edge_contenders import attend_in_dgl, operand_shapes
-from sweep.edge_calls import Forward, Shape, dgl_methods, nearhop_methods, torch_methods
+from sweep.edge_calls import (
+    Forward,
+    Shape,
+    StoringFeature,
+    dgl_methods,
+    may_store_messages,
+    nearhop_methods,
+    torch_methods,
+)
 from sweep.feature import Case, Cost, Feature, Methods
 
 LIBRARIES = ("nearhop", "torch", "dgl")
@@ -58,7 +66,7 @@ def sddmm_in_torch(case: Case) -> Ways:
         graph = torch_graph(edge_index[0], edge_index[1], case.inputs.num_nodes)
         return lambda a, b: graph.products(b, a)
 
-    ways: Ways = {"torch gather": gathering} if case.messages_fit else {}
+    ways: Ways = {"torch gather": gathering} if may_store_messages(case) else {}
     return ways | ({"torch sparse": sampling} if case.feature == "sddmm dot" else {})
 
 
@@ -83,7 +91,7 @@ def attention_in_torch(case: Case) -> Ways:
         return partial(graph.attend_by_heads, score)
 
     ways: Ways = {} if score == "gatv2" else {"torch sparse": by_heads}
-    if case.messages_fit:
+    if may_store_messages(case):
         ways["PyG"] = lambda edge_index: partial(attend_by_messages, score, *edge_index)
     return ways
 
@@ -111,16 +119,15 @@ def cost(case: Case) -> Cost:
     return Cost(passes * 4 * numbers, passes * 2 * edges * case.width)
 
 
-def feature(name: str, ways: Callable[[Case], Ways], **sizes: Any) -> Feature:
-    methods = {"nearhop": for_nearhop, "torch": partial(for_torch, ways), "dgl": for_dgl}
-    return Feature(name, methods, cost, **sizes)
+def libraries(ways: Callable[[Case], Ways]) -> dict[str, Callable[[Case], Methods]]:
+    return {"nearhop": for_nearhop, "torch": partial(for_torch, ways), "dgl": for_dgl}
 
 
 FEATURES = [
-    feature("sddmm dot", sddmm_in_torch),
-    feature("sddmm add", sddmm_in_torch, large_widths=()),
-    feature("edge_softmax", softmax_in_torch, large_widths=(1,)),
-    feature("attention", attention_in_torch, large_widths=()),
-    feature("gat_attention", attention_in_torch, large_widths=(3,)),
-    feature("gatv2_attention", attention_in_torch, large_widths=()),
+    Feature("sddmm dot", libraries(sddmm_in_torch), cost, large_widths=(1,)),
+    StoringFeature("sddmm add", libraries(sddmm_in_torch), cost, large_widths=()),
+    StoringFeature("edge_softmax", libraries(softmax_in_torch), cost, large_widths=(1,)),
+    Feature("attention", libraries(attention_in_torch), cost, large_widths=()),
+    Feature("gat_attention", libraries(attention_in_torch), cost, large_widths=()),
+    StoringFeature("gatv2_attention", libraries(attention_in_torch), cost, large_widths=()),
 ]

@@ -5,8 +5,15 @@ from functools import partial
 from typing import Any
 
 from sweep.calls import GRADIENT
-from sweep.edge_calls import Forward, Shape, dgl_methods, nearhop_methods, torch_methods
-from sweep.feature import Call, Case, Cost, Feature, Methods
+from sweep.edge_calls import (
+    Forward,
+    Shape,
+    StoringFeature,
+    dgl_methods,
+    nearhop_methods,
+    torch_methods,
+)
+from sweep.feature import Call, Case, Cost, Methods
 
 LIBRARIES = ("nearhop", "torch", "dgl")
 HIDDEN = 64
@@ -120,9 +127,9 @@ LAYERS = {library: partial(for_layer, library) for library in ("nearhop", "torch
 NARROW = (1, 3, 47)
 
 FEATURES = [
-    Feature(PRODUCT, FUNCTIONS, cost, large_widths=(3,)),
-    Feature(MLP, FUNCTIONS, cost, large_widths=()),
-    Feature(LAYER + "weight x source", LAYERS, cost, large_widths=(3,)),
-    Feature(LAYER + "ResGatedGraphConv", LAYERS, cost, widths=NARROW, large_widths=()),
-    Feature(LAYER + "EdgeConv", LAYERS, cost, widths=NARROW, large_widths=()),
+    StoringFeature(PRODUCT, FUNCTIONS, cost, large_widths=(3,)),
+    StoringFeature(MLP, FUNCTIONS, cost, large_widths=()),
+    StoringFeature(LAYER + "weight x source", LAYERS, cost, large_widths=()),
+    StoringFeature(LAYER + "ResGatedGraphConv", LAYERS, cost, widths=NARROW, large_widths=()),
+    StoringFeature(LAYER + "EdgeConv", LAYERS, cost, widths=NARROW, large_widths=()),
 ]
