@@ -41,7 +41,8 @@ def nearhop_methods(
 ) -> Methods:
     import nearhop as nh
 
-    make_graph = partial(nh.Graph.from_edges, *case.inputs.edge_index, case.inputs.num_nodes)
+    src, dst = case.inputs.edge_index
+    make_graph = partial(nh.Graph.from_edges, src, dst, case.inputs.num_nodes)
     given = operands(case, shapes)
     return {
         "NumPy": method(through_numpy(case, *given), make_graph, forward),

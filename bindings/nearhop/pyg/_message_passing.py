@@ -112,10 +112,11 @@ class MessagePassing(nn.MessagePassing):  # type: ignore[misc]
             return False
         if torch._C._is_tracing():  # which would warn of each comparison of sizes
             return False
-        size, (most, kind) = edge_index.numel(), self._declined
+        size: int = edge_index.numel()
+        most, kind = self._declined
         if size < 2 * FEWEST_EDGES:
             return True
-        return size <= most and kind == (self.training, row_shapes([*given.values()]))
+        return size <= most and bool(kind == (self.training, row_shapes([*given.values()])))
 
     def _require_usable(self, edge_index: Any) -> None:
         if type(edge_index) not in INDEX_CLASSES or edge_index.layout != torch.strided:
