@@ -34,6 +34,15 @@ Pairing pairing_for(const ConvertFlags& flags) {
   return flags.merge ? Pairing::kDirected : Pairing::kAsGiven;
 }
 
+void require_read_within(std::optional<std::int64_t> limit, InputFormat format) {
+  if (!limit) return;
+  const std::int64_t peak = peak_resident_bytes();
+  require<OutOfMemory>(peak <= *limit, "memory limit",
+                       "input in the {} format is read whole, which took {}; a table of edges is "
+                       "read within any limit",
+                       to_string(format), format_bytes(static_cast<double>(peak)));
+}
+
 StoreInfo convert(const InputPaths& paths, const ConvertFlags& flags, InputSummary& summary) {
   StageProgress progress;
   const StoreOptions options{pairing_for(flags), flags.memory_limit, flags.scratch,
@@ -49,15 +58,13 @@ StoreInfo convert(const InputPaths& paths, const ConvertFlags& flags, InputSumma
   if (format != InputFormat::kTable && options.pairing == Pairing::kAsGiven) {
     const NamedGraph named = read_graph(paths, flags.input);
     summary = named.summary;
-    const std::int64_t held = flags.memory_limit ? resident_bytes() : 0;
-    require<OutOfMemory>(held <= flags.memory_limit.value_or(held), "memory limit",
-                         "input in the {} format is read whole, which took {}", to_string(format),
-                         format_bytes(static_cast<double>(held)));
+    require_read_within(flags.memory_limit, format);
     return save_graph(named.graph, flags.output, named.ids);
   }
   InputOptions input = flags.input;
   input.buffer_bytes = std::min(input.buffer_bytes, flags.memory_limit.value_or(kNoLimit) / 8);
   EdgeSource source(paths, input);
+  if (format != InputFormat::kTable) require_read_within(flags.memory_limit, format);
   const StoreInfo info = build_store(source, flags.output, options);
   summary = source.summary();
   return info;

@@ -17,6 +17,16 @@ std::int64_t resident_bytes() {
   return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
+// getrusage() would count the parent's memory too, as it was at the fork.
+std::int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) return kibibytes << 10U;
+  }
+  throw Error("/proc/self/status: cannot read how much memory has been in use");
+}
+
 std::int64_t trimmed_resident_bytes() {
   release_cached_memory();
 #ifdef __GLIBC__

@@ -193,3 +193,12 @@ def test_ids_and_edges_that_outgrow_the_limit_give_the_same_store(cli, tmp_path)
     assert peak("free") > limit + (10 << 20)
     assert peak("held", f"--memory-limit={limit}") < limit
     assert (tmp_path / "held").read_bytes() == (tmp_path / "free").read_bytes()
+
+
+@pytest.mark.parametrize("direction", ["--directed", "--undirected"])
+def test_a_matrix_whose_reading_outgrew_the_limit_is_refused(cli, tmp_path, direction):
+    count, limit = 4_000_000, least_limit(cli, tmp_path)
+    banner = f"%%MatrixMarket matrix coordinate real general\n2 2 {count}\n"
+    (tmp_path / "a.mtx").write_text(banner + "1 2 1\n" * count)
+    arguments = ("convert", tmp_path / "a.mtx", "-o", tmp_path / "g.nhg", "--threads=2", direction)
+    assert "is read whole, which took" in cli.error(*arguments, f"--memory-limit={limit}")
