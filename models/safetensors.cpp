@@ -1,6 +1,7 @@
 // A file is 8 bytes that give the header's length, the header in JSON, and the tensors' bytes.
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/models/safetensors.h>
 #include <zlib.h>
 
@@ -37,14 +38,30 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.matrix().data), byte_count(tensor.spec())};
 }
 
+uLong crc_of(std::string_view bytes, uLong before = 0) {
+  return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+// The same, with the pieces of a large tensor on all threads.
+uLong parallel_crc_of(std::string_view bytes, uLong before) {
+  constexpr std::int64_t kPieceBytes = 1 << 18;
+  using Piece = std::pair<uLong, z_off_t>;
+  const auto of_piece = [&](std::int64_t begin, std::int64_t end) {
+    return Piece(crc_of(bytes.substr(begin, end - begin)), end - begin);
+  };
+  const auto append = [](Piece all, Piece next) {
+    return Piece(crc32_combine(all.first, next.first, next.second), all.second + next.second);
+  };
+  return parallel_reduce(std::ssize(bytes), kPieceBytes, Piece(before, 0), of_piece, append).first;
+}
+
 // Of the contents and not of the file's bytes, so that it survives another writer's layout. The
 // tensors are in order of name.
 std::string checksum(const TensorFile& file) {
   uLong crc = 0;
   const auto add = [&](std::string_view bytes) {
     const std::uint64_t size = bytes.size();
-    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(&size), sizeof(size));
-    if (size > 0) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), size);
+    crc = parallel_crc_of(bytes, crc_of({reinterpret_cast<const char*>(&size), sizeof size}, crc));
   };
   for (const auto& [key, text] : file.metadata) {
     add(key);
