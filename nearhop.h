@@ -14,6 +14,7 @@
 #include <nearhop/datasets/node_labels.h>
 #include <nearhop/datasets/node_tables.h>
 #include <nearhop/datasets/npz.h>
+#include <nearhop/datasets/partition_file.h>
 #include <nearhop/datasets/read_graph.h>
 #include <nearhop/datasets/split.h>
 #include <nearhop/datasets/statistics.h>

@@ -1,6 +1,6 @@
+#include <nearhop/datasets/partition_file.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
-#include <nearhop/graph/parts/partition.h>
 
 #include <memory>
 

@@ -1,5 +1,5 @@
 #include <nearhop/datasets/build_graph.h>
-#include <nearhop/datasets/ingest/id_table.h>
+#include <nearhop/datasets/ingest/numerals.h>
 #include <nearhop/datasets/ingest/renumber.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
@@ -21,6 +21,9 @@ template <class Pair>
 struct Rows {
   std::vector<std::span<Pair>> batches;
   std::vector<Buffer<Pair>> slabs;
+  // Those batches that hold the values of numerals, and not the numbers of the table.
+  std::vector<std::span<Pair>> numerals;
+  std::uint32_t largest_numeral = 0;
 };
 
 template <class Pair>
@@ -38,17 +41,21 @@ Rows<Pair> read_rows(EdgeSource& source, IdTable& table, const BuildProgress& pr
     rows.batches[batch.sequence] = free.first(batch.size());
     return std::exchange(free, free.subspan(batch.size())).data();
   };
+  std::atomic<bool> needs_table = source.is_bipartite();
   const EdgeSource::Consume add = [&](const EdgeBatch& batch, int /*worker*/) {
-    table.add(batch, place_for(batch));
+    Pair* const place = place_for(batch);
+    if (const auto largest = needs_table ? std::nullopt : add_numerals(batch, place)) {
+      const std::scoped_lock lock(mutex);
+      rows.numerals.emplace_back(place, batch.size());
+      rows.largest_numeral = std::max(rows.largest_numeral, *largest);
+    } else {
+      needs_table = true;
+      table.add(batch, place);
+    }
   };
   while (source.read_round(add)) progress("reading", source.progress());
   return rows;
 }
-
-struct Numbering {
-  Ids ids;
-  Buffer<NodeId> node_of;  // by provisional number
-};
 
 Numbering number_ids(const SortedIds& sorted, bool is_bipartite) {
   const std::int64_t count = sorted.size();
@@ -82,6 +89,19 @@ Numbering number_ids(const SortedIds& sorted, bool is_bipartite) {
   });
   const auto first_target = is_bipartite ? std::optional(sorted.num_sources()) : std::nullopt;
   return {Ids(offsets, text, first_target, memory), std::move(node_of)};
+}
+
+template <class Pair>
+Numbering number_rows(const Rows<Pair>& rows, IdTable& table, bool is_bipartite) {
+  std::int64_t count = 0;
+  for (const auto& batch : rows.numerals) count += std::ssize(batch);
+  // With wider gaps, a place for each value could take more memory than the rows.
+  if (table.size() == 0 && rows.largest_numeral < 2 * count)
+    return number_numerals(rows.numerals, rows.largest_numeral);
+  parallel_for(std::ssize(rows.numerals), 1, [&](std::int64_t batch, std::int64_t /*end*/) {
+    move_numerals(rows.numerals[batch], table);
+  });
+  return number_ids(table.take_sorted(), is_bipartite);
 }
 
 template <class Pair>
@@ -133,7 +153,7 @@ BuiltGraph build_graph(EdgeSource& source, Pairing pairing, const BuildProgress&
     IdTable table(source.is_bipartite());
     Rows<Pair> rows = read_rows<Pair>(source, table, tell);
     tell("numbering", 0);
-    const Numbering numbering = number_ids(table.take_sorted(), source.is_bipartite());
+    const Numbering numbering = number_rows(rows, table, source.is_bipartite());
     tell("sorting", 0);
     const auto [graph, counts] = pairing == Pairing::kAsGiven
                                      ? keep_rows(std::move(rows), numbering)

@@ -171,12 +171,12 @@ InputFile StoredFile::describe() const {
   return {name_, bytes_read_, fmt::format("{:016x}{:016x}", hash.high64, hash.low64)};
 }
 
-bool starts_with_bytes(const std::filesystem::path& path, std::string_view mark) {
+std::string first_bytes(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (path == "-" || !std::filesystem::is_regular_file(path, ignored)) return false;
-  std::string start(mark.size(), '\0');
+  if (path == "-" || !std::filesystem::is_regular_file(path, ignored)) return "";
+  std::string start(8, '\0');
   start.resize(StoredFile(path).read_some(start.data(), std::ssize(start)));
-  return start == mark;
+  return start;
 }
 
 ReadSome text_of(const std::shared_ptr<StoredFile>& file) {

@@ -42,8 +42,8 @@ class StoredFile {
 inline constexpr std::string_view kParquetMark = "PAR1\x15";
 inline constexpr std::string_view kZipMark = "PK\x03\x04";
 
-/// False for anything but a regular file, which alone can be read again.
-bool starts_with_bytes(const std::filesystem::path& path, std::string_view mark);
+/// Up to eight. None for anything but a regular file, which alone can be read again.
+std::string first_bytes(const std::filesystem::path& path);
 
 /// Inflates gzip, and converts UTF-16 that begins with a byte-order mark to UTF-8.
 ReadSome text_of(const std::shared_ptr<StoredFile>& file);

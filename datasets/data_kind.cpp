@@ -20,7 +20,7 @@ DataKind data_kind(const std::filesystem::path& path) {
     return holds_interactions(path) ? DataKind::kInteractions : DataKind::kNodes;
   }
   std::error_code ignored;
-  const bool is_zip = path.extension() == ".zip" || starts_with_bytes(path, kZipMark);
+  const bool is_zip = path.extension() == ".zip" || first_bytes(path).starts_with(kZipMark);
   if (!is_zip && (path == "-" || !std::filesystem::is_directory(path, ignored)))
     return DataKind::kNodes;
   if (holds_triples(path)) return DataKind::kTriples;

@@ -2,7 +2,7 @@
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/input_listing.h>
 #include <nearhop/datasets/text.h>
-#include <nearhop/graph/store.h>
+#include <nearhop/graph/store/format.h>
 
 #include <array>
 
@@ -45,14 +45,15 @@ InputFormat format_of(const fs::path& path) {
   // A pipe can be read only once.
   std::error_code ignored;
   if (path == "-" || !fs::is_regular_file(path, ignored)) return InputFormat::kTable;
-  if (is_graph_store(path)) return InputFormat::kGraphStore;
+  const std::string mark = first_bytes(path);
+  if (std::ranges::equal(mark, kStoreMagic)) return InputFormat::kGraphStore;
   if (path.extension() == ".npz") return InputFormat::kNpz;
-  if (starts_with_bytes(path, kZipMark)) {
+  if (mark.starts_with(kZipMark)) {
     const Folder archive(path);
     if (!archive.ending_in(".npy").empty()) return InputFormat::kNpz;
     return archive.prefix_of(kOgbMark) ? InputFormat::kOgb : InputFormat::kTable;
   }
-  if (starts_with_bytes(path, kParquetMark)) return InputFormat::kTable;
+  if (mark.starts_with(kParquetMark)) return InputFormat::kTable;
   std::string start(256, '\0');
   start.resize(read_fully(text_of(std::make_shared<StoredFile>(path)), start.data(), 256));
   // Without its banner, a matrix's size would pass for an edge.
@@ -104,8 +105,8 @@ InputPaths input_files(const InputPaths& paths) { return list_input(paths).files
 
 InputFile describe_file(const fs::path& path) {
   StoredFile file(path);
-  std::string block(1 << 18, '\0');
-  while (file.read_some(block.data(), std::ssize(block)) > 0) {
+  const Buffer<char> block(kFileBufferBytes);
+  while (file.read_some(block.data(), block.size()) > 0) {
   }
   return file.describe();
 }

@@ -32,6 +32,20 @@ class LineReader {
   std::string place() const { return line_place(name_, number_); }
   /// The line's fields, cut at the first of `separators` that it holds, or else at runs of blanks.
   std::span<const std::string_view> split(std::string_view separators);
+  /// What the last split() cut at.
+  char separator() const { return separator_; }
+
+  /// For parsing many lines at once: the text that is at hand after the line, which is padded, and
+  /// how many bytes come before it.
+  std::string_view ahead() const { return text_.view().substr(position_); }
+  std::int64_t offset() const { return dropped_bytes_ + position_; }
+  /// As next(), for a line of that length that is at hand, with its end.
+  void take(std::int64_t length) {
+    ++number_;
+    cut_line(length);
+  }
+  /// Reads what will follow that text, while other threads may be reading that text itself.
+  void read_ahead();
 
   /// Throws "path: line N: message".
   template <class... Args>
@@ -41,15 +55,27 @@ class LineReader {
 
  private:
   bool read_more();
+  void cut_line(std::int64_t length) {
+    const char* const end = text_.data() + position_ + length;
+    line_ = {end - length, end};
+    const bool is_crlf = end[0] == '\r' && end[1] == '\n';
+    position_ = std::min(position_ + length + (is_crlf ? 2 : 1), text_.size());
+  }
 
   std::string name_;
   ReadSome read_some_;
   std::int64_t max_line_bytes_ = kMaxLineBytes;
-  std::vector<char> text_;
-  std::size_t position_ = 0;
-  bool follows_return_ = false;
+  // Small at first, since most of a dataset's files are.
+  std::int64_t chunk_bytes_ = 1 << 13;
+  PaddedText waiting_;
+  bool is_at_end_ = false;
+  PaddedText text_;
+  std::int64_t dropped_bytes_ = 0;
+  std::int64_t position_ = 0;
   std::string_view line_;
   std::int64_t number_ = 0;
+  char separator_ = ' ';
+  std::vector<std::string_view> fields_;
   PaddedText padded_line_;
   Tokenizer tokenizer_;
 };

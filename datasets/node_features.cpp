@@ -1,4 +1,5 @@
 #include <nearhop/datasets/feature_stream.h>
+#include <nearhop/datasets/id_list.h>
 #include <nearhop/datasets/node_features.h>
 #include <nearhop/datasets/table/reader.h>
 #include <nearhop/datasets/text.h>
@@ -40,7 +41,7 @@ void each_feature_block(table::Reader& reader, const std::function<void(FeatureB
   }
 }
 
-// Finds the node of each row, and refuses a second row for one.
+// Finds the node of each row, when a table is read a second time.
 class RowPlacer {
  public:
   RowPlacer(const Ids& ids, std::string name)
@@ -48,8 +49,7 @@ class RowPlacer {
 
   NodeId operator()(const std::string& id) {
     const std::optional<NodeId> node = ids_.find(id);
-    if (!node) refuse_change();
-    if (is_filled_[*node]) fail<FileError>(name_, "it has two rows for {}", excerpt(id));
+    if (!node || is_filled_[*node]) refuse_change();
     is_filled_[*node] = true;
     return *node;
   }
@@ -66,10 +66,16 @@ class RowPlacer {
   std::vector<bool> is_filled_;
 };
 
+struct FeatureRow {
+  std::string_view id;
+  const float* values;
+};
+
 struct FeatureTable {
   NodeFeatures features;  // without x
   std::int64_t width;
   std::vector<FeatureBlock> blocks;
+  std::vector<FeatureRow> rows;  // by node
 };
 
 FeatureTable read_feature_table(const NodeTables& tables, bool keeps_values) {
@@ -81,27 +87,31 @@ FeatureTable read_feature_table(const NodeTables& tables, bool keeps_values) {
   });
   const std::int64_t width = reader.schema().num_numbers();
   require<FileError>(width > 0, tables.features.string(), "it has no columns of features");
-  std::vector<std::string_view> listed;
-  for (const FeatureBlock& block : blocks)
-    listed.insert(listed.end(), block.ids.begin(), block.ids.end());
-  return {{Ids::of(listed), {}, reader.schema().number_columns(), reader.summary()},
+  std::vector<FeatureRow> rows;
+  for (const FeatureBlock& block : blocks) {
+    for (std::size_t row = 0; row < block.ids.size(); ++row)
+      rows.push_back({block.ids[row], keeps_values ? &block.values[row * width] : nullptr});
+  }
+  std::ranges::sort(rows, [](const auto& a, const auto& b) { return id_precedes(a.id, b.id); });
+  if (const auto twin = std::ranges::adjacent_find(rows, {}, &FeatureRow::id); twin != rows.end())
+    fail<FileError>(tables.features.string(), "it has two rows for {}", excerpt(twin->id));
+  IdList ids;
+  for (const FeatureRow& row : rows) ids.add(row.id, Side::kSource);
+  return {{std::move(ids).finish(false), {}, reader.schema().number_columns(), reader.summary()},
           width,
-          std::move(blocks)};
+          std::move(blocks),
+          std::move(rows)};
 }
 
 }  // namespace
 
 NodeFeatures read_node_features(const NodeTables& tables) {
-  auto [features, width, blocks] = read_feature_table(tables, /*keeps_values=*/true);
-  features.x = Tensor::empty({{features.ids.size(), width}});
-  auto* const x = features.x.mutable_data<float>();
-  RowPlacer place(features.ids, tables.features.string());
-  for (FeatureBlock& block : blocks) {
-    for (std::int64_t row = 0; row < std::ssize(block.ids); ++row)
-      std::copy_n(block.values.begin() + row * width, width, x + place(block.ids[row]) * width);
-    block = {};
-  }
-  return features;
+  FeatureTable table = read_feature_table(tables, /*keeps_values=*/true);
+  Tensor& x = table.features.x = Tensor::empty({{std::ssize(table.rows), table.width}});
+  parallel_each(x.rows(), table.width, [&, out = x.mutable_matrix()](std::int64_t node) {
+    std::copy_n(table.rows[node].values, table.width, out.row<float>(node));
+  });
+  return table.features;
 }
 
 NodeFeatures list_node_features(const NodeTables& tables, FeatureStream& stream) {

@@ -3,14 +3,13 @@
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/copy.h>
+#include <nearhop/engine/half.h>
 #include <nearhop/engine/parallel.h>
 
 #include <array>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 namespace nearhop {
 namespace {
@@ -22,8 +21,6 @@ constexpr std::uint32_t kMaxHeaderBytes = 10'000;  // NumPy's own limit
 
 constexpr std::string_view kNotNumbers =
     "expected an array of real numbers, found text, objects or another type";
-
-using Header = NpyHeader;
 
 // The header is a Python dictionary. This returns the text from the value of `key` on.
 std::string_view value_of(std::string_view where, std::string_view text, std::string_view key) {
@@ -49,7 +46,7 @@ Shape parse_shape(std::string_view where, std::string_view text) {
   return Shape(extents);
 }
 
-Header parse_header(std::string_view where, std::string_view text) {
+NpyHeader parse_header(std::string_view where, std::string_view text) {
   const std::string_view quoted = value_of(where, text, "descr");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted.front(), 1) - 1);
   const bool is_number =
@@ -63,18 +60,10 @@ Header parse_header(std::string_view where, std::string_view text) {
           parse_shape(where, value_of(where, text, "shape"))};
 }
 
-float half_to_float(std::uint16_t half) {
-  const auto exponent = static_cast<int>((half >> 10U) & 31U);
-  const auto fraction = static_cast<float>(half & 1023U);
-  float value = std::ldexp(exponent > 0 ? 1024 + fraction : 2 * fraction, exponent - 25);
-  if (exponent == 31) value = fraction == 0 ? INFINITY : NAN;
-  return (half & 0x8000U) != 0 ? -value : value;
-}
-
 // The elements, as the file orders them.
 class Elements {
  public:
-  Elements(const Header& header, const ReadBytes& read) : header_(header), read_(read) {}
+  Elements(const NpyHeader& header, const ReadBytes& read) : header_(header), read_(read) {}
 
   template <class Stored, class Wide = Stored, class Widen = std::identity>
   Tensor as(Widen widen = {}) const {
@@ -103,11 +92,11 @@ class Elements {
     });
   }
 
-  const Header& header_;
+  const NpyHeader& header_;
   const ReadBytes& read_;
 };
 
-Tensor read_elements(std::string_view where, const Header& header, const ReadBytes& read) {
+Tensor read_elements(std::string_view where, const NpyHeader& header, const ReadBytes& read) {
   const Elements elements(header, read);
   const std::string& type = header.type;
   if (type == "b1") return elements.as<std::uint8_t, bool>();
@@ -118,7 +107,7 @@ Tensor read_elements(std::string_view where, const Header& header, const ReadByt
   if (type == "i4") return elements.as<std::int32_t>();
   if (type == "u4") return elements.as<std::uint32_t, std::int64_t>();
   if (type == "i8") return elements.as<std::int64_t>();
-  if (type == "f2") return elements.as<std::uint16_t, float>(half_to_float);
+  if (type == "f2") return elements.as<Float16, float>();
   if (type == "f4") return elements.as<float>();
   if (type == "f8") return elements.as<double>();
   require(type == "u8", where, "its element type, {}, is unknown", type);
@@ -128,14 +117,14 @@ Tensor read_elements(std::string_view where, const Header& header, const ReadByt
   });
 }
 
-bool holds_text(const Header& header) { return header.type[0] == 'U' || header.type[0] == 'S'; }
+bool holds_text(const NpyHeader& header) { return header.type[0] == 'U' || header.type[0] == 'S'; }
 
-std::int64_t item_bytes(const Header& header) {
+std::int64_t item_bytes(const NpyHeader& header) {
   if (!holds_text(header)) return header.type[1] - '0';
   return std::stoll(header.type.substr(1)) * (header.type[0] == 'U' ? 4 : 1);
 }
 
-Header read_header(std::string_view where, std::int64_t size, const ReadBytes& read) {
+NpyHeader read_header(std::string_view where, std::int64_t size, const ReadBytes& read) {
   std::array<char, kMagic.size() + 2> prefix{};
   read(prefix.data(), prefix.size());
   const char version = prefix[kMagic.size()];
@@ -148,7 +137,7 @@ Header read_header(std::string_view where, std::int64_t size, const ReadBytes& r
           kMaxHeaderBytes);
   std::string text(length, ' ');
   read(text.data(), length);
-  Header header = parse_header(where, text);
+  NpyHeader header = parse_header(where, text);
 
   const std::int64_t item = item_bytes(header);
   const std::int64_t found = size - std::ssize(prefix) - length_bytes - length;
@@ -157,7 +146,7 @@ Header read_header(std::string_view where, std::int64_t size, const ReadBytes& r
   return header;
 }
 
-Tensor read_numbers(std::string_view where, const Header& header, const ReadBytes& read) {
+Tensor read_numbers(std::string_view where, const NpyHeader& header, const ReadBytes& read) {
   require(!holds_text(header), where, kNotNumbers);
   const Tensor flat = read_elements(where, header, read);
   if (!header.fortran_order) return flat.view(header.shape);
@@ -169,6 +158,26 @@ Tensor read_numbers(std::string_view where, const Header& header, const ReadByte
   Tensor row_major = Tensor::empty({header.shape, flat.dtype()});
   copy_strided(flat.matrix().data, strides, row_major);
   return row_major;
+}
+
+std::string_view as_utf8(std::string_view utf32, bool is_big_endian, std::string& room) {
+  const std::size_t length = utf32.size() / 4;
+  const auto code_at = [=](std::size_t i) {
+    std::uint32_t code = 0;
+    std::memcpy(&code, &utf32[4 * i], sizeof code);
+    return is_big_endian ? __builtin_bswap32(code) : code;
+  };
+  room.resize(length);
+  std::uint32_t all = 0;
+  char* const ascii = room.data();
+  for (std::size_t i = 0; i < length; ++i) {
+    all |= code_at(i);
+    ascii[i] = static_cast<char>(code_at(i));
+  }
+  if (all < 0x80) return room;
+  room.clear();
+  for (std::size_t i = 0; i < length; ++i) append_utf8(code_at(i), room);
+  return room;
 }
 
 }  // namespace
@@ -183,7 +192,7 @@ NpyRows::NpyRows(std::string where, std::int64_t size, ReadBytes read)
 std::int64_t NpyRows::text_bytes() const { return holds_text(header_) ? item_bytes(header_) : 0; }
 
 Tensor NpyRows::next_numbers(std::int64_t rows) const {
-  Header part = header_;
+  NpyHeader part = header_;
   part.shape = shape().with(0, rows);
   return read_numbers(where_, part, read_);
 }
@@ -192,18 +201,14 @@ std::vector<std::string> NpyRows::next_strings(std::int64_t count) const {
   const std::int64_t width = text_bytes();
   std::string bytes(count * width, '\0');
   read_(bytes.data(), count * width);
-  std::vector<std::string> strings(count);
+  std::vector<std::string> strings;
+  strings.reserve(count);
+  std::string converted;
   for (std::int64_t i = 0; i < count; ++i) {
-    std::string& text = strings[i];
-    if (header_.type[0] == 'S') text = bytes.substr(i * width, width);
-    for (std::int64_t at = i * width; header_.type[0] == 'U' && at < (i + 1) * width; at += 4) {
-      std::uint32_t code = 0;
-      std::memcpy(&code, &bytes[at], sizeof code);
-      append_utf8(header_.big_endian ? __builtin_bswap32(code) : code, text);
-    }
-    text.resize(text.find_last_not_of('\0') + 1);
-    require(is_text(text), where_, "it has a string that is not Unicode");
-    text.shrink_to_fit();
+    std::string_view text(&bytes[i * width], width);
+    if (header_.type[0] == 'U') text = as_utf8(text, header_.big_endian, converted);
+    require(is_text(strings.emplace_back(text.substr(0, text.find_last_not_of('\0') + 1))), where_,
+            "it has a string that is not Unicode");
   }
   return strings;
 }

@@ -1,3 +1,4 @@
+#include <nearhop/datasets/finite.h>
 #include <nearhop/datasets/npz_arrays.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>
@@ -29,8 +30,7 @@ Tensor whole_numbers(const NamedArray& array) {
 
 Tensor finite_floats(const NamedArray& array, std::int64_t first_row) {
   Tensor values = array.values.to(DType::kFloat32);
-  const auto* const value = values.data<float>();
-  if (const auto i = find_first(values.numel(), [=](auto j) { return !std::isfinite(value[j]); })) {
+  if (const auto i = find_not_finite(values)) {
     fail(array.name, "row {} holds {}; expected finite float32 values",
          first_row + *i / values.cols(),
          array.values.view({values.numel()}).narrow(0, *i, 1).item());

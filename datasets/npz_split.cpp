@@ -11,7 +11,7 @@ namespace {
 
 // "train_masks" is [splits, nodes]; "train_mask" is [nodes], or [nodes, splits] as in PyG.
 Tensor read_mask(const NpzReader& file, const std::string& set, std::int64_t split,
-                 std::string_view unit, Dataset& data) {
+                 std::string_view unit, const Tensor& labelled, Dataset& data) {
   const NamedArray array = read_any(file, {set + "_masks", set + "_mask"});
   require(array.defined(), set + "_mask", "it is missing; give all three masks, or none");
   const std::int64_t count = data.y.rows();
@@ -30,12 +30,14 @@ Tensor read_mask(const NpzReader& file, const std::string& set, std::int64_t spl
 
   const Tensor flags = all.narrow(1 - node_axis, split, 1).to(DType::kInt64).contiguous();
   const auto* const flag = flags.data<std::int64_t>();
-  Tensor mask = labelled_rows(data.y);
+  if (const auto node = find_first(count, [=](auto i) { return flag[i] < 0 || flag[i] > 1; })) {
+    fail(array.name, "entry {} is {}; expected true or false, not {} numbers", *node, flag[*node],
+         unit);
+  }
+  Tensor mask = labelled.clone();
   auto* const selected = mask.mutable_data<bool>();
   for (std::int64_t node = 0; node < count; ++node) {
-    require(flag[node] == 0 || flag[node] == 1, array.name,
-            "entry {} is {}; expected true or false, not {} numbers", node, flag[node], unit);
-    selected[node] = flag[node] == 1 && selected[node];
+    selected[node] = (flag[node] & static_cast<int>(selected[node])) != 0;
   }
   return mask;
 }
@@ -61,7 +63,9 @@ void read_split(const NpzReader& file, const ReadOptions& options, std::string_v
     std::tie(data.train, data.val, data.test) = std::tie(split.train, split.val, split.test);
     return;
   }
-  for (const auto& [name, mask] : sets) *mask = read_mask(file, name, options.split, unit, data);
+  const Tensor labelled = labelled_rows(data.y);
+  for (const auto& [name, mask] : sets)
+    *mask = read_mask(file, name, options.split, unit, labelled, data);
   for (std::size_t i = 0; i < sets.size(); ++i) {
     const auto& [first, second] = std::tie(sets.at(i), sets.at((i + 1) % sets.size()));
     const auto in_both = [a = first.second->data<bool>(), b = second.second->data<bool>()](

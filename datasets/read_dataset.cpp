@@ -168,9 +168,12 @@ bool is_better_sparse(double density) { return density < 0.1; }
 
 Features as_features(const Tensor& x) {
   const auto* const value = x.data<float>();
-  const std::int64_t zeros = parallel_reduce(
-      x.numel(), grain_for(1), std::int64_t{0},
-      [=](auto begin, auto end) { return std::count(value + begin, value + end, 0.0F); });
+  const std::int64_t zeros =
+      parallel_reduce(x.numel(), grain_for(1), std::int64_t{0}, [=](auto begin, auto end) {
+        int count = 0;  // as wide as a float, for the sake of vectors
+        for (auto i = begin; i < end; ++i) count += value[i] == 0 ? 1 : 0;
+        return count;
+      });
   const bool is_sparse = x.numel() > 0 && is_better_sparse(static_cast<double>(x.numel() - zeros) /
                                                            static_cast<double>(x.numel()));
   return is_sparse ? Features::sparse_from(x) : Features(x);
@@ -224,9 +227,12 @@ Graph read_npz_graph(const std::filesystem::path& path) try {
   const NamedArray array = read_any(file, {"edge_index", "edges"});
   if (!array.defined()) return read_scipy_matrix(file, matrix_prefix(file), true);
   Dataset data;
-  data.x = read_features(file);
+  // Features only count the nodes here, so most need not be read.
+  const FeatureStream features = stream_npz_features(path);
+  if (!features.defined()) data.x = read_features(file);
   const bool is_collection = file.contains(kGraphOffsets);
-  std::optional<NodeCounts> num_nodes = is_collection ? std::nullopt : agreed_num_nodes(file, data);
+  std::optional<NodeCounts> num_nodes =
+      is_collection ? std::nullopt : agreed_num_nodes(file, data, features);
   const Tensor bounds =
       whole_numbers(is_collection ? read_any(file, {std::string(kGraphOffsets)}) : array);
   std::int64_t declared = num_nodes ? num_nodes->num_dst : 0;
@@ -236,7 +242,8 @@ Graph read_npz_graph(const std::filesystem::path& path) try {
     }
   });
   if (is_collection) num_nodes = declared;
-  if (!data.x.defined()) check_declared_nodes(file.path(), declared, array.values.numel() / 2);
+  if (!data.x.defined() && !features.defined())
+    check_declared_nodes(file.path(), declared, array.values.numel() / 2);
   return listed_edges(file, array, num_nodes);
 } catch (const InvalidArgument& error) {
   fail<FileError>(path.string(), "{}", error.what());

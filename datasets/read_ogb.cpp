@@ -2,6 +2,7 @@
 // two lists of counts say which rows belong to which graph.
 #include <nearhop/datasets/collection_formats.h>
 #include <nearhop/datasets/edge_rows.h>
+#include <nearhop/datasets/growing.h>
 #include <nearhop/datasets/matrix_files.h>
 #include <nearhop/datasets/number_rows.h>
 #include <nearhop/datasets/split.h>
@@ -29,18 +30,20 @@ Counts read_offsets(NumberRows& rows) {
 }
 
 Graph read_edges(NumberRows rows, const Counts& nodes, const Counts& edges, const RowCount& count) {
-  Counts src;
-  Counts dst;
+  Growing<NodeId> src(count.count);
+  Growing<NodeId> dst(count.count);
   for (std::size_t g = 0; rows.next(2);) {
-    if (std::ssize(src) == count.count) count.check(rows.lines(), count.count + 1);
-    while (edges[g + 1] <= std::ssize(src)) ++g;
+    if (src.size() == count.count) count.check(rows.lines(), count.count + 1);
+    while (edges[g + 1] <= src.size()) ++g;
     const std::int64_t last = nodes[g + 1] - nodes[g] - 1;
-    src.push_back(nodes[g] + rows.whole(0, "a node of its own graph", 0, last));
-    dst.push_back(nodes[g] + rows.whole(1, "a node of its own graph", 0, last));
+    src.push_back(
+        static_cast<NodeId>(nodes[g] + rows.whole(0, "a node of its own graph", 0, last)));
+    dst.push_back(
+        static_cast<NodeId>(nodes[g] + rows.whole(1, "a node of its own graph", 0, last)));
   }
-  count.check(rows.lines(), std::ssize(src));
+  count.check(rows.lines(), src.size());
   check_declared_nodes(rows.lines().name(), nodes.back(), count.count);
-  return Graph::from_edges(Tensor::of(src), Tensor::of(dst), nodes.back());
+  return Graph::from_edges(src.tensor(), dst.tensor(), nodes.back());
 }
 
 // Columns of 0 and 1 are binary tasks, even if there is only one.
@@ -110,7 +113,7 @@ class RawFiles {
 
   bool has(const char* name) const { return folder_.contains(prefix_ + name); }
   NumberRows rows_of(const char* name, bool may_lack = false) const {
-    return NumberRows(folder_.open(prefix_ + name), may_lack);
+    return NumberRows(folder_.open(prefix_ + name), {.may_lack = may_lack});
   }
 
   const Counts& node_offsets() const { return nodes_; }

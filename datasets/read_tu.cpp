@@ -1,6 +1,7 @@
 // The TU format of Morris et al.: one text file for each array, with nodes and graphs numbered from
 // 1 across the whole collection.
 #include <nearhop/datasets/collection_formats.h>
+#include <nearhop/datasets/growing.h>
 #include <nearhop/datasets/number_rows.h>
 #include <nearhop/graph/one_hot.h>
 
@@ -17,7 +18,7 @@ class TuFiles {
   std::string name(std::string_view part) const { return fmt::format("{}_{}.txt", prefix_, part); }
   bool has(std::string_view part) const { return folder_.contains(name(part)); }
   NumberRows rows(std::string_view part, bool may_lack = false) const {
-    return NumberRows(folder_.open(name(part)), may_lack);
+    return NumberRows(folder_.open(name(part)), {.may_lack = may_lack});
   }
 
  private:
@@ -47,6 +48,7 @@ std::int64_t graph_of(std::span<const std::int64_t> offsets, std::int64_t node) 
 void check_for_truncation(const std::string& name, const Graph& graph,
                           std::span<const std::int64_t> offsets) {
   constexpr std::int64_t kMany = 20;
+  if (std::ssize(offsets) - 1 <= kMany) return;
   const Graph reversed = graph.transposed();
   const CsrView in(graph.structure());
   const CsrView out(reversed.structure());
@@ -66,19 +68,19 @@ void check_for_truncation(const std::string& name, const Graph& graph,
 }
 
 Graph read_edges(NumberRows rows, std::span<const std::int64_t> offsets) {
-  std::vector<std::int64_t> src;
-  std::vector<std::int64_t> dst;
-  while (rows.next(2)) {
-    src.push_back(rows.whole(0, "a node number", 1, offsets.back()) - 1);
-    dst.push_back(rows.whole(1, "a node number", 1, offsets.back()) - 1);
-    const std::int64_t g = graph_of(offsets, src.back());
-    if (dst.back() < offsets[g] || dst.back() >= offsets[g + 1]) {
-      rows.lines().fail("the edge joins graph {} to graph {}", g + 1,
-                        graph_of(offsets, dst.back()) + 1);
-    }
+  Growing<NodeId> src;
+  Growing<NodeId> dst;
+  for (std::int64_t g = 0; rows.next(2);) {
+    const std::int64_t from = rows.whole(0, "a node number", 1, offsets.back()) - 1;
+    const std::int64_t to = rows.whole(1, "a node number", 1, offsets.back()) - 1;
+    if (from < offsets[g] || from >= offsets[g + 1]) g = graph_of(offsets, from);
+    if (to < offsets[g] || to >= offsets[g + 1])
+      rows.lines().fail("the edge joins graph {} to graph {}", g + 1, graph_of(offsets, to) + 1);
+    src.push_back(static_cast<NodeId>(from));
+    dst.push_back(static_cast<NodeId>(to));
   }
-  require<FileError>(!src.empty(), rows.lines().name(), "it lists no edges");
-  Graph graph = Graph::from_edges(Tensor::of(src), Tensor::of(dst), offsets.back());
+  require<FileError>(src.size() > 0, rows.lines().name(), "it lists no edges");
+  Graph graph = Graph::from_edges(src.tensor(), dst.tensor(), offsets.back());
   check_for_truncation(rows.lines().name(), graph, offsets);
   return graph;
 }

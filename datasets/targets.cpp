@@ -19,12 +19,15 @@ class Table {
       : values_(values.to(Device{})
                     .to(DType::kFloat64)
                     .contiguous()
-                    .view({values.rows(), values.cols()})) {}
+                    .view({values.rows(), values.cols()})),
+        rows_(values.rows()),
+        cols_(values.cols()),
+        entries_(values_.data<double>(), size(rows_)) {}
 
   const Tensor& values() const { return values_; }
-  std::int64_t rows() const { return values_.rows(); }
-  std::int64_t cols() const { return values_.cols(); }
-  std::span<const double> entries() const { return {values_.data<double>(), size(rows())}; }
+  std::int64_t rows() const { return rows_; }
+  std::int64_t cols() const { return cols_; }
+  std::span<const double> entries() const { return entries_; }
   std::span<const double> row(std::int64_t i) const { return entries().subspan(size(i), size(1)); }
 
   /// The first entry that is neither NaN nor `allowed`.
@@ -41,6 +44,9 @@ class Table {
   std::size_t size(std::int64_t num_rows) const { return num_rows * cols(); }
 
   Tensor values_;
+  std::int64_t rows_;
+  std::int64_t cols_;
+  std::span<const double> entries_;
 };
 
 bool is_whole(double value) { return value == std::trunc(value); }
@@ -70,7 +76,7 @@ void require_dense_classes(std::string_view name, const Table& table) {
 }
 
 TargetKind guess_kind(std::string_view name, const Table& table, DType stored) {
-  if (table.find_other(is_whole) != nullptr) return TargetKind::kRegression;
+  if (is_floating(stored) && table.find_other(is_whole) != nullptr) return TargetKind::kRegression;
   if (table.cols() == 1) {
     if (is_floating(stored)) require_dense_classes(name, table);
     return TargetKind::kClasses;

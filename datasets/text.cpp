@@ -6,10 +6,26 @@
 #include <bit>
 #include <charconv>
 #include <cstdint>
+#include <cstring>
 
 namespace nearhop {
 
+bool is_ascii_without_nul(std::string_view text) {
+  const auto is_plain = [](char c) { return static_cast<std::int8_t>(c) > 0; };
+  if (text.size() < 8) return std::ranges::all_of(text, is_plain);
+  // Taking 1 from a NUL sets its top bit.
+  const auto flags_at = [=](std::size_t at) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &text[at], sizeof word);
+    return word | (word - 0x0101010101010101);
+  };
+  std::uint64_t flags = flags_at(text.size() - 8);
+  for (std::size_t at = 0; at + 8 < text.size(); at += 8) flags |= flags_at(at);
+  return (flags & 0x8080808080808080) == 0;
+}
+
 bool is_text(std::string_view text) {
+  if (is_ascii_without_nul(text)) return true;
   // Below these, a code of that many bytes would have fitted in fewer.
   constexpr std::array<std::uint32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
   for (std::size_t at = 0; at < text.size();) {
@@ -76,6 +92,7 @@ std::string line_place(std::string_view file, std::int64_t line) {
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t kMaxBytes = 60;
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   return fmt::format("{:?}{}", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
 }
 

@@ -12,6 +12,7 @@ inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 inline constexpr std::string_view kNotText =
     "expected text, found binary data, or UTF-16 without its byte-order mark";
 
+bool is_ascii_without_nul(std::string_view text);
 /// Whether it is UTF-8 without NUL.
 bool is_text(std::string_view text);
 

@@ -28,12 +28,6 @@ void mark_stops(const char* text, std::int64_t blocks, char delimiter, std::uint
   }
 }
 
-bool is_ascii_without_nul(std::string_view text) {
-  std::uint8_t others = 0;
-  for (const char c : text) others |= as_bit(static_cast<std::int8_t>(c) <= 0);
-  return others == 0;
-}
-
 // An even run of quotes leaves a field as open or closed as it was, and an odd run that follows an
 // ordinary character leaves it closed. So most text need not be read from its start.
 bool surely_ends_outside_quotes(std::string_view text, char delimiter) {

@@ -9,7 +9,7 @@ nearhop_add_library(graph
     sampling/neighbors.cpp sampling/numbering.cpp sampling/pairs.cpp sampling/picker.cpp
     sampling/own_rows.cpp sampling/rows.cpp sampling/triples.cpp
     sampling/reached.cpp sampling/replacement.cpp sampling/subgraph.cpp
-    parts/halo.cpp parts/partition.cpp parts/partition_file.cpp parts/partitioner.cpp
+    parts/halo.cpp parts/partition.cpp parts/partitioner.cpp
     parts/row_blocks.cpp
     one_hot.cpp relations.cpp
     ids.cpp pairing.cpp pairs/merge.cpp pairs/paired.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp

@@ -5,16 +5,18 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cstring>
 #include <vector>
 
 namespace nearhop {
 namespace {
 
-// Copies `count` ids that are in order already.
-template <class IdOf>
+// For ids that are in order already. `write` puts a node's id at a place, and returns its end.
+template <class Write>
 Ids table_of(std::int64_t count, std::int64_t most_bytes, std::optional<std::int64_t> first_target,
-             const IdOf& id_of) {
+             const Write& write) {
   require(count >= 0 && count <= kMaxNodes, "Ids", "expected 0 to {} ids, found {}", kMaxNodes,
           count);
   const auto memory =
@@ -23,7 +25,7 @@ Ids table_of(std::int64_t count, std::int64_t most_bytes, std::optional<std::int
   char* const text = reinterpret_cast<char*>(memory->data() + count + 1);
   offsets[0] = 0;
   for (std::int64_t node = 0; node < count; ++node) {
-    offsets[node + 1] = std::ranges::copy(id_of(node), text + offsets[node]).out - text;
+    offsets[node + 1] = write(node, text + offsets[node]) - text;
   }
   return {offsets, text, first_target, memory};
 }
@@ -45,28 +47,41 @@ Ids::Ids(std::span<const std::int64_t> offsets, const char* text,
 Ids Ids::numbered(std::int64_t count, std::int64_t first) {
   require(count <= kMaxNodes && first >= 0 && first <= kMaxNodes, "Ids::numbered",
           "count and first must be from 0 to {}, found {} and {}", kMaxNodes, count, first);
-  char digits[20];
-  const auto decimal = [&](std::int64_t node) {
-    return std::string_view(digits, std::to_chars(digits, std::end(digits), first + node).ptr);
+  const std::int64_t longest = std::ssize(std::to_string(first + count));
+  // Ten in a row differ only in their last digit.
+  std::array<char, 16> digits{};
+  std::int64_t length = 0;
+  const auto write = [&](std::int64_t node, char* text) {
+    const auto number = static_cast<std::uint32_t>(first + node);
+    if (node == 0 || number % 10 == 0)
+      length = std::to_chars(digits.begin(), digits.end(), number).ptr - digits.begin();
+    std::memcpy(text, digits.data(), digits.size());
+    text[length - 1] = static_cast<char>('0' + number % 10);
+    return text + length;
   };
-  return table_of(count, std::max(count, 0L) * std::ssize(decimal(count)), {}, decimal);
+  return table_of(count, std::max(count, 0L) * longest + std::ssize(digits), {}, write);
 }
 
 Ids Ids::of(std::span<const std::string_view> ids) {
   std::vector sorted(ids.begin(), ids.end());
-  std::ranges::sort(sorted, id_precedes);
+  const auto precedes = [](auto a, auto b) { return id_precedes(a, b); };
+  if (!std::ranges::is_sorted(sorted, precedes)) std::ranges::sort(sorted, precedes);
   sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
   std::int64_t bytes = 0;
   for (const std::string_view id : sorted) bytes += std::ssize(id);
-  return table_of(std::ssize(sorted), bytes, {}, [&](std::int64_t node) { return sorted[node]; });
+  return table_of(std::ssize(sorted), bytes, {}, [&](std::int64_t node, char* text) {
+    return std::ranges::copy(sorted[node], text).out;
+  });
 }
 
 Ids Ids::bipartite(const Ids& sources, const Ids& targets) {
   require(!sources.is_bipartite() && !targets.is_bipartite(), "Ids::bipartite",
           "each side must be a table of one side");
   return table_of(sources.size() + targets.size(), sources.text_bytes() + targets.text_bytes(),
-                  sources.size(), [&](std::int64_t node) {
-                    return node < sources.size() ? sources[node] : targets[node - sources.size()];
+                  sources.size(), [&](std::int64_t node, char* text) {
+                    const std::string_view id =
+                        node < sources.size() ? sources[node] : targets[node - sources.size()];
+                    return std::ranges::copy(id, text).out;
                   });
 }
 

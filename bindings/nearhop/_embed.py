@@ -44,7 +44,8 @@ class IdVectors:
             raise ValueError(
                 f"save: expected a vector for each of {len(self.ids)} ids, found {vectors.shape}"
             )
-        warn_of(_core.save_embedding(list(self.ids), self.num_sources, vectors, os.fsencode(path)))
+        ids = np.asarray(self.ids, object).tolist()
+        warn_of(_core.save_embedding(ids, self.num_sources, vectors, os.fsencode(path)))
 
 
 def read_embedding(path: Path) -> IdVectors:
@@ -54,7 +55,7 @@ def read_embedding(path: Path) -> IdVectors:
     as one, in the order in which one process would have written them.
     """
     ids, vectors, num_sources = _core.read_embedding(os.fsencode(path))
-    return IdVectors(np.array(ids, dtype=object), vectors, num_sources)
+    return IdVectors(np.fromiter(ids, object, len(ids)), vectors, num_sources)
 
 
 def write_parquet(capsule: object, path: bytes) -> None:

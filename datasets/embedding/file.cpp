@@ -1,12 +1,10 @@
 #include <nearhop/datasets/embedding/formats.h>
 #include <nearhop/datasets/embedding/shards.h>
+#include <nearhop/datasets/finite.h>
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/interrupt.h>
-
-#include <cmath>
-#include <numeric>
 
 namespace nearhop {
 namespace {
@@ -15,20 +13,20 @@ namespace fs = std::filesystem;
 
 struct Format {
   std::string_view ending;
-  void (*read)(const fs::path&, const embedding::Consume&, const fs::path& scratch);
+  void (*read)(const fs::path&, const embedding::Consume&, const embedding::Room&);
   void (*write)(const EmbeddingSource&, const fs::path&);
 };
 
 template <auto kRead>
 void in_one_pass(const fs::path& path, const embedding::Consume& consume,
-                 const fs::path& /*scratch*/) {
+                 const embedding::Room& /*room*/) {
   kRead(path, consume);
 }
 
 const Format& format_of(const fs::path& path) {
   static constexpr std::array<Format, 4> kFormats{
       {{".npz", embedding::read_npz, embedding::write_npz},
-       {".parquet", in_one_pass<embedding::read_parquet>, embedding::write_parquet},
+       {".parquet", embedding::read_parquet, embedding::write_parquet},
        {".txt", in_one_pass<embedding::read_word2vec>, embedding::write_word2vec},
        {".csv", in_one_pass<embedding::read_csv>, embedding::write_csv}}};
   const std::string ending = path.extension().string();
@@ -39,14 +37,15 @@ const Format& format_of(const fs::path& path) {
 }
 
 void require_finite(const IdVectors& part, const fs::path& path) {
-  const std::span values(part.vectors.data<float>(), part.vectors.numel());
-  const auto broken = std::ranges::find_if(values, [](float x) { return !std::isfinite(x); });
-  if (broken == values.end()) return;
-  fail<FileError>(path.string(), "expected finite numbers, found {} in the vector of {}", *broken,
-                  excerpt(part.ids[(broken - values.begin()) / part.vectors.cols()]));
+  const std::optional<std::int64_t> broken = find_not_finite(part.vectors);
+  if (!broken) return;
+  fail<FileError>(path.string(), "expected finite numbers, found {} in the vector of {}",
+                  part.vectors.data<float>()[*broken],
+                  excerpt(part.ids[*broken / part.vectors.cols()]));
 }
 
-void read_file(const fs::path& path, const embedding::Consume& consume, const fs::path& scratch) {
+void read_file(const fs::path& path, const embedding::Consume& consume,
+               const embedding::Room& room) {
   bool has_rows = false;
   const auto check = [&](IdVectors part) {
     check_interrupt();
@@ -54,8 +53,28 @@ void read_file(const fs::path& path, const embedding::Consume& consume, const fs
     has_rows = true;
     consume(std::move(part));
   };
-  format_of(path).read(path, check, scratch);
+  format_of(path).read(path, check, room);
   require<FileError>(has_rows, path.string(), "it holds no vectors");
+}
+
+Tensor stacked(const std::vector<Tensor>& parts, std::int64_t rows) {
+  if (parts.size() == 1) return parts.front();
+  Tensor all = Tensor::empty({{rows, parts.front().cols()}});
+  auto* next = all.mutable_data<float>();
+  for (const Tensor& part : parts) next = std::copy_n(part.data<float>(), part.numel(), next);
+  return all;
+}
+
+IdVectors in_order(IdVectors found, bool is_bipartite) {
+  const std::int64_t dim = found.vectors.cols();
+  IdVectors whole{.vectors = Tensor::empty(found.vectors.spec())};
+  auto* next = whole.vectors.mutable_data<float>();
+  for (const std::int64_t row : embedding::rows_in_order(found, is_bipartite)) {
+    whole.ids.push_back(std::move(found.ids[row]));
+    if (!found.sides.empty()) whole.sides.push_back(found.sides[row]);
+    next = std::copy_n(found.vectors.data<float>() + row * dim, dim, next);
+  }
+  return whole;
 }
 
 }  // namespace
@@ -78,6 +97,7 @@ Side embedding::parse_side(std::string_view where, std::string_view name) {
 }
 
 void embedding::move_names(IdVectors& part, IdVectors& whole) {
+  if (whole.ids.empty()) whole.ids.swap(part.ids);
   std::ranges::move(part.ids, std::back_inserter(whole.ids));
   whole.sides.insert(whole.sides.end(), part.sides.begin(), part.sides.end());
 }
@@ -85,7 +105,7 @@ void embedding::move_names(IdVectors& part, IdVectors& whole) {
 void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& consume,
                     const fs::path& scratch) {
   const std::optional<EmbeddingShards> shards = find_shards(path);
-  if (!shards) return read_file(embedding_name(path), consume, scratch);
+  if (!shards) return read_file(embedding_name(path), consume, {false, scratch});
   const std::string manifest = manifest_path(embedding_name(path)).string();
   std::int64_t rows = 0;
   std::optional<std::pair<std::int64_t, bool>> width_and_sides;
@@ -100,7 +120,7 @@ void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& 
   for (const InputFile& shard : shards->files) {
     require<FileError>(describe_file(shard.path).hash == shard.hash, shard.path,
                        "it is damaged, or is not the shard that {} lists", manifest);
-    read_file(shard.path, check, scratch);
+    read_file(shard.path, check, {false, scratch});
   }
   require<FileError>(rows > 0, manifest, "it lists no shards");
   require<FileError>(rows == shards->rows, manifest, "it lists {} rows, and its shards have {}",
@@ -110,28 +130,18 @@ void read_embedding(const fs::path& path, const std::function<void(IdVectors)>& 
 IdVectors read_embedding(const fs::path& path) {
   IdVectors found;
   std::vector<Tensor> parts;
-  std::vector<const float*> vectors;
-  read_embedding(path, [&](IdVectors part) {
+  const auto keep = [&](IdVectors part) {
     embedding::move_names(part, found);
-    const MatrixRef matrix = parts.emplace_back(std::move(part.vectors)).matrix();
-    for (std::int64_t row = 0; row < parts.back().rows(); ++row) {
-      vectors.push_back(matrix.row<float>(row));
-    }
-  });
-  std::vector<std::int64_t> order(vectors.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (const auto shards = find_shards(path)) {
-    order = embedding::rows_in_order(found, shards->bipartite);
+    parts.push_back(std::move(part.vectors));
+  };
+  const std::optional<EmbeddingShards> shards = find_shards(path);
+  if (shards) {
+    read_embedding(path, keep);
+  } else {
+    read_file(embedding_name(path), keep, {.is_unbounded = true});
   }
-  const std::int64_t dim = parts.front().cols();
-  IdVectors whole{.vectors = Tensor::empty({{std::ssize(order), dim}})};
-  auto* values = whole.vectors.mutable_data<float>();
-  for (const std::int64_t row : order) {
-    whole.ids.push_back(std::move(found.ids[row]));
-    if (!found.sides.empty()) whole.sides.push_back(found.sides[row]);
-    values = std::copy_n(vectors[row], dim, values);
-  }
-  return whole;
+  found.vectors = stacked(std::exchange(parts, {}), std::ssize(found.ids));
+  return shards ? in_order(std::move(found), shards->bipartite) : std::move(found);
 }
 
 void require_embedding_path(const fs::path& path) {

@@ -7,6 +7,13 @@ namespace nearhop::embedding {
 
 using Consume = std::function<void(IdVectors part)>;
 
+/// How a reader may spend memory.
+struct Room {
+  /// Whether all the rows may come as one part.
+  bool is_unbounded = false;
+  std::filesystem::path scratch{};
+};
+
 /// The rows that a reader or writer takes at a time: a megabyte of vectors, or a few of long ids.
 inline std::int64_t part_rows(std::int64_t dim) {
   return std::clamp<std::int64_t>((256 << 10) / std::max<std::int64_t>(dim, 1), 16, 1024);
@@ -27,8 +34,7 @@ std::vector<std::int64_t> rows_in_order(const IdVectors& rows, bool is_bipartite
 /// The length of the longest id in characters. Throws if padding all to that would be ruinous.
 std::int64_t npz_id_width(const EmbeddingSource& source, const std::filesystem::path& path);
 void write_npz(const EmbeddingSource& source, const std::filesystem::path& path);
-void read_npz(const std::filesystem::path& path, const Consume& consume,
-              const std::filesystem::path& scratch);
+void read_npz(const std::filesystem::path& path, const Consume& consume, const Room& room);
 
 /// Whether it gets an apostrophe in front.
 bool is_escaped_in_csv(std::string_view id);
@@ -42,6 +48,6 @@ void read_word2vec(const std::filesystem::path& path, const Consume& consume);
 /// Throws if none has been set.
 ParquetWriter parquet_writer(const std::filesystem::path& path);
 void write_parquet(const EmbeddingSource& source, const std::filesystem::path& path);
-void read_parquet(const std::filesystem::path& path, const Consume& consume);
+void read_parquet(const std::filesystem::path& path, const Consume& consume, const Room& room);
 
 }  // namespace nearhop::embedding

@@ -1,7 +1,7 @@
 // Each shard is in the order of its own ids. These put the rows of all of them in that order.
 #include <nearhop/datasets/embedding/formats.h>
-#include <nearhop/datasets/embedding/id_list.h>
 #include <nearhop/datasets/embedding/shards.h>
+#include <nearhop/datasets/id_list.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
 

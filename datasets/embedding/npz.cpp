@@ -103,8 +103,7 @@ class Member {
   NpyRows rows_;
 };
 
-void read_members(const std::string& path, const Consume& consume,
-                  const std::filesystem::path& scratch) {
+void read_members(const std::string& path, const Consume& consume, const Room& room) {
   const ZipArchive archive = open_zip(path, "an .npz file");
   const std::vector<std::string> names = member_names(archive);
   const auto open = [&](const std::string& name, bool is_needed) -> std::unique_ptr<Member> {
@@ -126,10 +125,9 @@ void read_members(const std::string& path, const Consume& consume,
             member->rows().shape());
   }
   std::int64_t step = part_rows(std::max(shape.cols(), ids->rows().text_bytes() / 4));
-  if (vectors->rows().is_column_major()) {
-    if (scratch.empty()) step = shape.rows();
-    if (step < shape.rows()) vectors->copy_columns_to(scratch);
-  }
+  const bool is_column_major = vectors->rows().is_column_major();
+  if (room.is_unbounded || (is_column_major && room.scratch.empty())) step = shape.rows();
+  if (is_column_major && step < shape.rows()) vectors->copy_columns_to(room.scratch);
   for (std::int64_t begin = 0; begin < shape.rows(); begin += step) {
     const std::int64_t count = std::min(step, shape.rows() - begin);
     IdVectors part{.ids = ids->next_strings(count),
@@ -169,10 +167,9 @@ void write_npz(const EmbeddingSource& source, const std::filesystem::path& path)
   write_zip(path, entries);
 }
 
-void read_npz(const std::filesystem::path& path, const Consume& consume,
-              const std::filesystem::path& scratch) {
+void read_npz(const std::filesystem::path& path, const Consume& consume, const Room& room) {
   try {
-    read_members(path.string(), consume, scratch);
+    read_members(path.string(), consume, room);
   } catch (const InvalidArgument& error) {
     throw FileError(error.what());
   }

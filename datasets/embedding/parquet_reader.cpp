@@ -31,7 +31,7 @@ class Lists {
     return kind_ == 'l' ? static_cast<const std::int32_t*>(array_->buffers[1])[at]
                         : static_cast<const std::int64_t*>(array_->buffers[1])[at];
   }
-  float item(std::int64_t index) const { return static_cast<float>(items_.number(index)); }
+  const ArrowColumn& items() const { return items_; }
 
  private:
   char kind_;
@@ -52,7 +52,7 @@ std::optional<std::int64_t> find_column(const ArrowSchema& type, std::string_vie
 
 }  // namespace
 
-void read_parquet(const std::filesystem::path& path, const Consume& consume) {
+void read_parquet(const std::filesystem::path& path, const Consume& consume, const Room& room) {
   const std::string where = path.string();
   auto stream = table::ArrowStream::of_parquet(path);
   const ArrowSchema& type = *stream.type();
@@ -65,26 +65,29 @@ void read_parquet(const std::filesystem::path& path, const Consume& consume) {
   std::int64_t dim = 0;
   ArrowColumn::Digits digits{};
   while (const auto batch = stream.next()) {
-    const auto text = [&](std::int64_t column, std::int64_t row) {
-      return ArrowColumn(*type.children[column], *batch->children[column], batch->offset)
-          .text(row, digits);
+    const auto column_at = [&](std::int64_t column) {
+      return ArrowColumn(*type.children[column], *batch->children[column], batch->offset);
     };
+    const ArrowColumn ids = column_at(*id_column);
+    const ArrowColumn sides = column_at(side_column.value_or(*id_column));
     const Lists lists(*type.children[*vector_column], *batch->children[*vector_column],
                       batch->offset);
     if (dim == 0) dim = std::max<std::int64_t>(lists.start(1) - lists.start(0), 1);
-    for (std::int64_t begin = 0; begin < batch->length; begin += part_rows(dim)) {
-      const std::int64_t end = std::min(batch->length, begin + part_rows(dim));
-      IdVectors part{.vectors = Tensor::empty({{end - begin, dim}})};
-      auto* values = part.vectors.mutable_data<float>();
+    const std::int64_t step = room.is_unbounded ? batch->length : part_rows(dim);
+    for (std::int64_t begin = 0; begin < batch->length; begin += step) {
+      const std::int64_t end = std::min(batch->length, begin + step);
+      IdVectors part;
+      part.ids.reserve(end - begin);
       for (std::int64_t row = begin; row < end; ++row) {
-        const std::int64_t first = lists.start(row);
-        require<FileError>(lists.start(row + 1) - first == dim, where,
-                           "expected vectors of {} numbers, found one of {}", dim,
-                           lists.start(row + 1) - first);
-        for (std::int64_t col = 0; col < dim; ++col) *values++ = lists.item(first + col);
-        part.ids.emplace_back(text(*id_column, row));
-        if (side_column) part.sides.push_back(parse_side(where, text(*side_column, row)));
+        const std::int64_t length = lists.start(row + 1) - lists.start(row);
+        require<FileError>(length == dim, where, "expected vectors of {} numbers, found one of {}",
+                           dim, length);
+        part.ids.emplace_back(ids.text(row, digits));
+        if (side_column) part.sides.push_back(parse_side(where, sides.text(row, digits)));
       }
+      part.vectors = Tensor::empty({{end - begin, dim}});
+      lists.items().copy_numbers(
+          lists.start(begin), std::span(part.vectors.mutable_data<float>(), part.vectors.numel()));
       consume(std::move(part));
     }
   }

@@ -1,5 +1,6 @@
 // CSV, and word2vec's text. Numbers have the fewest digits that read back as the same float.
 #include <nearhop/datasets/byte_stream.h>
+#include <nearhop/datasets/decimal.h>
 #include <nearhop/datasets/embedding/formats.h>
 #include <nearhop/datasets/line_reader.h>
 #include <nearhop/datasets/text.h>
@@ -59,16 +60,14 @@ class Collector {
  public:
   Collector(std::int64_t dim, const Consume& consume) : dim_(dim), consume_(&consume) {}
 
-  // Returns what is wrong with the row, if anything.
+  // Returns what is wrong with the row, if anything. The numbers lie in a PaddedText.
   std::string add(std::string_view id, std::optional<Side> side,
                   std::span<const std::string_view> numbers) {
     if (std::ssize(numbers) != dim_) {
       return fmt::format("expected {} numbers, found {}", dim_, numbers.size());
     }
     for (const std::string_view text : numbers) {
-      float& number = values_.emplace_back();
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-      if (error != std::errc{} || end != text.data() + text.size()) {
+      if (read_decimal(text.begin(), text.end(), values_.emplace_back()) != text.end()) {
         return fmt::format("expected a number that fits in float32, found {}", excerpt(text));
       }
     }
@@ -92,15 +91,6 @@ class Collector {
   std::vector<float> values_;
 };
 
-void split_at_blanks(std::string_view line, std::vector<std::string_view>& fields) {
-  fields.clear();
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    const std::size_t begin = at;
-    while (at < line.size() && line[at] != ' ' && line[at] != '\t') ++at;
-    if (at > begin) fields.push_back(line.substr(begin, at - begin));
-  }
-}
-
 // Hands each row that is not blank to `visit`, which returns what is wrong with it, if anything.
 template <class Visit>
 void for_each_csv_row(const fs::path& path, const Visit& visit) {
@@ -111,14 +101,16 @@ void for_each_csv_row(const fs::path& path, const Visit& visit) {
   std::int64_t lines_before = 0;
   for (bool at_end = false; !at_end;) {
     const std::int64_t kept = std::ssize(rest);
-    require<FileError>(kept <= kMaxRowBytes,
-                       fmt::format("{}: line {}", path.string(), lines_before + 1),
-                       "a row is longer than {} bytes", kMaxRowBytes);
+    if (kept > kMaxRowBytes) {
+      fail<FileError>(line_place(path.string(), lines_before + 1), "a row is longer than {} bytes",
+                      kMaxRowBytes);
+    }
     text.assign(rest);
-    text.resize(kept + kMaxRowBytes);
-    const std::int64_t count = read_fully(read_some, text.data() + kept, kMaxRowBytes);
+    const std::int64_t wanted = std::max<std::int64_t>(1 << 16, kept);
+    text.resize(kept + wanted);
+    const std::int64_t count = read_fully(read_some, text.data() + kept, wanted);
     text.resize(kept + count);
-    at_end = count < kMaxRowBytes;
+    at_end = count < wanted;
     const std::int64_t whole = at_end ? text.size() : whole_rows(text, ',');
     rest = text.view().substr(whole);
     text.resize(whole);
@@ -201,8 +193,7 @@ void write_word2vec(const EmbeddingSource& source, const fs::path& path) {
 void read_word2vec(const fs::path& path, const Consume& consume) {
   LineReader lines(path, kMaxRowBytes);
   if (!lines.next()) return;
-  std::vector<std::string_view> fields;
-  split_at_blanks(lines.line(), fields);
+  const auto fields = lines.split("");
   std::array<std::int64_t, 2> sizes{};
   for (std::size_t i = 0; i < 2 && fields.size() == 2; ++i) {
     std::from_chars(fields[i].data(), fields[i].data() + fields[i].size(), sizes.at(i));
@@ -213,8 +204,10 @@ void read_word2vec(const fs::path& path, const Consume& consume) {
   Collector rows(sizes[1], consume);
   std::int64_t count = 0;
   for (; lines.next(); ++count) {
-    split_at_blanks(lines.line(), fields);
-    const std::string problem = rows.add(fields.at(0), {}, std::span(fields).subspan(1));
+    // Quotes are part of an id here.
+    const std::string_view line = trimmed(lines.line());
+    const std::string_view id = line.substr(0, std::min(line.find(' '), line.find('\t')));
+    const std::string problem = rows.add(id, {}, lines.split("").subspan(1));
     if (!problem.empty()) lines.fail("{}", problem);
   }
   require<FileError>(count == sizes[0], path.string(), "it declares {} vectors, and has {}",

@@ -189,10 +189,18 @@ void IdTable::number(std::span<const std::string_view> ids, Side side, std::uint
   const std::uint64_t mask = shards_per_side_ - 1;
   std::size_t longest = 0;
   std::uint64_t shard = 0;
+  // Files are often sorted, and a short id that repeats the one above it needs no lookup.
+  std::array<bool, kIdsPerStep> repeats;
+  Slot above{};
   for (std::size_t index = 0; index < ids.size(); ++index) {
-    shard = make_lookup(ids[index], lookups[index]) >> 26U & mask;
+    Slot lookup{};
+    shard = make_lookup(ids[index], lookup) >> 26U & mask;
+    const std::uint64_t change = (lookup.head ^ above.head) | (lookup.tail ^ above.tail);
+    repeats[index] = (change | static_cast<std::uint64_t>(lookup.is_long())) == 0;
+    lookups[index] = above = lookup;
     longest = std::max(longest, ids[index].size());
-    groups[shard * kGroupStride + waiting[shard]++] = index;
+    groups[shard * kGroupStride + waiting[shard]] = index;
+    waiting[shard] += static_cast<std::uint32_t>(!repeats[index]);
   }
 
   const Shard::Step step{ids.data(), lookups.data(), numbers, longest > kMaxShortBytes};
@@ -208,6 +216,10 @@ void IdTable::number(std::span<const std::string_view> ids, Side side, std::uint
       shards[shard].number(step, {&groups[shard * kGroupStride], std::exchange(waiting[shard], 0)},
                            numbers_issued_);
     }
+  }
+  for (std::size_t index = 1, first = 0; index < ids.size(); ++index) {
+    first = repeats[index] ? first : index;
+    numbers[index] = numbers[first];
   }
 }
 

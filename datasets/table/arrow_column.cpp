@@ -70,6 +70,35 @@ std::string_view written(T value, ArrowColumn::Digits& digits) {
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
 }
 
+template <class Integer>
+void copy_integers(const ArrowArray& array, std::int64_t first, PaddedText& room,
+                   std::span<std::string_view> texts) {
+  constexpr std::int64_t kLongest = 20;
+  room.resize(kLongest * std::ssize(texts));
+  char* next = room.data();
+  for (std::string_view& text : texts) {
+    const auto value = element<Integer>(array, first++);
+    // 32-bit division is the faster.
+    char* const end =
+        std::in_range<std::uint32_t>(value)
+            ? std::to_chars(next, next + kLongest, static_cast<std::uint32_t>(value)).ptr
+            : std::to_chars(next, next + kLongest, value).ptr;
+    text = {std::exchange(next, end), end};
+  }
+  room.resize(next - room.data());
+}
+
+template <class Offset>
+void copy_strings(const ArrowArray& array, std::int64_t first, PaddedText& room,
+                  std::span<std::string_view> texts) {
+  const char* const begin = between_offsets<Offset>(array, first).begin();
+  room.assign({begin, between_offsets<Offset>(array, first + std::ssize(texts) - 1).end()});
+  for (std::int64_t row = 0; row < std::ssize(texts); ++row) {
+    const std::string_view text = between_offsets<Offset>(array, first + row);
+    texts[row] = {room.data() + (text.data() - begin), text.size()};
+  }
+}
+
 }  // namespace
 
 std::optional<ArrowColumn::Values> ArrowColumn::values_of(const ArrowSchema& type,
@@ -192,6 +221,42 @@ double ArrowColumn::number(std::int64_t row) const {
   if (!index) return NAN;
   if (const auto string = string_at(*index)) return parse_number(*string).value_or(NAN);
   return number_at(*index);
+}
+
+bool ArrowColumn::is_plain(Type type) const {
+  const ArrowArray& array = *values_.array;
+  return values_.type == type && !indices_ &&
+         (array.null_count == 0 || array.buffers[0] == nullptr);
+}
+
+void ArrowColumn::copy_texts(std::int64_t count, PaddedText& room,
+                             std::vector<std::string_view>& texts) const {
+  texts.resize(count);
+  const ArrowArray& array = *values_.array;
+  if (is_plain(Type::kInt32)) return copy_integers<std::int32_t>(array, offset_, room, texts);
+  if (is_plain(Type::kInt64)) return copy_integers<std::int64_t>(array, offset_, room, texts);
+  if (is_plain(Type::kString)) return copy_strings<std::int32_t>(array, offset_, room, texts);
+  if (is_plain(Type::kLargeString)) return copy_strings<std::int64_t>(array, offset_, room, texts);
+  Digits digits{};
+  std::vector<std::int64_t> ends{0};
+  room.resize(0);
+  for (std::int64_t row = 0; row < count; ++row) {
+    const std::string_view own = text(row, digits);
+    room.resize(ends.back() + std::ssize(own));
+    own.copy(room.data() + ends.back(), own.size());
+    ends.push_back(room.size());
+  }
+  for (std::int64_t row = 0; row < count; ++row)
+    texts[row] = {room.data() + ends[row], room.data() + ends[row + 1]};
+}
+
+void ArrowColumn::copy_numbers(std::int64_t first, std::span<float> numbers) const {
+  if (is_plain(Type::kFloat32)) {
+    const auto* const bytes = static_cast<const char*>(values_.array->buffers[1]);
+    std::memcpy(numbers.data(), bytes + sizeof(float) * (offset_ + first), numbers.size_bytes());
+  } else {
+    for (float& value : numbers) value = static_cast<float>(number(first++));
+  }
 }
 
 }  // namespace nearhop::table

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nearhop/datasets/arrow_abi.h>
+#include <nearhop/datasets/tokenizer.h>
 
 #include <array>
 #include <optional>
@@ -26,6 +27,11 @@ class ArrowColumn {
   /// NaN for a null, and for text that is no number.
   double number(std::int64_t row) const;
 
+  /// Sets `texts` to text() of the first `count` rows, at least one, as copies that fill `room`.
+  void copy_texts(std::int64_t count, PaddedText& room, std::vector<std::string_view>& texts) const;
+  /// number() of as many rows, from `first` on.
+  void copy_numbers(std::int64_t first, std::span<float> numbers) const;
+
  private:
   enum class Type : std::uint8_t;
   struct Values {
@@ -37,6 +43,8 @@ class ArrowColumn {
 
   static std::optional<Values> values_of(const ArrowSchema& type, const ArrowArray* array);
   static std::int64_t integer_at(const Values& values, std::int64_t index);
+  // Whether each row is a value of that type, in its own place in the buffers.
+  bool is_plain(Type type) const;
   // The place of a row's value in the buffers, unless it is null.
   std::optional<std::int64_t> locate(std::int64_t row) const;
   std::optional<std::string_view> string_at(std::int64_t index) const;

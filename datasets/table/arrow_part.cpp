@@ -4,6 +4,8 @@
 #include <nearhop/datasets/text.h>
 #include <nearhop/engine/check.h>
 
+#include <numeric>
+
 namespace nearhop::table {
 namespace {
 
@@ -48,43 +50,52 @@ void Slice::operator()(const PaddedText& /*text*/, Rows& rows, Tally& tally) con
   for (const std::int64_t position : columns.numbers) numbers.push_back(column(position));
 
   // Ids are copied, since nothing may be read beyond Arrow's buffers.
-  rows.copies.resize(0);
-  std::vector<std::int64_t> ends;
-  std::array<ArrowColumn::Digits, 3> digits{};
-  for (std::int64_t row = 0; row < size; ++row) {
-    const std::array ids{first.text(row, digits[0]), second.text(row, digits[1])};
-    std::string problem = text_problem(schema.kind(), ids[0], ids[1]);
-    if (problem.empty()) problem = float_problem(first, ids[0]);
-    if (problem.empty() && schema.kind() == Kind::kEdges) problem = float_problem(second, ids[1]);
-    for (std::size_t i = 0; i < numbers.size() && problem.empty(); ++i) {
-      if (const double value = numbers[i].number(row); is_fit_number(schema, value)) {
-        rows.numbers.push_back(static_cast<float>(value));
-      } else {
-        const std::string_view found = numbers[i].text(row, digits[2]);
-        problem = number_problem(schema, table->header, columns.numbers[i], found);
+  first.copy_texts(size, rows.copies[0], rows.first);
+  second.copy_texts(size, rows.copies[1], rows.second);
+  const bool are_plain = !first.holds_floats() && !second.holds_floats() &&
+                         is_ascii_without_nul(rows.copies[0].view()) &&
+                         is_ascii_without_nul(rows.copies[1].view());
+  const auto id_problem = [&](std::int64_t row) {
+    std::string problem = text_problem(schema.kind(), rows.first[row], rows.second[row]);
+    if (problem.empty()) problem = float_problem(first, rows.first[row]);
+    if (problem.empty() && schema.kind() == Kind::kEdges)
+      problem = float_problem(second, rows.second[row]);
+    return problem;
+  };
+  const auto add_numbers = [&](std::int64_t row) -> std::string {
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const double value = numbers[i].number(row);
+      if (ArrowColumn::Digits digits; !is_fit_number(schema, value)) {
+        return number_problem(schema, table->header, columns.numbers[i],
+                              numbers[i].text(row, digits));
       }
+      rows.numbers.push_back(static_cast<float>(value));
     }
-    if (!problem.empty()) {
-      rows.numbers.resize(rows.origins.size() * numbers.size());
-      if (tally.reject(schema.options(), table->name, "row", before + row + 1, problem,
-                       fmt::format("{},{}", ids[0], ids[1]))) {
-        continue;
-      }
+    return "";
+  };
+  const auto is_fit = [](std::string_view id) { return id.size() - 1 < kMaxIdBytes; };
+  const bool are_fit = are_plain && std::ranges::all_of(rows.first, is_fit) &&
+                       std::ranges::all_of(rows.second, is_fit);
+  rows.origins.resize(size);
+  std::iota(rows.origins.begin(), rows.origins.end(), 0);
+  std::int64_t kept = are_fit && numbers.empty() ? size : 0;
+  for (std::int64_t row = kept; row < size; ++row) {
+    std::string problem = are_fit ? std::string() : id_problem(row);
+    if (problem.empty()) problem = add_numbers(row);
+    if (problem.empty()) {
+      rows.first[kept] = rows.first[row];
+      rows.second[kept] = rows.second[row];
+      rows.origins[kept++] = static_cast<std::int32_t>(row);
+      continue;
+    }
+    rows.numbers.resize(kept * numbers.size());
+    if (!tally.reject(schema.options(), table->name, "row", before + row + 1, problem,
+                      fmt::format("{},{}", rows.first[row], rows.second[row]))) {
       break;
     }
-    for (const std::string_view id : ids) {
-      const std::int64_t at = rows.copies.size();
-      rows.copies.resize(at + std::ssize(id));
-      id.copy(rows.copies.data() + at, id.size());
-      ends.push_back(rows.copies.size());
-    }
-    rows.origins.push_back(static_cast<std::int32_t>(row));
   }
-  for (std::size_t i = 0; i < ends.size(); ++i) {
-    const char* const text = rows.copies.data();
-    (i % 2 == 0 ? rows.first : rows.second)
-        .emplace_back(text + (i > 0 ? ends[i - 1] : 0), text + ends[i]);
-  }
+  rows.first.resize(kept);
+  rows.second.resize(kept);
   rows.place = [this, &rows](std::int64_t row) {
     return fmt::format("{}: row {}", table->name, before + rows.origins[row] + 1);
   };

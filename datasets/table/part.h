@@ -5,6 +5,7 @@
 #include <nearhop/datasets/table/columns.h>
 #include <nearhop/datasets/tokenizer.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <memory>
@@ -24,7 +25,7 @@ struct Rows {
   /// Where each row is in its piece.
   std::vector<std::int32_t> origins;
   Tokenizer tokenizer;
-  PaddedText copies;
+  std::array<PaddedText, 2> copies;
 };
 
 /// Lines of one kind that the user should hear of.

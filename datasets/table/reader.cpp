@@ -17,7 +17,9 @@ constexpr std::int64_t kBytesPerPiece = 1 << 20;
 constexpr std::int64_t kBytesPerWorker = 2 << 20;
 constexpr std::int64_t kMostPieces = 256;
 
-bool is_parquet(const std::filesystem::path& path) { return starts_with_bytes(path, kParquetMark); }
+bool is_parquet(const std::filesystem::path& path) {
+  return first_bytes(path).starts_with(kParquetMark);
+}
 
 std::string plural(std::int64_t count, std::string_view thing) {
   return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
@@ -136,7 +138,7 @@ bool Reader::read_round(const Consume& consume) {
       }
     }
   };
-  run_workers(current_.size + 1, work, std::ssize(workers_));
+  run_workers(current_.size + 1, work, std::clamp(current_.size, 1L, std::ssize(workers_)));
   for (const Tally& tally : tallies) count(tally);
   end_round();
   return true;

@@ -1,4 +1,5 @@
 #include <nearhop/datasets/byte_stream.h>
+#include <nearhop/datasets/decimal.h>
 #include <nearhop/datasets/table/layout.h>
 #include <nearhop/datasets/table/part.h>
 #include <nearhop/datasets/table/picker.h>
@@ -168,7 +169,12 @@ class PieceParser {
   // NaN if it is no number, or if its separator is in doubt.
   double number_in(std::string_view field) const {
     if (layout_.has_decimal_commas && may_group_thousands(field, '.')) return NAN;
-    if (const std::optional<double> value = parse_number(field)) return *value;
+    if (double value = 0; read_decimal(field.begin(), field.end(), value) == field.end())
+      return value;
+    return untidy_number_in(field);
+  }
+
+  [[gnu::noinline]] double untidy_number_in(std::string_view field) const {
     if (!layout_.has_decimal_commas && may_group_thousands(field, ',')) return NAN;
     std::string pointed(field);
     std::ranges::replace(pointed, ',', '.');

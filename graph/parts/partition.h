@@ -3,7 +3,6 @@
 
 #include <nearhop/graph/parts/row_blocks.h>
 
-#include <filesystem>
 #include <vector>
 
 namespace nearhop {
@@ -46,12 +45,5 @@ struct PartSize {
 };
 
 std::vector<PartSize> measure_parts(const RowBlocks& graph, const Partition& partition);
-
-/// Atomically. The layout is in docs/formats.md.
-void save_partition(const Partition& partition, const RowBlocks& graph,
-                    const std::filesystem::path& path);
-/// Reads that, or text with each node's part on a line, as gpmetis writes. Throws FileError if the
-/// file is damaged, or was made for another graph or number of parts.
-Partition load_partition(const std::filesystem::path& path, const RowBlocks& graph, int num_parts);
 
 }  // namespace nearhop

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::int64_t kChecksumBlock = 256 << 10;
 constexpr std::int64_t kItemsPerTask = 1 << 15;
+// A few megabytes, if they are of the greatest length.
+constexpr std::int64_t kIdsPerCheck = 1 << 10;
 
 void require_sound(bool holds, const File& file, std::string_view what) {
   require<FileError>(holds, file.name(), "the graph store is damaged: {}", what);
@@ -73,17 +75,16 @@ Buffer<std::int64_t> read_offsets(const File& file, std::int64_t at, std::int64_
 void check_ids(const File& file, const StoreHeader& header, std::int64_t begin, std::int64_t end) {
   const auto offsets =
       read_offsets(file, header.id_offsets_at(), begin, end, header.num_ids, header.id_bytes);
-  const std::int64_t at = StoreHeader::id_text_at();
-  FileReader text(file, at + offsets[0], at + offsets[end - begin]);
-  std::array<std::string, 2> ids;
-  for (std::int64_t node = begin; node < end; ++node) {
-    std::string& id = ids[node % 2];
-    id.resize(offsets[node - begin + 1] - offsets[node - begin]);
-    text.read(id.data(), std::ssize(id));
-    const bool has_previous = node != begin && node != header.num_source_ids;
-    require_sound(!has_previous || id_precedes(ids[1 - node % 2], id), file,
-                  "its ids are out of order");
+  const auto text =
+      read_items<char>(file, StoreHeader::id_text_at(), offsets[0], offsets[end - begin]);
+  const auto id_at = [&](std::int64_t i) {
+    return std::string_view(text.data() + (offsets[i] - offsets[0]), offsets[i + 1] - offsets[i]);
+  };
+  bool is_sorted = true;
+  for (std::int64_t i = 1; i < end - begin; ++i) {
+    is_sorted &= begin + i == header.num_source_ids || id_precedes(id_at(i - 1), id_at(i));
   }
+  require_sound(is_sorted, file, "its ids are out of order");
 }
 
 void check_rows(const File& file, const StoreHeader& header, std::int64_t begin, std::int64_t end) {
@@ -142,7 +143,7 @@ StoreHeader verify_store(const File& file) {
   const StoreHeader header = read_header(file);
   require_sound(store_checksum(file) == header.checksum, file, "it does not match its checksum");
   // At least one task of each, for the single offset of an empty table.
-  parallel_for(header.num_ids + 1, kItemsPerTask, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(header.num_ids + 1, kIdsPerCheck, [&](std::int64_t begin, std::int64_t end) {
     check_ids(file, header, std::max(begin - 1, 0L), std::min(end, header.num_ids));
   });
   const std::int64_t degree = 1 + header.num_edges / (header.num_dst + 1);

@@ -1,4 +1,4 @@
-#include <nearhop/datasets/embedding/id_list.h>
+#include <nearhop/datasets/id_list.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/input_graph.h>
 

@@ -1,3 +1,4 @@
+#include <nearhop/datasets/partition_file.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/parallel.h>

@@ -7,6 +7,8 @@
 
 #include <optional>
 
+#include <filesystem>
+
 namespace nearhop {
 
 struct GraphPart {

@@ -63,6 +63,8 @@ DAMAGED = {
     "there are 2000000002 nodes": OGB | {"raw/num-node-list.csv": "2\n2000000000\n"},
     "test.csv: line 1: graph 1 is already in train.csv": OGB | {"split/s/test.csv": "1\n"},
     "line 2: expected head, relation and tail": {"train.txt": "a\tr\tb\nb\tr"},
+    "three between ','; separate them by tabs": {"train.txt": "Ann,lives in,New York\n"},
+    'line 1: expected a finite number, found "n/a"': OGB | {"split/s/valid.csv": "n/a\n"},
     "second column holds entities": {"train.txt": "a b r\nb c r\nc a r\n"},
     'found "#DIV/0!"': TU | {"D_A.txt": "1,2\n#DIV/0!,1\n"},
     "last column is empty": OGB | {"raw/graph-label.csv": "1,\n0,\n"},
@@ -129,6 +131,18 @@ def test_inconsistent_interactions_are_refused(cli, tmp_path, matrix, test, caus
 def test_a_relation_is_not_taken_for_a_header(cli, tmp_path, header):
     write(tmp_path, {"train.txt": header + "a,predicate_3,b\nb,predicate,€\n"})
     assert cli.json("info", tmp_path)["num_train"] == 2
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": "Ann,lives in,New York\nBob,likes,New York\n"},
+        {"train.txt": "Bob;likes;New York\nAnn;lives in;New York\n"},
+        {"train.txt": "Bob likes Rome,_NY\nAnn,_Jr. lives_in Rome,_NY\n"},
+    ],
+)
+def test_a_file_of_triples_keeps_to_one_separator(cli, tmp_path, files):
+    assert cli.json("info", write(tmp_path, files))["num_nodes"] == 3
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+#include <nearhop/datasets/partition_file.h>
 #include <nearhop/jobs/ranks/part.h>
 
 #include <fstream>
@@ -102,9 +103,10 @@ TEST(PartitionOnTheCpu, ReadsAListOfParts) {
     return ints(load_partition(folder.path() / "list", graph_of("0>1", 3), 4).part_of);
   };
   EXPECT_EQ(read("2\r\n0\n1"), (Ints{2, 0, 1}));
-  EXPECT_THAT([&] { read("0\n-1\n1\n"); }, refuses<FileError>("list:2: expected"));
-  EXPECT_THAT([&] { read("0\n1\n"); }, refuses<FileError>("3 nodes, found 2"));
-  EXPECT_THAT([&] { read("0\n1\n1\n1\n"); }, refuses<FileError>("3 nodes, found more"));
+  EXPECT_EQ(read("\xEF\xBB\xBFpart\n2\n\n 0\n1.0\n\n"), (Ints{2, 0, 1}));
+  EXPECT_THAT([&] { read("0\n-1\n1\n"); }, refuses<FileError>("list: line 2: expected a part"));
+  EXPECT_THAT([&] { read("0\n1\n"); }, refuses<FileError>("after 2 rows, but there are 3"));
+  EXPECT_THAT([&] { read("0\n1\n1\n1\n"); }, refuses<FileError>("more rows than the 3 nodes"));
   EXPECT_THAT([&] { read("0\n4\n1\n"); }, refuses<FileError>("has 5 parts"));
 }
 

@@ -1,22 +1,20 @@
-// A partition on disk: our own checksummed file, or another partitioner's list of part numbers.
+#include <nearhop/datasets/number_rows.h>
+#include <nearhop/datasets/partition_file.h>
 #include <nearhop/engine/atomic_file.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/file.h>
-#include <nearhop/graph/parts/partition.h>
 
 #include <array>
-#include <charconv>
-#include <fstream>
 
 namespace nearhop {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<char, 8> kMagic{'\x89', 'N', 'H', 'P', 'A', 'R', 'T', '\n'};
-constexpr std::uint32_t kVersion = 1;
+constexpr std::array<char, 8> kPartitionMagic{'\x89', 'N', 'H', 'P', 'A', 'R', 'T', '\n'};
+constexpr std::uint32_t kPartitionVersion = 1;
 
-struct Header {
+struct PartitionHeader {
   std::array<char, 8> magic;
   std::uint32_t version;
   std::int32_t num_parts;
@@ -26,7 +24,7 @@ struct Header {
   std::uint64_t checksum;
 };
 constexpr std::int64_t kHeaderBytes = 48;
-static_assert(sizeof(Header) == kHeaderBytes);
+static_assert(sizeof(PartitionHeader) == kHeaderBytes);
 
 bool is_valid(const Partition& partition) {
   const std::int64_t count = partition.order.numel();
@@ -42,12 +40,12 @@ bool is_valid(const Partition& partition) {
 
 Partition read_own(const File& file, const RowBlocks& graph) {
   const std::string& name = file.name();
-  Header header{};
+  PartitionHeader header{};
   require<FileError>(file.size() >= kHeaderBytes, name, "the partition is cut short");
   file.read(0, &header, kHeaderBytes);
-  require<FileError>(header.version == kVersion, name,
+  require<FileError>(header.version == kPartitionVersion, name,
                      "the partition has format version {}, and this program reads {}",
-                     header.version, kVersion);
+                     header.version, kPartitionVersion);
   require<FileError>(header.num_nodes == graph.num_nodes() &&
                          header.num_edges == graph.num_edges() &&
                          header.fingerprint == graph.fingerprint(),
@@ -69,29 +67,15 @@ Partition read_own(const File& file, const RowBlocks& graph) {
 }
 
 Partition read_list(const fs::path& path, const RowBlocks& graph) {
-  std::ifstream text(path);
+  const RowCount expected{graph.num_nodes(), "nodes in the graph"};
+  NumberRows rows{LineReader(path)};
   std::vector<std::int32_t> part_of;
   int num_parts = 1;
-  // A line that does not fit is no number, and ends the reading.
-  for (std::array<char, 32> line{}; text.peek() != EOF;) {
-    const bool is_read = !text.getline(line.data(), line.size()).fail();
-    std::string_view digits(line.data());
-    if (digits.ends_with('\r')) digits.remove_suffix(1);
-    int part = -1;
-    const bool is_number = std::from_chars(digits.begin(), digits.end(), part).ptr == digits.end();
-    if (!is_read || !is_number || part < 0 || part >= kMaxParts) {
-      fail<FileError>(fmt::format("{}:{}", path.string(), part_of.size() + 1),
-                      "expected a partition file, or one part number from 0 to {} on each line",
-                      kMaxParts - 1);
-    }
-    part_of.push_back(part);
-    num_parts = std::max(num_parts, part + 1);
-    if (std::ssize(part_of) > graph.num_nodes()) break;
+  while (std::ssize(part_of) <= expected.count && rows.next(1)) {
+    part_of.push_back(static_cast<int>(rows.whole(0, "a part number", 0, kMaxParts - 1)));
+    num_parts = std::max(num_parts, part_of.back() + 1);
   }
-  require<FileError>(
-      std::ssize(part_of) == graph.num_nodes(), path.string(),
-      "expected a line for each of the graph's {} nodes, found {}", graph.num_nodes(),
-      std::ssize(part_of) > graph.num_nodes() ? "more" : std::to_string(part_of.size()));
+  expected.check(rows.lines(), std::ssize(part_of));
   return {num_parts, Tensor::of(part_of), partition_graph(graph, 1).order};
 }
 
@@ -99,13 +83,9 @@ Partition read_list(const fs::path& path, const RowBlocks& graph) {
 
 void save_partition(const Partition& partition, const RowBlocks& graph, const fs::path& path) {
   partition.check_fits(graph);
-  const Header header{kMagic,
-                      kVersion,
-                      partition.num_parts,
-                      graph.num_nodes(),
-                      graph.num_edges(),
-                      graph.fingerprint(),
-                      partition.checksum()};
+  const PartitionHeader header{kPartitionMagic,     kPartitionVersion, partition.num_parts,
+                               graph.num_nodes(),   graph.num_edges(), graph.fingerprint(),
+                               partition.checksum()};
   const std::int64_t bytes = graph.num_nodes() * std::int64_t{sizeof(NodeId)};
   write_atomically(path, [&](const fs::path& temporary) {
     const File file = File::create(temporary, path.string());
@@ -119,9 +99,9 @@ Partition load_partition(const fs::path& path, const RowBlocks& graph, int num_p
   const File file = File::open(path);
   std::array<char, 8> magic{};
   file.read(0, magic.data(), std::min(file.size(), std::ssize(magic)));
-  Partition partition = magic == kMagic ? read_own(file, graph) : read_list(path, graph);
+  Partition partition = magic == kPartitionMagic ? read_own(file, graph) : read_list(path, graph);
   // A list cannot show that its last parts are empty.
-  if (magic != kMagic) partition.num_parts = std::max(partition.num_parts, num_parts);
+  if (magic != kPartitionMagic) partition.num_parts = std::max(partition.num_parts, num_parts);
   require<FileError>(partition.num_parts == num_parts, path.string(),
                      "the partition has {} parts, but there are {} ranks", partition.num_parts,
                      num_parts);
