@@ -6,6 +6,7 @@ nearhop_add_library(ops
     blas/narrow_cpu.cpp
     blas/rules.cpp blas/sddmm.cpp blas/spgemm.cpp blas/spmm.cpp blas/spmm_coo.cpp blas/staging.cpp
     concat/concat.cpp
+    decompose/cpu.cpp decompose/symmetric.cpp
     edges/dropout_cpu.cpp edges/ends_cpu.cpp edges/results.cpp edges/visits.cpp edges/walk.cpp
     elementwise/broadcast.cpp elementwise/cpu.cpp elementwise/elementwise.cpp
     elementwise/functions.cpp elementwise/map_cpu.cpp

@@ -19,7 +19,7 @@ nearhop_unite(sources
   jobs/tasks_test.cpp jobs/train_test.cpp
   models/attention_layers_test.cpp models/layers_test.cpp models/optimizer_test.cpp
   models/embedding_test.cpp models/planned_training_test.cpp models/precision_test.cpp
-  ops/dense_half_test.cpp
+  ops/decompose_test.cpp ops/dense_half_test.cpp
   ops/functions_test.cpp ops/gine_test.cpp ops/metrics_test.cpp ops/norm_test.cpp
   ops/pairs_test.cpp ops/pointwise_loss_test.cpp ops/share_test.cpp
   models/formulas_test.cpp models/model_file_test.cpp models/models_test.cpp

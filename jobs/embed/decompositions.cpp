@@ -1,72 +1,66 @@
-#include <nearhop/engine/check.h>
 #include <nearhop/jobs/embed/decompositions.h>
+#include <nearhop/ops/decompose/symmetric.h>
+#include <nearhop/ops/matmul/matmul.h>
 
-#include <Eigen/Eigenvalues>
 #include <Eigen/QR>
 #include <cmath>
 
 namespace nearhop {
 namespace {
 
-using Matrix = Eigen::MatrixXd;
+// Each entry of a Gram matrix is good to float32's precision, relative to its two columns.
+constexpr double kGramRounding = 1e-6;
 
-// Tensors are row-major, so this is the transpose.
-Matrix transposed_matrix(const Tensor& square) {
-  return Eigen::Map<const Matrix>(square.data<double>(), square.rows(), square.rows());
-}
-
-Tensor to_tensor(const Matrix& matrix) {
-  Tensor result = Tensor::empty({{matrix.rows(), matrix.cols()}});
-  auto* values = result.mutable_data<float>();
-  for (Eigen::Index row = 0; row < matrix.rows(); ++row) {
-    for (Eigen::Index col = 0; col < matrix.cols(); ++col) {
-      *values++ = static_cast<float>(matrix(row, col));
-    }
-  }
-  return result;
-}
-
-// By falling eigenvalue.
-std::pair<Eigen::VectorXd, Matrix> eigenpairs(const Matrix& symmetric) {
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(symmetric);
-  require<Error>(solver.info() == Eigen::Success, "embed", "a decomposition did not converge");
-  return {solver.eigenvalues().reverse(), solver.eigenvectors().rowwise().reverse()};
+Tensor as_columns(const Tensor& rows, std::int64_t dim) {
+  Tensor basis = Tensor::zeros({{rows.cols(), dim}});
+  basis.narrow(1, 0, rows.rows()).copy_from(transpose(rows.to(DType::kFloat32)));
+  return basis;
 }
 
 }  // namespace
 
-Tensor singular_basis(const Tensor& gram, double power) {
-  // Each entry of the Gram matrix is good to float32's precision, relative to its two columns.
-  constexpr double kRounding = 1e-6;
+Tensor singular_basis(const Tensor& gram, double power, std::int64_t dim) {
   constexpr double kLeastRatio = 1e-14;
-  const Matrix matrix = transposed_matrix(gram);
-  auto [squares, basis] = eigenpairs(matrix);
-  for (Eigen::Index col = 0; col < basis.cols(); ++col) {
+  const std::int64_t size = gram.rows();
+  std::vector<double> diagonal(size);
+  for (std::int64_t i = 0; i < size; ++i) diagonal[i] = gram.data<double>()[i * size + i];
+  auto [squares, vectors] = eigenpairs(gram);
+  for (std::int64_t i = 0; i < size; ++i) {
+    const std::span vector(vectors.mutable_data<double>() + i * size, size);
     double noise = 0;
     double largest = 0;
-    for (Eigen::Index row = 0; row < basis.rows(); ++row) {
-      const double entry = basis(row, col);
-      noise += kRounding * entry * entry * matrix(row, row);
-      if (std::abs(entry) > std::abs(largest)) largest = entry;
+    for (std::int64_t j = 0; j < size; ++j) {
+      noise += kGramRounding * vector[j] * vector[j] * diagonal[j];
+      if (std::abs(vector[j]) > std::abs(largest)) largest = vector[j];
     }
-    const double square = std::max({squares[col], noise, kLeastRatio * squares[0]});
-    basis.col(col) *= square > 0 ? std::copysign(std::pow(square, (power - 1) / 2), largest) : 0;
+    const double square = std::max({squares[i], noise, kLeastRatio * squares[0]});
+    const double scale = square > 0 ? std::copysign(std::pow(square, (power - 1) / 2), largest) : 0;
+    for (double& entry : vector) entry *= scale;
   }
-  return to_tensor(basis);
+  return as_columns(vectors, dim);
+}
+
+Tensor orthonormal_basis(const Tensor& gram, std::int64_t dim) {
+  constexpr double kMostError = 1e-2;
+  const std::optional<Tensor> rows = inverse_cholesky(gram, kMostError / kGramRounding);
+  return rows ? as_columns(*rows, dim) : singular_basis(gram, 0, dim);
 }
 
 // With product = U S V^T it is U V^T. V comes from an eigenproblem, and U from a QR decomposition
 // of U S, which completes it where S is zero.
 Tensor closest_rotation(const Tensor& product) {
-  const Matrix transposed = transposed_matrix(product);
-  const Matrix matrix = transposed.transpose();
-  const Matrix right = eigenpairs(transposed * matrix).second;
-  const Eigen::HouseholderQR<Matrix> qr(Matrix(matrix * right));
-  Matrix left = qr.householderQ();
-  for (Eigen::Index col = 0; col < left.cols(); ++col) {
-    if (qr.matrixQR()(col, col) < 0) left.col(col) *= -1;
+  // Eigen's matrices are column-major, so it sees each tensor's transpose.
+  using View = Eigen::Map<Eigen::MatrixXd>;
+  const std::int64_t dim = product.rows();
+  const Tensor right = eigenpairs(matmul(product, product, {.trans_a = true})).vectors;
+  Tensor left = linear(right, product);
+  View columns(left.mutable_data<double>(), dim, dim);
+  const Eigen::HouseholderQR<Eigen::MatrixXd> qr(columns);
+  columns = qr.householderQ();
+  for (std::int64_t col = 0; col < dim; ++col) {
+    if (qr.matrixQR()(col, col) < 0) columns.col(col) *= -1;
   }
-  return to_tensor(left * Matrix(right.transpose()));
+  return matmul(left, right, {.trans_a = true}).to(DType::kFloat32);
 }
 
 }  // namespace nearhop

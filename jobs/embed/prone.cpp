@@ -65,10 +65,18 @@ SparseMatrix log_matrix(const Workspace& work, const SparseMatrix& edges,
   });
 }
 
+// A graph has no more directions than nodes. A few spare random columns are enough to find them
+// all, and the others become zeros.
+Tensor useful_columns(const Workspace& work, const Tensor& block) {
+  constexpr std::int64_t kSpareColumns = 16;
+  return block.narrow(1, 0, std::min(block.cols(), work.graph().size().num_nodes + kSpareColumns));
+}
+
 // Only its upper triangle is needed, so each strip of rows begins at the diagonal.
 Tensor gram_of(Workspace& work, const TallMatrix& x) {
-  return work.sum(x, [](std::int64_t /*begin*/, const Tensor& block) {
+  return work.sum(x, [&](std::int64_t /*begin*/, const Tensor& whole) {
     constexpr std::int64_t kStripRows = 48;
+    const Tensor block = useful_columns(work, whole);
     const std::int64_t dim = block.cols();
     Tensor gram = Tensor::zeros({{dim, dim}}, block.device());
     for (std::int64_t first = 0; first < dim; first += kStripRows) {
@@ -83,17 +91,17 @@ Tensor gram_of(Workspace& work, const TallMatrix& x) {
 }
 
 TallMatrix orthonormal(Workspace& work, TallMatrix x) {
-  const Tensor basis = work.agreed(singular_basis(gram_of(work, x), 0));
+  const Tensor basis = work.agreed(orthonormal_basis(gram_of(work, x), work.shape().cols()));
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
-    return matmul(block, basis);
+    return matmul(useful_columns(work, block), basis);
   });
 }
 
 // For x = U S V^T: U S^power, with rows of length 1.
 TallMatrix factor(Workspace& work, TallMatrix x, double power) {
-  const Tensor basis = work.agreed(singular_basis(gram_of(work, x), power));
+  const Tensor basis = work.agreed(singular_basis(gram_of(work, x), power, work.shape().cols()));
   return work.map(std::move(x), [&](std::int64_t /*begin*/, const Tensor& block) {
-    return unit_rows(matmul(block, basis));
+    return unit_rows(matmul(useful_columns(work, block), basis));
   });
 }
 
@@ -102,11 +110,12 @@ TallMatrix factor(Workspace& work, TallMatrix x, double power) {
 // is in one space with the rows of the nodes that it links to.
 TallMatrix directed_factor(Workspace& work, TallMatrix product, const TallMatrix& right) {
   const Tensor gram = gram_of(work, product);
-  const Tensor row_basis = work.agreed(singular_basis(gram, 0.5));
-  const Tensor column_basis = work.agreed(singular_basis(gram, 1.5));
+  const Tensor row_basis = work.agreed(singular_basis(gram, 0.5, work.shape().cols()));
+  const Tensor column_basis = work.agreed(singular_basis(gram, 1.5, work.shape().cols()));
   return work.map(std::move(product), [&](std::int64_t begin, const Tensor& block) {
-    Tensor of_row = unit_rows(matmul(block, row_basis));
-    Tensor of_column = unit_rows(matmul(right.rows(begin, begin + block.rows()), column_basis));
+    Tensor of_row = unit_rows(matmul(useful_columns(work, block), row_basis));
+    const Tensor right_block = right.rows(begin, begin + block.rows());
+    Tensor of_column = unit_rows(matmul(useful_columns(work, right_block), column_basis));
     Tensor has_no_row =
         sub(Tensor::full({{block.rows(), 1}}, 1, block.device()), row_squares(of_row));
     return add(std::move(of_row), mul(std::move(of_column), std::move(has_no_row)));
