@@ -2,6 +2,7 @@
 #include <nearhop/engine/allocator.h>
 #include <nearhop/engine/autograd.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/jobs/encoding.h>
 #include <nearhop/jobs/pair_file.h>
 #include <nearhop/jobs/predict.h>
@@ -47,14 +48,16 @@ Field as_labels(const std::vector<std::int64_t>& classes, const std::vector<std:
 void add_classes(Table& table, const Tensor& logits, const std::vector<std::string>& labels) {
   Tensor probability = logits.to(DType::kFloat32).clone();
   std::vector<std::int64_t> classes(logits.rows());
-  for (std::int64_t i = 0; i < logits.rows(); ++i) {
-    const std::span row(probability.mutable_data<float>() + i * logits.cols(), logits.cols());
+  auto* const values = probability.mutable_data<float>();
+  const std::int64_t count = logits.cols();
+  parallel_each(logits.rows(), 16 * count, [&](std::int64_t i) {
+    const std::span row(values + i * count, count);
     classes[i] = std::ranges::max_element(row) - row.begin();
     const float largest = row[classes[i]];
     double total = 0;
     for (float& value : row) total += value = std::exp(value - largest);
     for (float& value : row) value = static_cast<float>(value / total);
-  }
+  });
   table.push_back(as_labels(classes, labels));
   table.push_back({.name = "probability", .values = probability, .headings = labels});
 }

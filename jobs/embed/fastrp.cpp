@@ -6,10 +6,27 @@
 #include <nearhop/ops/elementwise/functions.h>
 #include <nearhop/ops/matmul/matmul.h>
 
+#include <array>
 #include <cmath>
 
 namespace nearhop {
 namespace {
+
+// A float32 vector on the CPU. Most degrees are small, and those have their powers found once.
+Tensor degree_powers(const Workspace& work, double exponent) {
+  const auto power = [=](std::size_t degree) {
+    return std::pow(std::max<std::size_t>(degree, 1), exponent);
+  };
+  std::array<double, 32> of_small{};
+  for (std::size_t degree = 0; degree < of_small.size(); ++degree)
+    of_small.at(degree) = power(degree);
+  const std::vector<double> powers =
+      work.edges().map_rows(work.layout(), [&](const SparseRow& row) {
+        return row.src.size() < of_small.size() ? of_small.at(row.src.size())
+                                                : power(row.src.size());
+      });
+  return Tensor::borrow(powers.data(), {{std::ssize(powers)}, DType::kFloat64}).to(DType::kFloat32);
+}
 
 TallMatrix projection(Workspace& work, const MethodSettings& settings) {
   const double exponent = settings.numbers.at("degree_exponent");
@@ -18,10 +35,7 @@ TallMatrix projection(Workspace& work, const MethodSettings& settings) {
   const SparseMatrix transition = work.graph().size().directed
                                       ? transition_matrix(work, mean_weight(work))
                                       : transition_matrix(work);
-  TallMatrix third =
-      random_matrix(work, settings.seed, per_node(work, [&](const SparseRow& row) {
-                      return std::pow(std::max<std::size_t>(row.src.size(), 1), exponent);
-                    }));
+  TallMatrix third = random_matrix(work, settings.seed, degree_powers(work, exponent));
   third = work.multiply(std::move(third), {{&transition}, {&transition}, {&transition}});
   TallMatrix fourth = work.multiply(third, {{&transition}});
   return work.map(std::move(fourth), [&](std::int64_t begin, Tensor block) {

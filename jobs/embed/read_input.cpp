@@ -205,8 +205,11 @@ InputGraph read_input(const Graph& graph, const Ids& ids, const EmbedOptions& op
           "expected an id for each node of a graph of {} sources and {} destinations, found {}",
           num_src, num_dst, ids.size());
   const Pairing pairing = pairing_for(options.input);
+  const InputSummary summary{.rows = rows.num_edges()};
+  if (!rows.is_weighted()) return paired_input({rows, names, summary}, pairing);
+  // Pairing also converts the weights, and checks them.
   PairedGraph paired = pair_edges(rows, pairing);
-  return {{std::move(paired.graph), names, paired.counts}, pairing, {.rows = rows.num_edges()}};
+  return {{std::move(paired.graph), names, paired.counts}, pairing, summary};
 }
 
 InputGraph read_input(const InputPaths& paths, const EmbedOptions& options) {

@@ -18,7 +18,9 @@ constexpr double kFirstSquares = 300;
 constexpr double kDecay = 0.008;
 
 std::int64_t width_of(const SkipGramOptions& options) {
-  return round_up(options.dim, cpu::kSkipGramWidthStep);
+  const std::int64_t width = round_up(options.dim, cpu::kSkipGramWidthStep);
+  // The kernel goes down a column of many rows, which would then all fall in a set or two of L1.
+  return width % 512 == 0 ? width + cpu::kSkipGramWidthStep : width;
 }
 
 // A negative is shared by some hundred pairs, so a few would be too noisy. At least eight are

@@ -39,12 +39,6 @@ Tensor unit_rows(Tensor x) {
   return div(std::move(x), std::move(lengths));
 }
 
-Tensor per_node(const Workspace& work, const std::function<double(const SparseRow&)>& number) {
-  const std::vector<double> numbers = work.edges().map_rows(work.layout(), number);
-  return Tensor::borrow(numbers.data(), {{std::ssize(numbers)}, DType::kFloat64})
-      .to(DType::kFloat32);
-}
-
 TallMatrix random_matrix(Workspace& work, std::uint64_t seed, const Tensor& scales) {
   return work.generate([&](std::int64_t begin, std::int64_t end) {
     Tensor rows = random_rows(work.graph().ids(begin, end), RandomKey(seed), work.shape().cols());

@@ -16,9 +16,6 @@ Tensor row_squares(const Tensor& x);
 /// Each row scaled to length 1. A row of zeros stays as it is.
 Tensor unit_rows(Tensor x);
 
-/// A float32 vector on the CPU, with a number from each row of the graph.
-Tensor per_node(const Workspace& work, const std::function<double(const SparseRow&)>& number);
-
 /// Uniform in (-1, 1), from the seed and each node's id alone. Each row is then times its entry of
 /// `scales`, if that is given.
 TallMatrix random_matrix(Workspace& work, std::uint64_t seed, const Tensor& scales = {});

@@ -4,12 +4,14 @@
 #include <nearhop/jobs/evaluate/vectors.h>
 #include <nearhop/ops/matmul/matmul.h>
 
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace nearhop {
-namespace {}  // namespace
 
-RowsById::RowsById(const IdVectors& embedding) {
+RowsById::RowsById(const IdVectors& embedding)
+    : embedding_(&embedding), slots_(std::bit_ceil(2 * embedding.ids.size() + 1), -1) {
   const auto& [ids, sides, vectors] = embedding;
   require_float(kEvaluate, "vectors", vectors);
   require_spec(kEvaluate, "vectors", vectors, {{std::ssize(ids), vectors.cols()}, DType::kFloat32});
@@ -17,26 +19,37 @@ RowsById::RowsById(const IdVectors& embedding) {
   require(sides.empty() || sides.size() == ids.size(), kEvaluate,
           "sides must have an entry for each of the {} ids, found {}", ids.size(), sides.size());
   for (std::int64_t row = 0; row < std::ssize(ids); ++row) {
-    auto& rows = sides_.at(sides.empty() ? 0 : static_cast<int>(sides[row]));
-    require(rows.emplace(ids[row], row).second, kEvaluate, "the embedding has the id '{}' twice",
-            ids[row]);
+    require(std::exchange(slots_[slot_of(ids[row], side_of(row))], row) < 0, kEvaluate,
+            "the embedding has the id '{}' twice", ids[row]);
+  }
+}
+
+Side RowsById::side_of(std::int64_t row) const {
+  return embedding_->sides.empty() ? Side::kSource : embedding_->sides[row];
+}
+
+std::size_t RowsById::slot_of(std::string_view id, Side side) const {
+  for (std::size_t slot = hash_id(id, side);; ++slot) {
+    slot &= slots_.size() - 1;
+    const std::int64_t row = slots_[slot];
+    if (row < 0 || (embedding_->ids[row] == id && side_of(row) == side)) return slot;
   }
 }
 
 std::optional<std::int64_t> RowsById::find(std::string_view id, Side side) const {
-  const auto& rows = sides_.at(static_cast<int>(side));
-  const auto found = rows.find(id);
-  return found != rows.end() ? std::optional(found->second) : std::nullopt;
+  const std::int64_t row = slots_[slot_of(id, side)];
+  return row >= 0 ? std::optional(row) : std::nullopt;
 }
 
-Tensor unit_vectors(const Tensor& vectors) {
-  Tensor result = vectors.clone();
+Tensor unit_vectors(Tensor vectors) {
+  const bool is_ours = vectors.is_sole_owner() && vectors.is_contiguous();
+  Tensor result = is_ours ? std::move(vectors) : vectors.clone();
   auto* const values = result.mutable_data<float>();
   const std::int64_t width = result.cols();
   parallel_each(result.rows(), width, [=](std::int64_t index) {
     const std::span row(values + index * width, width);
-    double squares = 0;
-    for (const double value : row) squares += value * value;
+    const double squares = std::transform_reduce(row.begin(), row.end(), 0.0, std::plus(),
+                                                 [](double value) { return value * value; });
     require(std::isfinite(squares), kEvaluate, "a vector holds a number that is not finite");
     const double scale = squares > 0 ? 1 / std::sqrt(squares) : 0;
     for (float& value : row) value = static_cast<float>(value * scale);

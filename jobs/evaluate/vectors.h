@@ -3,16 +3,14 @@
 
 #include <nearhop/datasets/embedding_file.h>
 
-#include <array>
 #include <optional>
-#include <unordered_map>
 
 namespace nearhop {
 
 /// What the errors of this folder begin with.
 inline constexpr std::string_view kEvaluate = "evaluate";
 
-/// Refers to the embedding's ids.
+/// Refers to the embedding.
 class RowsById {
  public:
   /// Throws if the embedding's parts do not agree, or it has an id twice.
@@ -21,11 +19,17 @@ class RowsById {
   std::optional<std::int64_t> find(std::string_view id, Side side) const;
 
  private:
-  std::array<std::unordered_map<std::string_view, std::int64_t>, 2> sides_;
+  /// The slot that holds the id's row, or else the empty one where that would go.
+  std::size_t slot_of(std::string_view id, Side side) const;
+  Side side_of(std::int64_t row) const;
+
+  const IdVectors* embedding_;
+  std::vector<std::int64_t> slots_;
 };
 
-/// A copy of a float32 matrix on the CPU, with rows of length 1. A row of zeros stays so. Throws
-/// for a number that is not finite.
-Tensor unit_vectors(const Tensor& vectors);
+/// A float32 matrix on the CPU, with rows of length 1. A row of zeros stays so. The vectors may be
+/// anyone's, so they may be of any finite size, and it throws for a number that is not finite.
+/// A tensor that is moved in is scaled in place.
+Tensor unit_vectors(Tensor vectors);
 
 }  // namespace nearhop
