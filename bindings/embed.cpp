@@ -12,15 +12,6 @@ namespace {
 
 namespace py = pybind11;
 
-// In the order given.
-Ids as_ids(const std::vector<std::string>& names, std::optional<std::int64_t> num_sources) {
-  const auto table = std::make_shared<std::pair<std::vector<std::int64_t>, std::string>>();
-  auto& [offsets, text] = *table;
-  offsets.push_back(0);
-  for (const std::string& name : names) offsets.push_back(std::ssize(text.append(name)));
-  return {offsets, text.data(), num_sources, table};
-}
-
 EmbedOptions embed_options(const py::dict& given, const py::dict& input) {
   EmbedOptions options{
       .settings = {.method = given["method"].cast<std::string>(),
@@ -101,6 +92,14 @@ void write_parquet(ArrowArrayStream* stream, const std::filesystem::path& path) 
 }
 
 }  // namespace
+
+Ids as_ids(const std::vector<std::string>& names, std::optional<std::int64_t> num_sources) {
+  const auto table = std::make_shared<std::pair<std::vector<std::int64_t>, std::string>>();
+  auto& [offsets, text] = *table;
+  offsets.push_back(0);
+  for (const std::string& name : names) offsets.push_back(std::ssize(text.append(name)));
+  return {offsets, text.data(), num_sources, table};
+}
 
 void bind_embed(py::module_& module) {
   module.def("embed_graph", &embed_graph);

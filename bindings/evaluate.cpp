@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "arrays.h"
+#include "embed.h"
 #include "input.h"
 
 namespace nearhop::python {
@@ -30,21 +31,53 @@ IdVectors embedding_of(const py::object& given) {
   return embedding;
 }
 
-// From a path as bytes, or from the members of NodeLabels.
+// Sorted as a file's are, so that both give the same splits.
+NodeLabels labels_of_pairs(const std::vector<std::string>& ids,
+                           const std::vector<std::string>& names) {
+  const Ids classes = Ids::of(std::vector<std::string_view>(names.begin(), names.end()));
+  std::vector<std::pair<std::string_view, NodeId>> pairs(ids.size());
+  for (std::size_t i = 0; i < ids.size(); ++i)
+    pairs[i] = {ids[i], classes.find(names.at(i)).value_or(0)};
+  const auto key = [](const auto& pair) { return std::pair(pair.first.size(), pair); };
+  if (!std::ranges::is_sorted(pairs, {}, key)) std::ranges::sort(pairs, {}, key);
+  pairs.erase(std::unique(pairs.begin(), pairs.end()), pairs.end());
+  NodeLabels labels;
+  for (std::int64_t i = 0; i < classes.size(); ++i) labels.classes.emplace_back(classes[i]);
+  for (const auto& [id, label] : pairs) {
+    if (labels.ids.empty() || labels.ids.back() != id) {
+      labels.ids.emplace_back(id);
+      labels.offsets.push_back(std::ssize(labels.labels));
+    }
+    labels.labels.push_back(label);
+  }
+  labels.offsets.push_back(std::ssize(labels.labels));
+  return labels;
+}
+
+// From a path as bytes, or from a list of ids and one of their labels.
 NodeLabels labels_of(const py::object& given) {
   if (py::isinstance<py::bytes>(given)) {
     return without_gil([path = given.cast<std::string>()] { return read_labels(path); });
   }
   const auto parts = given.cast<py::tuple>();
-  NodeLabels labels;
-  labels.ids = parts[0].cast<std::vector<std::string>>();
-  labels.classes = parts[1].cast<std::vector<std::string>>();
-  labels.offsets = parts[2].cast<std::vector<std::int64_t>>();
-  labels.labels = parts[3].cast<std::vector<std::int32_t>>();
-  return labels;
+  return labels_of_pairs(parts[0].cast<std::vector<std::string>>(),
+                         parts[1].cast<std::vector<std::string>>());
+}
+
+// From a graph, its ids or none, and the number of sources or None. They are named as by embed().
+NamedGraph links_of_graph(const py::tuple& parts, bool is_bipartite) {
+  const auto graph = parts[0].cast<Graph>();
+  const auto names = parts[1].cast<std::vector<std::string>>();
+  Ids ids = as_ids(names, parts[2].cast<std::optional<std::int64_t>>());
+  if (names.empty()) ids = Ids::numbered(graph.num_src());
+  if (!ids.is_bipartite() && (is_bipartite || !graph.is_square())) {
+    ids = Ids::bipartite(ids, names.empty() ? Ids::numbered(graph.num_dst()) : ids);
+  }
+  return {graph, ids};
 }
 
 NamedGraph links_of(const py::object& input, const InputOptions& options) {
+  if (py::isinstance<py::tuple>(input)) return links_of_graph(input, options.bipartite);
   EdgeSource source = open_edges(input, options);
   const BuiltGraph built = without_gil([&] { return build_graph(source, Pairing::kAsGiven); });
   return {.graph = built.graph, .ids = built.ids, .summary = source.summary()};

@@ -29,6 +29,8 @@ struct Command {
 Command add_train(CLI::App& parent);
 Command add_predict(CLI::App& parent);
 Command add_embed(CLI::App& parent);
+Command add_evaluate(CLI::App& parent);
+Command add_split(CLI::App& parent);
 Command add_generate(CLI::App& parent);
 Command add_info(CLI::App& parent);
 Command add_convert(CLI::App& parent);

@@ -156,7 +156,8 @@ Command add_convert(CLI::App& parent) {
                "Keep one edge for a repeated pair, adding its weights, as --undirected does");
   app.add_option("--memory-limit", flags->memory_limit,
                  "For the whole process, such as 4G; the rest goes to disk")
-      ->transform(byte_count());
+      ->transform(byte_count())
+      ->type_name("SIZE");
   app.add_option("--scratch", flags->scratch, "Where on disk; the store's folder if left out")
       ->check(CLI::ExistingDirectory);
   return {&app, [flags] { return run(*flags); }};

@@ -186,7 +186,7 @@ Command add_embed(CLI::App& parent) {
       ->check(file_name());
   std::vector<std::string> methods;
   for (const EmbedMethod& method : embed_methods()) methods.emplace_back(method.name);
-  app.add_option("--method", flags->method, "How")
+  app.add_option("--method", flags->method, "How to make the vectors")
       ->check(CLI::IsMember(methods))
       ->default_str(job.settings.method);
   app.add_option("--dim", job.settings.dim, "The width of the vectors")
@@ -198,7 +198,8 @@ Command add_embed(CLI::App& parent) {
       ->check(file_name());
   app.add_option("--memory-limit", job.memory_limit,
                  "For the whole process, such as 4G; the rest goes to disk")
-      ->transform(byte_count());
+      ->transform(byte_count())
+      ->type_name("SIZE");
   app.add_option("--scratch", flags->scratch, "Where on disk; the output's folder if left out")
       ->check(file_name());
   app.add_option("--partition", flags->partition,

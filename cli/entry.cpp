@@ -9,7 +9,6 @@
 #include <iostream>
 
 #include "command.h"
-#include "evaluate.h"
 
 namespace nearhop::cli {
 namespace {

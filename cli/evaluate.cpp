@@ -1,5 +1,3 @@
-#include "evaluate.h"
-
 #include <fmt/format.h>
 #include <nearhop/datasets/embedding/shards.h>
 #include <nearhop/engine/check.h>
@@ -9,6 +7,7 @@
 #include <iostream>
 #include <memory>
 
+#include "command.h"
 #include "files.h"
 #include "input_flags.h"
 

@@ -119,7 +119,8 @@ Command add_predict(CLI::App& parent) {
   CLI::Option* const limit =
       app.add_option("--memory-limit", flags->memory_limit,
                      "For intermediate results, such as 4G; the rest goes to disk")
-          ->transform(byte_count());
+          ->transform(byte_count())
+          ->type_name("SIZE");
   app.add_option("--spill-folder", flags->spill_folder, "Where on disk")
       ->check(CLI::ExistingDirectory)
       ->needs(limit);

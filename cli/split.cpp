@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "evaluate.h"
+#include "command.h"
 #include "input_flags.h"
 
 namespace nearhop::cli {

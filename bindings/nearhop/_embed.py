@@ -83,6 +83,23 @@ if find_spec("pyarrow") is not None:
     _core.use_parquet_writer()
 
 
+def graph_parts(graph: Graph) -> tuple[_core.Graph, list[str], int | None]:
+    if isinstance(graph, NamedGraph):
+        return graph._handle, graph.ids.tolist(), graph.num_sources
+    return graph._handle, [], None
+
+
+def as_rows(where: str, edges: Any) -> object:
+    """As ``as_input``, for a function that also takes a Graph."""
+    is_numbers = len(getattr(edges, "shape", ())) == 2 or hasattr(edges, "edge_index")
+    if is_numbers and not (hasattr(edges, "columns") or hasattr(edges, "__arrow_c_stream__")):
+        raise TypeError(
+            f"{where}: expected a Graph, a table or paths, found {type(edges).__name__}; "
+            "Graph.from_edge_index and Graph.from_scipy make a Graph"
+        )
+    return as_input(where, edges)
+
+
 def embed(
     graph_or_table: Graph | Table | Path | Iterable[Path],
     method: str = "prone",
@@ -122,16 +139,11 @@ def embed(
         "numbers": {name: as_real(where, name, options[name]) for name in options.keys() - files},
         "files": files,
     }
-    if isinstance(graph_or_table, NamedGraph):
-        named = graph_or_table
-        parts = _core.embed_graph(
-            named._handle, list(named.ids), named.num_sources, settings, reading
-        )
-    elif isinstance(graph_or_table, Graph):
-        parts = _core.embed_graph(graph_or_table._handle, [], None, settings, reading)
+    if isinstance(graph_or_table, Graph):
+        parts = _core.embed_graph(*graph_parts(graph_or_table), settings, reading)
     else:
-        parts = _core.embed_rows(as_input(where, graph_or_table), settings, reading)
+        parts = _core.embed_rows(as_rows(where, graph_or_table), settings, reading)
     ids, vectors, num_sources, text = parts
     manifest = json.loads(text)
     warn_of(manifest["input"]["assumptions"] + manifest["warnings"])
-    return IdVectors(np.array(ids, dtype=object), vectors, num_sources, manifest)
+    return IdVectors(np.fromiter(ids, object, len(ids)), vectors, num_sources, manifest)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _core
-from ._arrays import as_count
-from ._input import Path, Table, as_input, warn_of
+from ._arrays import Array, as_count
+from ._embed import as_rows, graph_parts
+from ._graph import Graph
+from ._input import Path, Table, warn_of
 
 MAX_SPLITS = 1000
+
+Edges: TypeAlias = Graph | Table | Path | Iterable[Path]
 
 
 def embedding_parts(embedding: Any) -> object:
@@ -26,43 +30,53 @@ def embedding_parts(embedding: Any) -> object:
         )
     num_sources = getattr(embedding, "num_sources", None)
     return (
-        [str(node) for node in embedding.ids],
+        list(map(str, embedding.ids)),
         np.asarray(embedding.vectors, np.float32),
         num_sources,
     )
 
 
-def label_parts(labels: Path | Mapping[Any, Any]) -> object:
-    """In the order in which a file's are read, so that both give the same splits."""
+def label_pairs(labels: Any, embedding: Any) -> Iterable[tuple[Any, Any]]:
+    if hasattr(labels, "items"):
+        return list(labels.items())
+    if not (hasattr(embedding, "ids") and hasattr(labels, "__len__")):
+        raise TypeError(
+            "evaluate: labels must be a path, a mapping from ids, or for an embedding in memory a "
+            f"label for each vector; found {type(labels).__name__}"
+        )
+    if getattr(embedding, "num_sources", None) is not None:
+        raise ValueError("evaluate: the labels of a bipartite embedding must be given by id")
+    shape = tuple(getattr(labels, "shape", [len(labels)]))
+    if shape != (len(embedding.ids),):
+        raise ValueError(
+            f"evaluate: expected a label for each of {len(embedding.ids)} vectors, found {shape}"
+        )
+    return zip(embedding.ids, labels.tolist() if hasattr(labels, "tolist") else labels, strict=True)
+
+
+def label_parts(labels: Any, embedding: Any) -> object:
     if isinstance(labels, str | os.PathLike):
         return os.fsencode(labels)
-    if not hasattr(labels, "items"):
-        raise TypeError(
-            f"evaluate: labels must be a path, or a mapping from ids; found {type(labels).__name__}"
-        )
+    nodes, names = [], []
+    for node, given in label_pairs(labels, embedding):
+        is_many = hasattr(given, "__iter__") and not isinstance(given, str)
+        for label in given if is_many else (given,):
+            if label is not None and not (isinstance(label, float) and math.isnan(label)):
+                nodes.append(str(node))
+                names.append(str(label))
+    return nodes, names
 
-    def in_order(texts: Iterable[str]) -> list[str]:
-        return sorted(set(texts), key=lambda text: (len(text.encode()), text.encode()))
 
-    by_id: dict[str, list[str]] = {}
-    for node, given in labels.items():
-        is_many = isinstance(given, Iterable) and not isinstance(given, str)
-        for label in given if is_many else [given]:
-            if label is not None and not (isinstance(label, float) and np.isnan(label)):
-                by_id.setdefault(str(node), []).append(str(label))
-    ids = in_order(by_id)
-    classes = in_order(label for own in by_id.values() for label in own)
-    numbers = {label: number for number, label in enumerate(classes)}
-    rows = [[numbers[label] for label in in_order(by_id[node])] for node in ids]
-    return ids, classes, [0, *accumulate(map(len, rows))], [label for row in rows for label in row]
+def link_parts(edges: Edges) -> object:
+    return graph_parts(edges) if isinstance(edges, Graph) else as_rows("evaluate", edges)
 
 
 def evaluate(
     embedding: Any,
-    labels: Path | Mapping[Any, Any] | None = None,
+    labels: Path | Mapping[Any, Any] | Sequence[Any] | Array | None = None,
     *,
-    edges: Path | Iterable[Path] | Table | None = None,
-    held_out: Path | Iterable[Path] | Table | None = None,
+    edges: Edges | None = None,
+    held_out: Edges | None = None,
     train_share: float = 0.9,
     splits: int = 5,
     seed: int = 0,
@@ -70,8 +84,9 @@ def evaluate(
 ) -> dict[str, float]:
     """The scores of ``nearhop evaluate``, for the result of ``embed`` or a file of vectors.
 
-    ``labels`` is a file of ids and labels, or maps each id to a label or to several. It gives
-    ``micro_f1`` and ``macro_f1``. In a bipartite embedding, ``side`` is where those ids are.
+    ``labels`` is a file of ids and labels, maps each id to a label or to several, or has the label
+    of each vector in turn. It gives ``micro_f1`` and ``macro_f1``. In a bipartite embedding,
+    ``side`` is where those ids are.
 
     ``held_out`` gives ``auc`` and ``degree_auc``. It needs ``edges``, all those that were embedded:
     a link that is among them is counted in ``num_links_seen``, and is not scored. For a file that
@@ -90,9 +105,9 @@ def evaluate(
         raise ValueError(f"{where}: splits must be at most {MAX_SPLITS}, found {splits}")
     scores, assumptions = _core.evaluate(
         embedding_parts(embedding),
-        None if labels is None else label_parts(labels),
-        [] if edges is None else as_input(where, edges),
-        None if held_out is None else as_input(where, held_out),
+        None if labels is None else label_parts(labels, embedding),
+        [] if edges is None else link_parts(edges),
+        None if held_out is None else link_parts(held_out),
         float(train_share),
         splits,
         as_count(where, "seed", seed),

@@ -113,6 +113,18 @@ Json drift_json(const Drift& drift) {
           {"most_moved", most_moved}};
 }
 
+// A manifest's paths are relative to where its job ran. From elsewhere, an input is looked for
+// where it lay in relation to the output.
+std::string found_again(const std::string& input, const std::filesystem::path& output,
+                        const std::filesystem::path& manifest) {
+  namespace fs = std::filesystem;
+  const fs::path moved =
+      manifest.parent_path() / fs::path(input).lexically_relative(output.parent_path());
+  std::error_code ignored;
+  return !fs::exists(input, ignored) && fs::is_regular_file(moved, ignored) ? moved.string()
+                                                                            : input;
+}
+
 }  // namespace
 
 JobIdentity identity_of(const InputOptions& input, const MethodSettings& settings) {
@@ -141,8 +153,10 @@ std::optional<EmbeddedInput> embedded_input(const std::filesystem::path& embeddi
     if (manifest.contains("shards") && !manifest.contains("input")) return {};
     if (manifest.at("output").at("hash") != describe_embedding(embedding).hash) return {};
     EmbeddedInput input{{}, options_in(manifest.at("input").at("options"))};
+    const std::string output = manifest.at("output").at("path");
     for (const Json& entry : manifest.at("input").at("files")) {
-      input.files.push_back({entry.at("path"), entry.at("bytes"), entry.at("hash")});
+      input.files.push_back(
+          {found_again(entry.at("path"), output, path), entry.at("bytes"), entry.at("hash")});
     }
     return input;
   } catch (const Json::exception& error) {

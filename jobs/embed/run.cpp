@@ -61,7 +61,11 @@ EmbedRun::EmbedRun(const EmbedOptions& options, const InputPaths& inputs)
       report_{.settings = with_features_of(inputs, options.settings)},
       method_(&settle_method(report_.settings)) {
   if (!options.align_to.empty() && !find_shards(options.align_to)) {
-    File::open(embedding_name(options.align_to));
+    const std::filesystem::path previous = embedding_name(options.align_to);
+    std::error_code error;
+    require<FileError>(std::filesystem::exists(previous, error) || error, previous.string(),
+                       "there is no such file to align to; a first run needs no alignment");
+    File::open(previous);
   }
 }
 

@@ -38,6 +38,16 @@ def test_a_plain_graph_keeps_its_numbers_and_its_isolated_nodes():
     assert np.flatnonzero(result.vectors.any(1)).tolist() == [0, 1, 11]
 
 
+def test_a_graph_that_lists_both_directions_gives_what_one_direction_does():
+    src, dst = np.unique(np.sort(PAIRS, axis=1), axis=0).T
+    once = nh.Graph.from_edges(src, dst)
+    apart = src != dst
+    twice = nh.Graph.from_edges(np.r_[src, dst[apart]], np.r_[dst, src[apart]])
+    results = [nh.embed(graph, dim=8) for graph in (once, twice)]
+    np.testing.assert_array_equal(results[0].vectors, results[1].vectors)
+    assert results[0].manifest["num_edges"] == results[1].manifest["num_edges"] == len(src)
+
+
 def test_a_graph_that_is_not_square_is_bipartite():
     result = nh.embed(nh.Graph.from_edges([0, 1, 1], [0, 1, 2], num_nodes=(2, 3)), dim=4)
     assert (list(result.ids), result.num_sources) == (["0", "1", "0", "1", "2"], 2)
@@ -55,6 +65,8 @@ def test_bad_arguments_are_named():
         nh.embed(graph, width=3)
     with pytest.raises(TypeError, match="header is for tables"):
         nh.embed(graph, header=True)
+    with pytest.raises(TypeError, match="from_edge_index"):
+        nh.embed(np.array([[0], [1]]))
 
 
 def test_the_packages_command_writes_parquet_and_aligns_to_it(cli, edges, tmp_path):

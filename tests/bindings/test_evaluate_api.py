@@ -29,6 +29,31 @@ def test_arrays_and_mappings_score_as_their_files_do(cli, tmp_path):
     assert scores.items() <= cli.json("evaluate", path, *flags).items()
 
 
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_graphs_score_as_their_files_do(tmp_path, bipartite):
+    ends = np.random.default_rng(0).integers(30, size=(2, 2, 300))
+    paths = [tmp_path / name for name in ("edges.csv", "held_out.csv")]
+    for path, pairs in zip(paths, ends, strict=True):
+        np.savetxt(path, pairs.T, "%d", header="src dst", comments="")
+    embedding = nh.embed(paths[0], dim=4, bipartite=bipartite)
+    expected = nh.evaluate(embedding, edges=paths[0], held_out=paths[1])
+    for edges, held_out in (map(nh.read_graph, paths), map(nh.Graph.from_edge_index, ends)):
+        assert nh.evaluate(embedding, edges=edges, held_out=held_out) == expected
+    with pytest.raises(TypeError, match="from_edge_index"):
+        nh.evaluate(embedding, edges=ends[0], held_out=ends[1])
+
+
+def test_labels_may_come_in_the_order_of_the_vectors():
+    rng = np.random.default_rng(0)
+    embedding = nh.IdVectors(rng.permutation(50).astype(str), rng.normal(size=(50, 3)))
+    y = embedding.vectors.argmax(1)
+    assert nh.evaluate(embedding, y) == nh.evaluate(
+        embedding, dict(zip(embedding.ids, y, strict=True))
+    )
+    with pytest.raises(ValueError, match="a label for each of 50 vectors"):
+        nh.evaluate(embedding, np.eye(3)[y])
+
+
 def test_a_file_is_scored_on_the_edges_and_columns_that_its_manifest_names(cli, tmp_path):
     rng = np.random.default_rng(0)
     edges, held_out, path = (tmp_path / name for name in ("edges.csv", "held.csv", "vectors.npz"))

@@ -59,9 +59,10 @@ def own_random_vectors(cli, tmp_path, count, dim):
     return embedded(cli, loops, tmp_path / "own.npz", "--method", "cleora", "--dim", dim)[1]
 
 
-def test_prone_gives_the_similarities_of_the_exact_method(cli, weighted, tmp_path):
+@pytest.mark.parametrize("dim", [24, 100])
+def test_prone_gives_the_similarities_of_the_exact_method(cli, weighted, tmp_path, dim):
     path, flag, a = weighted
-    _, vectors, _ = embedded(cli, path, tmp_path / "out.npz", flag, "--dim", 24)
+    _, vectors, _ = embedded(cli, path, tmp_path / "out.npz", flag, "--dim", dim)
     expected = exact_prone(a)
     np.testing.assert_allclose(vectors @ vectors.T, expected @ expected.T, atol=0.02)
 
@@ -163,6 +164,7 @@ def test_bad_requests_are_named(cli, tmp_path):
     assert "prone has no iterations" in cli.error("embed", edges, "-o", output, "--iterations", 2)
     assert "whole number" in cli.error("embed", edges, "-o", output, "--power-iterations", 1.5)
     assert ".npz, .parquet" in cli.error("embed", edges, "-o", tmp_path / "out.bin")
+    assert "a first run needs no" in cli.error("embed", edges, "-o", output, "--align-to", output)
     cli.error("embed", edges, "-o", edges)
     cli.error("embed", write_edges(edges, []), "-o", output)
     assert [path.name for path in tmp_path.iterdir()] == ["edges.csv"]

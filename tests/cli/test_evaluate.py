@@ -178,3 +178,13 @@ def test_the_embedded_edges_are_read_as_they_were_embedded(cli, tmp_path):
     assert "would overwrite" in cli.error(*command, "--rejects", edges)
     edges.unlink()
     assert "--edges" in cli.error(*command)
+
+
+def test_the_embedded_edges_are_found_from_another_folder(cli, tmp_path):
+    rows = np.random.default_rng(0).integers(40, size=(300, 2))
+    (tmp_path / "job" / "out").mkdir(parents=True)
+    write_rows(tmp_path / "job" / "edges.csv", "source,target", rows[:250])
+    write_rows(tmp_path / "later.csv", "source,target", rows[250:])
+    cli.run("embed", "edges.csv", "-o", "out/v.npz", "--dim", 4, cwd=tmp_path / "job")
+    scores = cli.json("evaluate", tmp_path / "job/out/v.npz", "--held-out", tmp_path / "later.csv")
+    assert scores["edges_verified"]
