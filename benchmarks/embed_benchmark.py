@@ -37,13 +37,17 @@ MEASURE = (
 )
 
 
-def our_seconds(command: Path, method: str, edges: Path, output: Path, threads: int) -> float:
-    """For the whole process."""
+def our_seconds(
+    command: Path, method: str, edges: Path, output: Path, threads: int
+) -> tuple[float, float]:
+    """For the whole process, and from the start of the job."""
     arguments = ["embed", str(edges), f"--output={output}", f"--method={method}"]
     output.unlink(missing_ok=True)
     start = time.perf_counter()
-    subprocess.run([command, *arguments, f"--threads={threads}"], check=True, capture_output=True)
-    return time.perf_counter() - start
+    done = subprocess.run(
+        [command, *arguments, f"--threads={threads}", "--json"], check=True, capture_output=True
+    )
+    return time.perf_counter() - start, sum(json.loads(done.stdout)["seconds"].values())
 
 
 def peer_seconds(python: str, method: str, edges: Path, output: Path, threads: int) -> float:
@@ -69,29 +73,41 @@ def run(command: Path, folder: Path, python: str, threads: int) -> None:
     table = []
     for form, peer in PEERS.items():
         method = form.removesuffix("-paper")
-        ratios = []
+        ratios, started = [], []
         for name, (edges, labels) in cases.items():
             print(f"timing {method} on {name}", file=sys.stderr)
             rounds = [
                 (
-                    our_seconds(command, method, edges, ours, threads),
+                    *our_seconds(command, method, edges, ours, threads),
                     peer_seconds(python, form, edges, theirs, threads),
                 )
                 for _ in range(ROUNDS)
             ]
-            seconds = [statistics.median(times) for times in zip(*rounds, strict=True)]
-            ratios.append(record(f"{method} beside {peer}", name, seconds[1] / seconds[0]))
+            whole, job, their = (statistics.median(times) for times in zip(*rounds, strict=True))
+            ratios.append(record(f"{method} beside {peer}", name, their / whole))
+            started.append(their / job)
             scores = [
                 f"{100 * micro_f1(command, output, labels):.1f}" if labels else ""
                 for output in (ours, theirs)
             ]
-            times = [f"{value:.3f}" for value in seconds]
-            table.append([f"{method}: {name}", peer, *times, f"{ratios[-1]:.1f}x", *scores])
-        mean = f"{statistics.geometric_mean(ratios):.1f}x"
-        table.append([f"{method}: geometric mean", peer, "", "", mean, "", ""])
+            times = [f"{value:.3f}" for value in (whole, their)]
+            gains = [f"{each[-1]:.1f}x" for each in (ratios, started)]
+            table.append([f"{method}: {name}", peer, *times, *gains, *scores])
+        means = [f"{statistics.geometric_mean(each):.1f}x" for each in (ratios, started)]
+        table.append([f"{method}: geometric mean", peer, "", "", *means, "", ""])
     print_table(
-        "From text to a synced .npz file, 128 wide, in seconds. Only ours includes starting up.",
-        ["Case", "Peer", "Ours", "Peer's", "Speed-up", "Our micro-F1", "Peer's micro-F1"],
+        "From text to a synced .npz file, 128 wide, in seconds. Only ours includes starting up, "
+        "which the second ratio leaves out.",
+        [
+            "Case",
+            "Peer",
+            "Ours",
+            "Peer's",
+            "Speed-up",
+            "Once started",
+            "Our micro-F1",
+            "Peer's micro-F1",
+        ],
         table,
     )
 

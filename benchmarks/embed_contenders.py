@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +21,7 @@ from scipy.special import iv
 
 DIM = 128
 THREADS = int(os.environ["OMP_NUM_THREADS"])
+LEAST_WORK_FOR_THREADS = 8_000_000
 FILTER = (-0.2024738, -0.4788751, -0.1596645, 0.1635893, 0.0463324)
 
 
@@ -54,14 +56,19 @@ def transition(a: Any) -> Any:
 
 def product_with(a: Any) -> Callable[[Any], Any]:
     """SciPy's product has one thread, but gives up the GIL."""
-    bounds = a.indptr.searchsorted(np.linspace(0, a.nnz, 8 * THREADS + 1))
-    bounds[-1] = a.shape[0]
-    blocks = [(slice(i, j), a[i:j]) for i, j in pairwise(bounds)]
+
+    @cache
+    def blocks() -> list[tuple[slice, Any]]:
+        bounds = a.indptr.searchsorted(np.linspace(0, a.nnz, 8 * THREADS + 1))
+        bounds[-1] = a.shape[0]
+        return [(slice(i, j), a[i:j]) for i, j in pairwise(bounds)]
 
     def product(x: Any) -> Any:
+        if a.nnz * x.shape[1] < LEAST_WORK_FOR_THREADS:
+            return a @ x
         y = np.empty_like(x)
         with ThreadPoolExecutor(THREADS) as pool:
-            list(pool.map(lambda block: y.__setitem__(block[0], block[1] @ x), blocks))
+            list(pool.map(lambda block: y.__setitem__(block[0], block[1] @ x), blocks()))
         return y
 
     return product
@@ -72,7 +79,7 @@ def unit_rows(x: Any) -> Any:
     return x
 
 
-def random_rows(count: int, width: int = DIM) -> Any:
+def random_rows(count: int, width: int) -> Any:
     x = np.random.default_rng(0).random((count, width), np.float32)
     x -= 0.5
     return x
@@ -102,14 +109,13 @@ def identity(a: Any) -> Any:
     return sp.eye_array(a.shape[0], dtype=np.float32, format="csr")
 
 
-def paper_prone(path: str) -> tuple[Any, Any]:
+def paper_prone(a: Any, dim: int) -> Any:
     """Ten spare columns, five power iterations and ten Chebyshev terms, as in its authors' code."""
-    ids, a = read_matrix(path)
     forward, backward = log_products(a)
-    x = singular(backward(random_rows(len(ids), DIM + 10)), 0)
+    x = singular(backward(random_rows(a.shape[0], dim + 10)), 0)
     for _ in range(5):
         x = singular(backward(forward(x)), 0)
-    x = unit_rows(singular(forward(x), 0.5)[:, -DIM:].copy())
+    x = unit_rows(singular(forward(x), 0.5)[:, -dim:].copy())
     looped = looped_transition(a)
     step, shifted = product_with(looped), product_with(0.8 * identity(a) - looped)
     before, term = x, shifted(shifted(x)) / 2 - x
@@ -122,13 +128,12 @@ def paper_prone(path: str) -> tuple[Any, Any]:
         total -= float(2 * iv(order, -0.5)) * term
     y = step(total)
     y *= (np.diff(a.indptr) + 1).astype(np.float32)[:, None]
-    return ids, unit_rows(singular(y, 0.5))
+    return unit_rows(singular(y, 0.5))
 
 
-def prone(path: str) -> tuple[Any, Any]:
-    ids, a = read_matrix(path)
+def prone(a: Any, dim: int) -> Any:
     forward, backward = log_products(a)
-    x = singular(backward(random_rows(len(ids))), 0)
+    x = singular(backward(random_rows(a.shape[0], dim)), 0)
     for _ in range(2):
         x = singular(backward(forward(x)), 0)
     y = x = unit_rows(singular(forward(x), 0.5))
@@ -137,23 +142,37 @@ def prone(path: str) -> tuple[Any, Any]:
         y = step(y)
         y *= FILTER[power] / FILTER[power - 1]
         y += x
-    return ids, unit_rows(singular(step(y), 0.75))
+    return unit_rows(singular(step(y), 0.75))
 
 
-def fastrp(path: str) -> tuple[Any, Any]:
-    ids, a = read_matrix(path)
+def fastrp(a: Any, dim: int) -> Any:
     step = product_with(transition(a))
-    x = random_rows(len(ids))
+    x = random_rows(a.shape[0], dim)
     x *= (np.diff(a.indptr) ** -0.2).astype(np.float32)[:, None]
     third = step(step(step(x)))
     x = unit_rows(step(third))
     x *= 4
     x += unit_rows(third)
     x -= unit_rows(x).mean(0)
-    return ids, unit_rows(x)
+    return unit_rows(x)
 
 
-def cleora(path: str) -> tuple[Any, Any]:
+def cleora(a: Any, dim: int) -> Any:
+    step, x = product_with(looped_transition(a)), random_rows(a.shape[0], dim)
+    for _ in range(4):
+        x = unit_rows(step(x))
+    return x
+
+
+FORMS = {"prone-paper": paper_prone, "prone": prone, "fastrp": fastrp, "cleora": cleora}
+
+
+def by_scipy(form: str, path: str) -> tuple[Any, Any]:
+    ids, a = read_matrix(path)
+    return ids, FORMS[form](a, DIM)
+
+
+def by_pycleora(path: str) -> tuple[Any, Any]:
     """pycleora's fastest path: all in Rust, with four iterations and no whitening, as ours."""
     graph = pycleora.SparseMatrix.from_files(
         [path], "complex::reflexive::node", num_workers=THREADS
@@ -170,9 +189,8 @@ if __name__ == "__main__":
         # It reads only its own format, and is given that for free.
         table, edges = read_table(edges, pl.String), output + ".txt"
         table.write_csv(edges, include_header=False, separator=" ")
-    forms = {"prone-paper": paper_prone, "prone": prone, "fastrp": fastrp, "cleora": cleora}
     start = time.perf_counter()
-    names, embedding = forms[method](edges)
+    names, embedding = by_pycleora(edges) if method == "cleora" else by_scipy(method, edges)
     with open(output, "wb") as file:
         np.savez(file, ids=names, vectors=embedding)
         file.flush()

@@ -78,8 +78,12 @@ class Feature:
     prepares: bool = True
     # How far apart the digests may be.
     tolerance: float = 2e-3
+    # The only graphs to time it on, where each call starts a process.
+    graphs: Sequence[str] = ()
 
     def cases(self, folder: str, graph: str, avx2: bool) -> Iterator[Case]:
+        if self.graphs and graph not in self.graphs:
+            return
         widths = self.large_widths if graph == "large" else self.widths
         if avx2:
             widths = [w for w in widths if w in (0, AVX2_WIDTH) and graph != "large"]

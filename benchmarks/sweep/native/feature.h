@@ -45,10 +45,22 @@ Method on_graph(const Case& c, Tensors operands, const nh::Shape& result_shape, 
 
 std::map<std::string, Feature>& features();
 
+/// For a feature whose results are not simply sampled: the same as its digest in Python.
+using Digest = std::function<std::vector<double>(const Case&, const Tensors&)>;
+inline std::map<std::string, Digest>& digests() {
+  static std::map<std::string, Digest> enrolled;
+  return enrolled;
+}
+
 /// Adds to features() before main() starts.
 struct Enrol {
   Enrol(std::initializer_list<std::pair<const std::string, Feature>> named) {
     features().insert(named);
+  }
+};
+struct EnrolDigests {
+  EnrolDigests(std::initializer_list<std::pair<const std::string, Digest>> named) {
+    digests().insert(named);
   }
 };
 

@@ -36,7 +36,7 @@ class Worker {
     Tensors results;
     const double preparing = seconds_of([&] { call_ = method_(); });
     const double calling = seconds_of([&] { results = call_(); });
-    return {preparing, calling, sample(results)};
+    return {preparing, calling, digest_ ? digest_(case_, results) : sample(results)};
   }
 
  private:
@@ -50,6 +50,7 @@ class Worker {
     case_.width = fields.at("width");
     case_.backward = fields.at("backward");
     method_ = feature->second(case_);
+    digest_ = digests()[feature->first];
     return method_ ? Json::array({"C++"}) : Json::array();
   }
 
@@ -68,6 +69,7 @@ class Worker {
   Case case_;
   Method method_;
   Call call_;
+  Digest digest_;
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+"""The methods of the jobs family. native/jobs.cpp makes the same inputs."""
