@@ -40,7 +40,14 @@ class Entry:
 _live: dict[Hashable, tuple[Entry, weakref.ref[torch.Tensor]]] = {}
 # These serve a program that makes an equal tensor anew at each step.
 _latest: deque[Entry] = deque(maxlen=2)
-_memory.emptiers += [_live.clear, _latest.clear]
+
+
+def forget_graphs() -> None:
+    _live.clear()
+    _latest.clear()
+
+
+_memory.emptiers.append(forget_graphs)
 
 
 def entry_for(
