@@ -39,13 +39,10 @@ template <class T>
 void apply_typed(const ApplyEpilogueArgs& args) {
   const EpilogueArgs& epilogue = args.epilogue;
   const bool flat = epilogue.bias == nullptr && args.x.ld == args.cols &&
-                    args.out.ld == args.cols &&
-                    (epilogue.beta == 0 || epilogue.addend.ld == args.cols) &&
-                    (epilogue.gate.data == nullptr || epilogue.gate.ld == args.cols) &&
-                    !dropout_hash::numbers_rows(epilogue.dropout_key);
-  // Passing no rows turns streaming off: it only slows a pass that has just read the same lines.
+                    args.out.ld == args.cols && has_flat_operands(epilogue, args.cols);
+  // Streaming only slows a pass that has just read the same lines.
   const Finisher<Accumulator<T>> finish(epilogue, args.out_dtype.value_or(args.dtype), args.out,
-                                        args.x.data == args.out.data ? 0 : args.rows, args.cols);
+                                        args.rows, args.cols, args.x.data != args.out.data);
   if (flat) {
     parallel_runs(args.rows, args.cols, true, [&](std::int64_t, std::int64_t col, std::int64_t n) {
       finish_stored(finish, {0, col, 1, n}, args.x.row<T>(0) + col, 0);
@@ -99,56 +96,62 @@ void grad_patch(const EpilogueGradArgs args, Patch patch, Accumulator<T>* column
   }
 }
 
-// The same sums, for a gradient that needs no other work. A few rows are added at each visit to
-// the sums, since on narrow rows each visit waits for the one before.
+// The same sums, for a gradient that needs no other work. Memory is read in order.
 template <class T>
-void sum_rows(const MatrixRef grad, Patch patch, Accumulator<T>* column_sums) {
+void sum_run(const T* grad, std::int64_t count, Accumulator<T>* sums) {
   const Tag<T> d;
-  constexpr std::int64_t kRowsAtOnce = 8;
-  for (std::int64_t first = patch.row; first < patch.row + patch.rows; first += kRowsAtOnce) {
-    const std::int64_t end = std::min(first + kRowsAtOnce, patch.row + patch.rows);
-    for (std::int64_t j = 0; j < patch.cols; j += kLanes<Tag<T>>) {
-      auto total = load(d, column_sums + j);
-      for (std::int64_t row = first; row < end; ++row)
-        total = hn::Add(total, load(d, grad.row<T>(row) + j, patch.cols - j));
-      store(d, total, column_sums + j);
-    }
-  }
+  each_vector<T>(count, [&](std::int64_t j, std::int64_t left) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    store(d, hn::Add(load(d, sums + j), load(d, grad + j, left)), sums + j);
+  });
 }
 
 template <class T>
 void grad_typed(const Context& context, const EpilogueGradArgs& args) {
+  const std::int64_t cols = args.cols;
+  const bool flat =
+      args.grad.ld == cols && (args.grad_result.data == nullptr || args.grad_result.ld == cols) &&
+      (args.out.data == nullptr || args.out.ld == cols) && has_flat_operands(args.epilogue, cols);
   if (args.grad_bias == nullptr) {
-    const bool flat = args.grad.ld == args.cols && args.grad_result.ld == args.cols &&
-                      (args.out.data == nullptr || args.out.ld == args.cols) &&
-                      !dropout_hash::numbers_rows(args.epilogue.dropout_key);
-    parallel_runs(args.rows, args.cols, flat,
-                  [&](std::int64_t row, std::int64_t col, std::int64_t n) {
-                    grad_patch<T>(args, {row, col, 1, n}, nullptr);
-                  });
+    parallel_runs(args.rows, cols, flat, [&](std::int64_t row, std::int64_t col, std::int64_t n) {
+      grad_patch<T>(args, {row, col, 1, n}, nullptr);
+    });
     return;
   }
+  if (cols == 0) return;
+  // Short rows are summed as if several were one, which fills the vectors.
+  const std::int64_t joined = cols > 128 ? 1 : (cols > 4 ? 16 : 64);
   constexpr std::int64_t kMaxBlocks = 256;
-  const std::int64_t block = std::max({grain_for(args.cols), ceil_div(args.rows, kMaxBlocks), 16L});
+  const std::int64_t block =
+      round_up(std::max({grain_for(cols), ceil_div(args.rows, kMaxBlocks), 16L}), joined);
   const std::int64_t num_blocks = ceil_div(args.rows, block);
-  const std::int64_t ld = round_up(args.cols, kCacheLine / sizeof(Accumulator<T>));
-  const auto sums = context.scratch<Accumulator<T>>(num_blocks * ld);
+  const std::int64_t ld =
+      round_up(joined * cols + kLanes<Tag<T>>, kCacheLine / sizeof(Accumulator<T>));
+  const auto all_sums = context.scratch<Accumulator<T>>(num_blocks * ld);
+  const bool only_sums = args.grad_result.data == nullptr &&
+                         args.epilogue.activation == Activation::kNone &&
+                         args.epilogue.dropout == 0;
   parallel_for(args.rows, block, [&](std::int64_t begin, std::int64_t end) {
-    Accumulator<T>* const column_sums = sums.data() + begin / block * ld;
-    std::fill_n(column_sums, ld, 0);
-    const Patch patch{begin, 0, end - begin, args.cols};
-    if (args.grad_result.data == nullptr && args.epilogue.activation == Activation::kNone &&
-        args.epilogue.dropout == 0) {
-      return sum_rows<T>(args.grad, patch, column_sums);
+    Accumulator<T>* const sums = all_sums.data() + begin / block * ld;
+    std::fill_n(sums, ld, 0);
+    const std::int64_t step = flat ? joined : 1;
+    for (std::int64_t row = begin; row < end; row += step) {
+      const std::int64_t count = std::min(step, end - row) * cols;
+      Accumulator<T>* const place = flat ? sums : sums + row % joined * cols;
+      if (only_sums) {
+        sum_run(args.grad.row<T>(row), count, place);
+      } else {
+        grad_patch<T>(args, {row, 0, 1, count}, place);
+      }
     }
-    grad_patch<T>(args, patch, column_sums);
+    for (std::int64_t half = joined / 2; half > 0; half /= 2)
+      sum_run(sums + half * cols, half * cols, sums);
   });
   const Tag<T> d;
-  for (std::int64_t j = 0; j < args.cols; j += kLanes<Tag<T>>) {
+  for (std::int64_t j = 0; j < cols; j += kLanes<Tag<T>>) {
     auto total = hn::Zero(d);
     for (std::int64_t b = 0; b < num_blocks; ++b)
-      total = hn::Add(total, load(d, &sums[b * ld + j]));
-    store(d, total, static_cast<Accumulator<T>*>(args.grad_bias) + j, args.cols - j);
+      total = hn::Add(total, load(d, &all_sums[b * ld + j]));
+    store(d, total, static_cast<Accumulator<T>*>(args.grad_bias) + j, cols - j);
   }
 }
 

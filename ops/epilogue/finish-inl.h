@@ -6,6 +6,7 @@
 #define NEARHOP_OPS_EPILOGUE_FINISH_INL_H
 #endif
 
+#include <nearhop/ops/epilogue/dropout_hash.h>
 #include <nearhop/ops/epilogue/kernels.h>
 #include <nearhop/ops/simd/vector-inl.h>
 
@@ -35,6 +36,13 @@ HWY_INLINE hn::Vec<D> as_stored(D d, hn::Vec<D> v) {
   }
 }
 
+/// Whether, but for the bias, it makes no difference to the epilogue where rows end.
+inline bool has_flat_operands(const EpilogueArgs& args, std::int64_t cols) {
+  return (args.beta == 0 || args.addend.ld == cols) &&
+         (args.gate.data == nullptr || args.gate.ld == cols) &&
+         !dropout_hash::numbers_rows(args.dropout_key);
+}
+
 /// The rows and columns of a result, and how they are to be written.
 struct Destination {
   EpilogueArgs epilogue;
@@ -52,7 +60,7 @@ class Finisher {
  public:
   /// `dtype` is that of `out`: Acc, or for float also a 16-bit type.
   Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef out, std::int64_t rows,
-           std::int64_t cols);
+           std::int64_t cols, bool may_stream = true);
 
   /// Whether these columns of each row should bypass the cache.
   bool streams(std::int64_t col, std::int64_t cols) const {
@@ -62,15 +70,26 @@ class Finisher {
 
   /// Row i of the patch is at values + i * ld. Call hwy::FlushStream() after the last.
   void operator()(const Patch& patch, const Acc* values, std::int64_t ld) const {
-    (patch.cols % kLanes<Tag<Acc>> == 0 ? whole_vectors_ : any_width_)(to_, patch, values, ld);
+    if (joined_rows_ > 1 && finishes_joined(patch, values, ld)) return;
+    run(to_, patch, values, ld);
   }
 
  private:
   using Loop = void (*)(const Destination&, const Patch&, const Acc*, std::int64_t);
 
+  static constexpr std::int64_t kJoinedValues = 512;
+
+  void run(const Destination& to, const Patch& patch, const Acc* values, std::int64_t ld) const {
+    (patch.cols % kLanes<Tag<Acc>> == 0 ? whole_vectors_ : any_width_)(to, patch, values, ld);
+  }
+  /// Treats short rows that follow each other as one, if these do.
+  bool finishes_joined(const Patch& patch, const Acc* values, std::int64_t ld) const;
+
   Destination to_;
   Loop any_width_;
   Loop whole_vectors_;
+  std::int64_t joined_rows_ = 0;
+  std::array<Acc, kJoinedValues> joined_bias_;
 };
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

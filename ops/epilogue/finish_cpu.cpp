@@ -182,12 +182,12 @@ auto whole_vector_loop(const EpilogueArgs& args) {
 
 template <class Acc>
 Finisher<Acc>::Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef out,
-                        std::int64_t rows, std::int64_t cols)
+                        std::int64_t rows, std::int64_t cols, bool may_stream)
     : to_{args, out, cols, static_cast<std::int64_t>(size_of(dtype)), false} {
   dispatch_real(dtype, [&]<class T>() {
     if constexpr (std::is_same_v<Accumulator<T>, Acc>) {
       // An output that will not stay in cache need not be read into it first.
-      to_.streams = rows * cols * to_.item_size > cache_sizes().shared / 4 &&
+      to_.streams = may_stream && rows * cols * to_.item_size > cache_sizes().shared / 4 &&
                     has_aligned_rows(out.row<T>(0), out.ld) &&
                     (args.beta == 0 || args.addend.data != out.data) && args.gate.data != out.data;
       any_width_ = general_loop<T>(args);
@@ -196,6 +196,40 @@ Finisher<Acc>::Finisher(const EpilogueArgs& args, DType dtype, MutableMatrixRef 
       throw_unsupported(dtype, "the type of the sums, or a 16-bit type for float32 sums");
     }
   });
+  const bool is_flat = out.ld == cols && has_flat_operands(args, cols);
+  if (!is_flat || cols == 0 || cols > 2 * kLanes<Tag<Acc>> || rows < kLanes<Tag<Acc>>) return;
+  joined_rows_ = std::min(kJoinedValues / cols / kLanes<Tag<Acc>> * kLanes<Tag<Acc>>, rows);
+  if (args.bias == nullptr) return;
+  std::copy_n(static_cast<const Acc*>(args.bias), cols, joined_bias_.data());
+  for (std::int64_t done = cols; done < joined_rows_ * cols; done *= 2) {
+    std::copy_n(joined_bias_.data(), std::min(done, joined_rows_ * cols - done),
+                &joined_bias_[done]);
+  }
+}
+
+template <class Acc>
+bool Finisher<Acc>::finishes_joined(const Patch& patch, const Acc* values, std::int64_t ld) const {
+  const Tag<Acc> d;
+  const std::int64_t cols = patch.cols;
+  if (cols != to_.cols || patch.rows < 2 || (ld != cols && cols > kLanes<Tag<Acc>>)) return false;
+  const std::int32_t* const listed = patch.listed_rows;
+  if (listed != nullptr) {
+    std::int32_t gaps = 0;
+    for (std::int64_t i = 1; i < patch.rows; ++i) gaps |= listed[i] - listed[i - 1] - 1;
+    if (gaps != 0) return false;
+  }
+  const std::int64_t first = listed != nullptr ? listed[0] : patch.row;
+  Destination to = to_;
+  if (to.epilogue.bias != nullptr) to.epilogue.bias = joined_bias_.data();
+  std::array<Acc, kJoinedValues + kLanes<Tag<Acc>>> spare;
+  for (std::int64_t row = 0; row < patch.rows; row += joined_rows_) {
+    const std::int64_t rows = std::min(joined_rows_, patch.rows - row);
+    const Acc* const from = values + row * ld;
+    for (std::int64_t i = 0; i < rows && ld != cols; ++i)
+      store(d, load(d, from + i * ld, (rows - 1 - i) * ld + cols), &spare[i * cols]);
+    run(to, {first + row, 0, 1, rows * cols}, ld == cols ? from : spare.data(), 0);
+  }
+  return true;
 }
 
 template class Finisher<float>;

@@ -94,7 +94,7 @@ class Blocks {
     constexpr std::int64_t kMaxPackedElements = 1 << 24;
     if (args.k * args.n > kMaxPackedElements) return;
     const std::int64_t worth_a_task = ceil_div(1 << 19, cols_.block * std::max(args.k, 1L));
-    const std::int64_t balanced = ceil_div(args.m * cols_.count(), 4L * num_threads());
+    const std::int64_t balanced = ceil_div(args.m * cols_.count(), 4 * threads_);
     rows_ = Axis::even(args.m, std::min(std::max(worth_a_task, balanced), kMaxRows),
                        shape.row_multiple);
     if (rows_.count() > 1) pack_all_of_b();
@@ -164,10 +164,17 @@ class Blocks {
     return task.spare_b;
   }
 
-  /// Toward the operands of the step after this one, if there is one.
+  /// Toward the operands of the step after this one: after a task's last, of the task that this
+  /// thread will probably take next.
   Lookahead toward_next_step(const Task<T>& task, std::int64_t step) const {
     Lookahead lookahead;
-    if (step + 1 == task.steps.begin + task.steps.size) return lookahead;
+    if (step + 1 == task.steps.begin + task.steps.size) {
+      if (const std::int64_t row = task.rows.begin + threads_ * rows_.block; row < args_.m) {
+        lookahead.add(
+            block_of_a({row, std::min(rows_.block, args_.m - row)}, depths_[task.steps.begin]));
+      }
+      return lookahead;
+    }
     const Range next = depths_[step + 1];
     lookahead.add(block_of_a(task.rows, next));
     if (!has_packed_b() && !args_.trans_b) lookahead.add({args_.dtype, args_.b, next, task.cols});
@@ -240,6 +247,7 @@ class Blocks {
   Finisher<T> finish_;
   bool has_pairs_;
   std::int64_t panel_cols_;
+  std::int64_t threads_ = num_threads();
   Axis rows_;
   Axis cols_;
   Axis depths_;

@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include <nearhop/ops/matmul/dense-inl.h>
+#include <nearhop/ops/matmul/narrow-inl.h>
 #include <nearhop/ops/matmul/sparse-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -43,20 +44,20 @@ bool has_zeros_to_skip(const Block& x, std::int64_t reuse, double max_density) {
 }
 
 // a^T b as the transpose of b^T a, which is small when k is the long axis.
-template <class T>
+template <class T, class Dot>
 void multiply_swapped(const Context& context, const MatmulArgs& args) {
   const auto swapped = context.scratch<T>(args.n * args.m);
-  multiply_sparse<T>(context, {.dtype = args.dtype,
-                               .m = args.n,
-                               .n = args.m,
-                               .k = args.k,
-                               .a = args.b,
-                               .trans_a = true,
-                               .b = args.a,
-                               .trans_b = false,
-                               .epilogue = {},
-                               .out = {swapped.data(), args.m},
-                               .out_dtype = dtype_of<T>()});
+  multiply_sparse<T, Dot>(context, {.dtype = args.dtype,
+                                    .m = args.n,
+                                    .n = args.m,
+                                    .k = args.k,
+                                    .a = args.b,
+                                    .trans_a = true,
+                                    .b = args.a,
+                                    .trans_b = false,
+                                    .epilogue = {},
+                                    .out = {swapped.data(), args.m},
+                                    .out_dtype = dtype_of<T>()});
   const Finisher<T> finish(args.epilogue, args.out_dtype.value_or(args.dtype), args.out, args.m,
                            args.n);
   parallel_for(args.m, grain_for(args.n), [&](std::int64_t begin, std::int64_t end) {
@@ -70,28 +71,30 @@ void multiply_swapped(const Context& context, const MatmulArgs& args) {
 }
 
 // Returns whether it did.
-template <class T>
+template <class T, class Dot = SingleProduct>
 bool multiply_if_sparse(const Context& context, const MatmulArgs& args, double max_density) {
   const Range m{0, args.m};
   const Range k{0, args.k};
   const Block a{args.dtype, args.a, args.trans_a ? k : m, args.trans_a ? m : k};
   if (has_zeros_to_skip<T>(a, args.n, max_density)) {
-    multiply_sparse<T>(context, args);
+    multiply_sparse<T, Dot>(context, args);
     return true;
   }
   const bool swaps =
       args.trans_a && !args.trans_b && args.k > args.m + args.n &&
       has_zeros_to_skip<T>({args.dtype, args.b, k, {0, args.n}}, args.m, max_density);
-  if (swaps) multiply_swapped<T>(context, args);
+  if (swaps) multiply_swapped<T, Dot>(context, args);
   return swaps;
 }
 
 }  // namespace
 
 void matmul_kernel(const Context& context, const MatmulArgs& args, bool emulates_dots) {
-  if (args.dtype == DType::kBFloat16 && (emulates_dots || native_dot_pays())) {
-    if (multiply_if_sparse<float>(context, args, kMaxDensityBesideDots)) return;
-    if (emulates_dots) return multiply_dense<float, PortableDot>(context, args);
+  if (NarrowProduct::suits(args)) return NarrowProduct(context, args).run();
+  if (args.dtype == DType::kBFloat16 && emulates_dots)
+    return multiply_dense<float, PortableDot>(context, args);
+  if (args.dtype == DType::kBFloat16 && native_dot_pays()) {
+    if (multiply_if_sparse<float, NativeDot>(context, args, kMaxDensityBesideDots)) return;
     return multiply_dense<float, NativeDot>(context, args);
   }
   dispatch_float(accumulator_of(args.dtype), [&]<class T>() {

@@ -1,5 +1,5 @@
-// Internal, compiled once per SIMD target: the one step in which the dense inner loops differ. Each
-// adds the products of a slot of a and a slot of b (see pack-inl.h) to a sum.
+// Internal, compiled once per SIMD target: the one step in which the inner loops differ by type.
+// Each adds the products of a slot of a and a slot of b (see pack-inl.h) to a sum.
 #if defined(NEARHOP_OPS_MATMUL_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NEARHOP_OPS_MATMUL_DOTS_INL_H
 #undef NEARHOP_OPS_MATMUL_DOTS_INL_H
@@ -63,7 +63,7 @@ inline bool native_dot_pays() {
          static_cast<bool>(__builtin_cpu_is("amd"));
 }
 #else
-using NativeDot = PortableDot;
+using NativeDot = SingleProduct;
 
 constexpr bool native_dot_pays() { return false; }
 #endif

@@ -70,23 +70,52 @@ HWY_NOINLINE void pack(const Block& block, Pairing pairing, Acc* out, std::int64
   });
 }
 
+/// Transposes a square of a vector's width: unzipping all of it log2(lanes) times does that.
+template <class D>
+HWY_INLINE void transpose_square([[maybe_unused]] D d, [[maybe_unused]] hn::Vec<D>* rows) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int kHalf = kLanes<D> / 2;
+  for (int width = 1; width < kLanes<D>; width *= 2) {
+    hn::Vec<D> next[kLanes<D>];
+    NEARHOP_UNROLL for (int i = 0; i < kHalf; ++i) {
+      next[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
+      next[kHalf + i] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+    }
+    NEARHOP_UNROLL for (int i = 0; i < kLanes<D>; ++i) rows[i] = next[i];
+  }
+#endif
+}
+
 /// Each row of the block becomes a column, and zeros follow them up to `ld`. Pairs go across.
 template <class Acc>
 HWY_NOINLINE void pack_transposed(const Block& block, bool has_pairs, Acc* out, std::int64_t ld) {
   const Tag<Acc> d;
-  const std::int64_t slots = ceil_div(block.cols.size, has_pairs ? 2 : 1);
-  for (std::int64_t k = 1; k <= slots; ++k)
-    hn::Store(hn::Zero(d), d, out + k * ld - kLanes<Tag<Acc>>);
+  constexpr std::int64_t kVector = kLanes<Tag<Acc>>;
   if constexpr (std::is_same_v<Acc, float>) {
-    if (has_pairs) return pair_across(block, out, 1, ld);
-  }
-  dispatch_stored<Acc>(block.dtype, [&]<class T>() {
-    for (std::int64_t k = 0; k < slots; ++k) {
-      const T* const column = block.first<T>() + k;
-      for (std::int64_t j = 0; j < block.rows.size; ++j)
-        out[k * ld + j] = column[j * block.whole.ld];
+    if (has_pairs) {
+      for (std::int64_t k = 1; k <= ceil_div(block.cols.size, 2); ++k)
+        hn::Store(hn::Zero(d), d, out + k * ld - kVector);
+      return pair_across(block, out, 1, ld);
     }
-  });
+  }
+  for (std::int64_t row = 0; row < block.rows.size; row += kVector) {
+    for (std::int64_t k = 0; k < block.cols.size; k += kVector) {
+      const Block part{block.dtype,
+                       block.whole,
+                       {block.rows.begin + row, std::min(kVector, block.rows.size - row)},
+                       {block.cols.begin + k, std::min(kVector, block.cols.size - k)}};
+      HWY_ALIGN Acc values[kVector * kVector];
+      pack(part, Pairing::kNone, values, kVector);
+      hn::Vec<Tag<Acc>> square[kVector];
+      NEARHOP_UNROLL for (int i = 0; i < kVector; ++i) {
+        square[i] = i < part.rows.size ? hn::Load(d, values + i * kVector) : hn::Zero(d);
+      }
+      transpose_square(d, square);
+      NEARHOP_UNROLL for (int i = 0; i < kVector; ++i) {
+        if (i < part.cols.size) hn::Store(square[i], d, out + (k + i) * ld + row);
+      }
+    }
+  }
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

@@ -74,6 +74,17 @@ TEST(HalfMatmul, TakesPairsAsADotInstructionDoes) {
   cpu::emulate_bfloat16_dots(false);
 }
 
+TEST(HalfMatmul, SkippingZerosHidesNoInfinityInEitherOfAPair) {
+  Values weight(128 * 128, 1);
+  weight[4 * 128 + 9] = weight[101 * 128 + 10] = kInf;
+  const Tensor a = eighths({300, 128}, 0, 0.1);
+  const Tensor b = matrix_of(weight, 128);
+  for_each_target([&] {
+    const Tensor found = matmul(a.to(DType::kBFloat16), b, {.dtype = DType::kFloat32});
+    EXPECT_TRUE(close(values(found), values(matmul(a, b))));
+  });
+}
+
 TEST(HalfLinear, NeverRoundsTheGradientsOfFloat32Parameters) {
   constexpr std::int64_t kRows = 4099;  // which neither 16-bit type holds
   for (const DType dtype : kDenseHalves) {

@@ -17,7 +17,8 @@ class EpilogueMatchesReference : public ::testing::TestWithParam<const char*> {}
 TEST_P(EpilogueMatchesReference, WithAndWithoutBias) {
   using namespace reference;
   const Activation activation = parse_activation(GetParam());
-  for (const Shape& shape : {Shape{5, 1}, Shape{9, 7}, Shape{140, 257}}) {
+  for (const Shape& shape :
+       {Shape{5, 1}, Shape{9, 7}, Shape{203, 3}, Shape{37, 32}, Shape{140, 257}}) {
     for (const double p : {0.0, 0.3}) {
       check_op(
           {.shapes = {shape, shape, {shape.cols()}},

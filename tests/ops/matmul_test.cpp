@@ -30,17 +30,16 @@ TEST_P(MatmulMatchesReference, UnderEveryTransposition) {
   }
 }
 
-// Past each block size on each axis, with a split inner axis, and empty.
-INSTANTIATE_TEST_SUITE_P(All, MatmulMatchesReference,
-                         ::testing::Values(Sizes{1, 1, 1}, Sizes{7, 33, 5}, Sizes{13, 7, 257},
-                                           Sizes{277, 130, 260}, Sizes{19, 401, 33},
-                                           Sizes{9, 2100, 18}, Sizes{48, 3100, 64}, Sizes{3, 0, 4},
-                                           Sizes{0, 3, 4}),
-                         [](const auto& instance) {
-                           const Sizes s = instance.param;
-                           return std::to_string(s.m) + "x" + std::to_string(s.k) + "x" +
-                                  std::to_string(s.n);
-                         });
+// Past each block size on each axis, with a split inner axis, empty, and several rows to a vector.
+INSTANTIATE_TEST_SUITE_P(
+    All, MatmulMatchesReference,
+    ::testing::Values(Sizes{1, 1, 1}, Sizes{7, 33, 5}, Sizes{13, 7, 257}, Sizes{277, 130, 260},
+                      Sizes{19, 401, 33}, Sizes{9, 2100, 18}, Sizes{48, 3100, 64}, Sizes{3, 0, 4},
+                      Sizes{0, 3, 4}, Sizes{4500, 3, 4}, Sizes{2100, 1, 1}, Sizes{301, 8, 5}),
+    [](const auto& instance) {
+      const Sizes s = instance.param;
+      return std::to_string(s.m) + "x" + std::to_string(s.k) + "x" + std::to_string(s.n);
+    });
 
 TEST(Linear, FusesAnEpilogueAndAddsToAnEarlierGradient) {
   check_op({.shapes = {{50, 35}, {35, 35}, {35}},
@@ -102,6 +101,19 @@ TEST(Matmul, SkippingZerosHidesNoNanOrInfinity) {
     EXPECT_TRUE(close(values(matmul(sparse, matrix_of(top_of_b, kCols))), expected));
     EXPECT_TRUE(close(values(matmul(sparse, dense, {.trans_a = true})), expected_ta));
     EXPECT_TRUE(close(values(transpose(matmul(dense, sparse, {.trans_a = true}))), expected_ta));
+  });
+}
+
+TEST(Matmul, KeepsTheNanOfAShortRowFromItsNeighbours) {
+  Values a(3 * 40, 1);
+  a[3 * 7 + 1] = kNan;
+  const Values b(3 * 40, 2);
+  const Values weight(b.begin(), b.begin() + 6);
+  for_each_target([&] {
+    EXPECT_TRUE(close(values(matmul(matrix_of(a, 3), matrix_of(weight, 2))),
+                      reference::matmul(a, weight, 40, 3, 2)));
+    EXPECT_TRUE(close(values(matmul(matrix_of(a, 3), matrix_of(b, 3), {.trans_a = true})),
+                      reference::matmul(reference::transpose(a, 40, 3), b, 3, 40, 3)));
   });
 }
 
