@@ -9,56 +9,133 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/loss/cpu.cpp"
 #include <hwy/foreach_target.h>
 
+#include <nearhop/ops/simd/lane_sums-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
+#include <nearhop/ops/simd/runs-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-// The lanes past the end of the row hold -inf, which neither a maximum nor a softmax sees.
+// The softmax of a vector's worth of the rows that count, one in each lane of its results.
 template <class T>
-HWY_INLINE hn::Vec<Tag<T>> load_logits(const T* row, std::int64_t col, std::int64_t classes) {
-  const Tag<T> d;
-  const std::int64_t count = std::min(classes - col, kLanes<Tag<T>>);
-  return hn::IfThenElse(hn::FirstN(d, count), load(d, row + col, count), splat(d, -kInfinity));
-}
+class SoftmaxBatch {
+  static constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  // With so few classes, a vector is better spent on one class of all the rows.
+  static constexpr std::int64_t kFewClasses = std::max<std::int64_t>(kVector / 2, 1);
 
-// What to subtract from a row so that none of its exponentials overflows.
-template <class T>
-HWY_INLINE hn::Vec<Tag<T>> shift_of(const T* row, std::int64_t classes) {
-  const Tag<T> d;
-  auto largest = hn::Set(d, std::numeric_limits<Accumulator<T>>::lowest());
-  for (std::int64_t j = 0; j < classes; j += kLanes<Tag<T>>) {
-    largest = hn::Max(largest, load_logits(row, j, classes));
+ public:
+  SoftmaxBatch(const LabelledRows& input, std::int64_t begin, std::int64_t end)
+      : input_(input), next_(begin), end_(end) {}
+
+  /// Moves to the next rows, if there are any. If `out` is given, it may be used to hold their
+  /// exponentials.
+  bool next(MutableMatrixRef out = {}) {
+    std::int64_t count = 0;
+    std::int64_t row = next_;
+    for (; row < end_ && count < kVector; ++row) {
+      rows_[count] = row;
+      count += input_.counts(row) ? 1 : 0;
+    }
+    next_ = row;
+    size_ = count;
+    if (count > 0) input_.classes <= kFewClasses ? sum_across() : sum_along(out);
+    return count > 0;
   }
-  return hn::MaxOfLanes(d, largest);
-}
 
-template <class T>
-HWY_INLINE hn::Vec<Tag<T>> exponentials(const T* row, std::int64_t col, std::int64_t classes,
-                                        hn::Vec<Tag<T>> shift) {
-  return exp_nonpositive(Tag<T>(), hn::Sub(load_logits(row, col, classes), shift));
-}
-
-template <class T>
-HWY_INLINE Accumulator<T> sum_of_exponentials(const T* row, std::int64_t classes,
-                                              hn::Vec<Tag<T>> shift) {
-  auto sum = hn::Zero(Tag<T>());
-  for (std::int64_t j = 0; j < classes; j += kLanes<Tag<T>>) {
-    sum = hn::Add(sum, exponentials(row, j, classes, shift));
+  double loss() const {
+    // A sum is from 1 to the number of classes, so one logarithm serves for all.
+    double product = 1;
+    double total = 0;
+    for (std::int64_t i = 0; i < size_; ++i) {
+      const T logit = input_.logits.row<T>(rows_[i])[input_.labels[rows_[i]]];
+      // Only a row that is all -inf has a sum of 0.
+      product *= sums_[i] == 0 ? 1 : sums_[i];
+      total += static_cast<double>(shifts_[i]) - logit;
+    }
+    return total + std::log(product);
   }
-  return hn::GetLane(hn::SumOfLanes(Tag<T>(), sum));
-}
 
-template <class T>
-double row_loss(const T* row, std::int64_t classes, std::int64_t label) {
-  const auto shift = shift_of(row, classes);
-  const Accumulator<T> sum = sum_of_exponentials(row, classes, shift);
-  if (sum == 0) return kInfinity;  // a row that is all -inf
-  return std::log(sum) + (static_cast<double>(hn::GetLane(shift)) - row[label]);
-}
+  /// `out` is what next() was given.
+  void write_grad(T scale, MutableMatrixRef out) {
+    const Tag<T> d;
+    const std::int64_t classes = input_.classes;
+    const auto sums = hn::Load(d, sums_);
+    HWY_ALIGN T factors[kVector];
+    hn::Store(hn::IfThenZeroElse(hn::Eq(sums, hn::Zero(d)), hn::Div(hn::Set(d, scale), sums)), d,
+              factors);
+    for (std::int64_t i = 0; i < size_; ++i) {
+      T* const grad = out.row<T>(rows_[i]);
+      const std::int64_t label = input_.labels[rows_[i]];
+      if (classes <= kFewClasses) {
+        for (std::int64_t j = 0; j < classes; ++j) grad[j] = lanes_[j * kVector + i] * factors[i];
+        grad[label] -= scale;
+        continue;
+      }
+      const T of_label = grad[label] * factors[i] - scale;
+      const auto factor = hn::Set(d, factors[i]);
+      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        store(d, hn::Mul(load(d, grad + j, n), factor), grad + j, n);
+      });
+      grad[label] = of_label;
+    }
+  }
+
+ private:
+  // Leaves the exponentials in lanes_, class by class.
+  void sum_across() {
+    const Tag<T> d;
+    const std::int64_t classes = input_.classes;
+    for (std::int64_t j = 0; j < classes; ++j) {
+      for (std::int64_t i = 0; i < size_; ++i)
+        lanes_[j * kVector + i] = input_.logits.row<T>(rows_[i])[j];
+    }
+    auto shift = hn::Set(d, std::numeric_limits<T>::lowest());
+    for (std::int64_t j = 0; j < classes; ++j)
+      shift = hn::Max(shift, hn::Load(d, lanes_ + j * kVector));
+    auto sum = hn::Zero(d);
+    for (std::int64_t j = 0; j < classes; ++j) {
+      const auto term = exp_nonpositive(d, hn::Sub(hn::Load(d, lanes_ + j * kVector), shift));
+      hn::Store(term, d, lanes_ + j * kVector);
+      sum = hn::Add(sum, term);
+    }
+    hn::Store(shift, d, shifts_);
+    hn::Store(sum, d, sums_);
+  }
+
+  void sum_along(const MutableMatrixRef out) {
+    const Tag<T> d;
+    const std::int64_t classes = input_.classes;
+    const auto lowest = hn::Set(d, std::numeric_limits<T>::lowest());
+    for (std::int64_t i = 0; i < size_; ++i) {
+      const T* const row = input_.logits.row<T>(rows_[i]);
+      T* const terms = out.data != nullptr ? out.row<T>(rows_[i]) : nullptr;
+      auto shift = lowest;
+      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        shift = hn::Max(shift, hn::IfThenElse(hn::FirstN(d, n), load(d, row + j, n), lowest));
+      });
+      shift = hn::MaxOfLanes(d, shift);
+      auto sum = hn::Zero(d);
+      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        const auto term = exp_nonpositive(d, hn::Sub(load(d, row + j, n), shift));
+        if (terms != nullptr) store(d, term, terms + j, n);
+        sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(d, n), term));
+      });
+      shifts_[i] = hn::GetLane(shift);
+      hn::Store(sum, d, lanes_ + i * kVector);
+    }
+    hn::Store(sums_of_groups<kVector>(d, lanes_), d, sums_);
+  }
+
+  HWY_ALIGN T lanes_[kVector * kVector] = {};
+  HWY_ALIGN T shifts_[kVector];  // what is subtracted, so that no exponential overflows
+  HWY_ALIGN T sums_[kVector];
+  std::int64_t rows_[kVector];
+  LabelledRows input_;
+  std::int64_t next_;
+  std::int64_t end_;
+  std::int64_t size_ = 0;
+};
 
 template <class T>
 bool is_correct(const T* row, std::int64_t classes, std::int64_t label) {
@@ -72,43 +149,30 @@ template <class T>
 double score_rows(const MeanScoreArgs& args, std::int64_t begin, std::int64_t end) {
   const LabelledRows& input = args.input;
   double total = 0;
+  if (args.measure == Measure::kCrossEntropy) {
+    for (SoftmaxBatch<T> batch(input, begin, end); batch.next();) total += batch.loss();
+    return total;
+  }
   for (std::int64_t i = begin; i < end; ++i) {
-    if (!input.counts(i)) continue;
-    const std::int64_t label = input.labels[i];
-    const T* const row = input.logits.row<T>(i);
-    total += args.measure == Measure::kAccuracy
-                 ? static_cast<double>(is_correct(row, input.classes, label))
-                 : row_loss(row, input.classes, label);
+    if (input.counts(i) && is_correct(input.logits.row<T>(i), input.classes, input.labels[i]))
+      ++total;
   }
   return total;
 }
 
 template <class T>
 void grad_rows(const CrossEntropyGradArgs& args, std::int64_t begin, std::int64_t end) {
-  const Tag<T> d;
   const LabelledRows input = args.input;
-  const auto scale = static_cast<Accumulator<T>>(*args.grad / static_cast<double>(*input.count));
-  for (std::int64_t i = begin; i < end; ++i) {
-    T* const out = args.grad_logits.row<T>(i);
-    if (!input.counts(i)) {
-      for (std::int64_t j = 0; j < input.classes; j += kLanes<Tag<T>>) {
-        store(d, hn::Zero(d), out + j, input.classes - j);
-      }
-      continue;
-    }
-    const T* const row = input.logits.row<T>(i);
-    const auto shift = shift_of(row, input.classes);
-    const Accumulator<T> sum = sum_of_exponentials(row, input.classes, shift);
-    const auto factor = hn::Set(d, sum == 0 ? 0 : scale / sum);
-    for (std::int64_t j = 0; j < input.classes; j += kLanes<Tag<T>>) {
-      const auto is_label =
-          hn::Eq(hn::Iota(d, 0), splat(d, static_cast<double>(input.labels[i] - j)));
-      const auto grad = hn::MulSub(exponentials(row, j, input.classes, shift), factor,
-                                   hn::IfThenElseZero(is_label, hn::Set(d, scale)));
-      store(d, grad, out + j, input.classes - j);
-    }
+  const MutableMatrixRef out = args.grad_logits;
+  for (std::int64_t i = begin; i < end && *input.count < input.rows; ++i) {
+    if (!input.counts(i)) std::fill_n(out.row<T>(i), input.classes, 0);
   }
+  const auto scale = static_cast<T>(*args.grad / static_cast<double>(*input.count));
+  for (SoftmaxBatch<T> batch(input, begin, end); batch.next(out);) batch.write_grad(scale, out);
 }
+
+// An exponential costs as much as moving several values, and a row as several exponentials.
+std::int64_t rows_per_task(std::int64_t classes) { return grain_for(4 * (classes + 4)); }
 
 }  // namespace
 
@@ -116,7 +180,7 @@ void mean_score_kernel(const MeanScoreArgs& args) {
   const LabelledRows& input = args.input;
   const double total = dispatch_float(input.dtype, [&]<class T>() {
     return parallel_reduce(
-        input.rows, grain_for(input.classes), 0.0,
+        input.rows, rows_per_task(input.classes), 0.0,
         [&](std::int64_t begin, std::int64_t end) { return score_rows<T>(args, begin, end); });
   });
   *args.mean = total / static_cast<double>(*input.count);
@@ -124,7 +188,7 @@ void mean_score_kernel(const MeanScoreArgs& args) {
 
 void cross_entropy_grad_kernel(const CrossEntropyGradArgs& args) {
   dispatch_float(args.input.dtype, [&]<class T>() {
-    parallel_for(args.input.rows, grain_for(args.input.classes),
+    parallel_for(args.input.rows, rows_per_task(args.input.classes),
                  [&](std::int64_t begin, std::int64_t end) { grad_rows<T>(args, begin, end); });
   });
 }

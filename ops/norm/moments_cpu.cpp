@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include <nearhop/ops/norm/sums-inl.h>
+#include <nearhop/ops/simd/lane_sums-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
@@ -44,17 +45,36 @@ void column_moments(const Context& context, const MomentsArgs& args) {
   }
 }
 
+// A vector's worth of rows at a time, so that their lanes are added up together.
 template <class Stored, class T = Accumulator<Stored>>
-void row_moments(const MomentsArgs& args, std::int64_t begin, std::int64_t end) {
-  for (std::int64_t row = begin; row < end; ++row) {
-    T mean = 0;
-    const Deviations<Stored, Per::kRow> from_mean{args.x, &mean};
-    mean =
-        static_cast<T>(row_sums<T>(row, args.cols, from_mean).values) / static_cast<T>(args.cols);
-    const Sums sums = row_sums<T>(row, args.cols, from_mean);
-    correct_moments<T>(mean, static_cast<T*>(args.variance)[row], args.cols, sums.values,
-                       sums.products);
-    static_cast<T*>(args.mean)[row] = mean;
+void row_moments(const MomentsArgs args, std::int64_t begin, std::int64_t end) {
+  const Tag<T> d;
+  constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  const auto cols = hn::Set(d, static_cast<T>(args.cols));
+  HWY_ALIGN T values[kVector * kVector] = {};
+  HWY_ALIGN T products[kVector * kVector] = {};
+  HWY_ALIGN T centres[kVector];
+  for (; begin < end; begin += kVector) {
+    const std::int64_t rows = std::min(kVector, end - begin);
+    auto mean = hn::Zero(d);
+    auto spread = hn::Zero(d);
+    // The second pass corrects the mean of the first, as correct_moments() does.
+    for (int pass = 0; pass < 2; ++pass) {
+      hn::Store(mean, d, centres);
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const Deviations<Stored, Per::kRow> deviations{args.x, centres + i};
+        const LaneSums<T> sums = lane_sums<T>(begin + i, args.cols, deviations);
+        hn::Store(sums.values, d, values + i * kVector);
+        hn::Store(sums.products, d, products + i * kVector);
+      }
+      const auto error = hn::Div(sums_of_groups<kVector>(d, values), cols);
+      mean = hn::Add(mean, error);
+      if (pass == 0) continue;
+      spread = hn::NegMulAdd(error, error, hn::Div(sums_of_groups<kVector>(d, products), cols));
+    }
+    store(d, mean, static_cast<T*>(args.mean) + begin, rows);
+    store(d, hn::IfThenZeroElse(hn::Lt(spread, hn::Zero(d)), spread),
+          static_cast<T*>(args.variance) + begin, rows);
   }
 }
 

@@ -1,8 +1,9 @@
-// Each norm finds moments in one op, and applies them in another.
+// Batch norm finds moments in one op, and applies them in another. Layer norm is one op.
 #include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/norm/kernels.h>
 #include <nearhop/ops/norm/norm.h>
@@ -13,36 +14,30 @@
 namespace nearhop {
 namespace {
 
-// Outputs the mean and the variance.
-class Moments final : public PortableOp {
- public:
-  explicit Moments(Per per) : per_(per) {}
+MomentsArgs moments_of(Per per, const Tensor& x, Tensor mean, Tensor variance) {
+  return {.dtype = x.dtype(),
+          .per = per,
+          .rows = x.rows(),
+          .cols = x.cols(),
+          .x = x.matrix(),
+          .mean = mean.mutable_matrix().data,
+          .variance = variance.mutable_matrix().data};
+}
 
+// Outputs the mean and the variance.
+class ColumnMoments final : public PortableOp {
+ public:
   std::string_view name() const override { return "moments"; }
-  OpTraits traits() const override {
-    return {.by_rows = per_ == Per::kRow ? Positions{0} : Positions{}};
-  }
 
   std::vector<TensorSpec> infer(Inputs in) const override {
-    const TensorSpec spec{{per_ == Per::kRow ? in[0].rows() : in[0].cols()},
-                          accumulator_of(in[0].dtype())};
+    const TensorSpec spec{{in[0].cols()}, accumulator_of(in[0].dtype())};
     return {spec, spec};
   }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
     if (in[0].rows() == 0) return;  // an empty share, whose moments count for nothing
-    NEARHOP_RUN(moments, context,
-                {.dtype = in[0].dtype(),
-                 .per = per_,
-                 .rows = in[0].rows(),
-                 .cols = in[0].cols(),
-                 .x = in[0].matrix(),
-                 .mean = out[0].mutable_matrix().data,
-                 .variance = out[1].mutable_matrix().data});
+    NEARHOP_RUN(moments, context, moments_of(Per::kColumn, in[0], out[0], out[1]));
   }
-
- private:
-  Per per_;
 };
 
 // Its inputs are a batch's two moments, and then the running statistics, which are its outputs.
@@ -153,16 +148,19 @@ class StandardizeGrad final : public PortableOp {
   Method method_;
 };
 
+void add_grads(Backward& pass, std::vector<Tensor> grads) {
+  pass.add_grad(kX, std::move(grads[0]));
+  pass.add_grad(kWeight, std::move(grads[1]));
+  pass.add_grad(kBias, std::move(grads[2]));
+}
+
 // The moments arrive without a history: the gradient of x includes what passes through them.
 class Standardize final : public PortableOp {
  public:
   explicit Standardize(Method method) : method_(std::move(method)) {}
 
   std::string_view name() const override { return method_.name; }
-  OpTraits traits() const override {
-    return {.by_rows = method_.per == Per::kRow ? Positions{kX, kMean, kVariance} : Positions{kX},
-            .overwritable = {kX}};
-  }
+  OpTraits traits() const override { return {.by_rows = {kX}, .overwritable = {kX}}; }
   std::vector<TensorSpec> infer(Inputs in) const override { return {in[kX].spec()}; }
 
   void run(const Context& context, Inputs in, Outputs out) const override {
@@ -178,9 +176,7 @@ class Standardize final : public PortableOp {
         call_all(StandardizeGrad(method_), pass.input(kX), pass.input(kMean), pass.input(kVariance),
                  pass.input(kWeight), pass.input(kBias), pass.take_grad());
     if (method_.sum) grads[0] = add(std::move(grads[0]), through_moments(pass, grads[1], grads[2]));
-    pass.add_grad(kX, std::move(grads[0]));
-    pass.add_grad(kWeight, std::move(grads[1]));
-    pass.add_grad(kBias, std::move(grads[2]));
+    add_grads(pass, std::move(grads));
   }
 
  private:
@@ -207,6 +203,53 @@ class Standardize final : public PortableOp {
                 pass.input(kMean), variance, affine[0], affine[1]);
   }
 
+  Method method_;
+};
+
+// Its inputs leave out the moments, which are its second and third outputs.
+class StandardizeRows final : public PortableOp {
+ public:
+  explicit StandardizeRows(Method method) : method_(std::move(method)) {}
+
+  std::string_view name() const override { return method_.name; }
+  OpTraits traits() const override { return {.by_rows = {kX}, .overwritable = {kX}}; }
+
+  std::vector<TensorSpec> infer(Inputs in) const override {
+    const TensorSpec per_row{{in[kX].rows()}, accumulator_of(in[kX].dtype())};
+    return {in[kX].spec(), per_row, per_row};
+  }
+
+  void run(const Context& context, Inputs in, Outputs out) const override {
+    const MomentsArgs all = moments_of(Per::kRow, in[kX], out[kMean], out[kVariance]);
+    const StandardizeArgs whole{method_.of(in), out[kX].mutable_matrix()};
+    const auto item = static_cast<std::int64_t>(size_of(all.dtype));
+    const auto wide_item = static_cast<std::int64_t>(size_of(accumulator_of(all.dtype)));
+    // On the CPU, each block is read again while it is in cache.
+    const std::int64_t block = context.device().is_cpu() ? grain_for(all.cols + 8) : all.rows + 1;
+    parallel_for(all.rows, block, [&](std::int64_t begin, std::int64_t end) {
+      MomentsArgs found = all;
+      StandardizeArgs part = whole;
+      part.of.rows = found.rows = end - begin;
+      part.of.x.data = found.x.data = all.x.row<std::byte>(begin * item);
+      part.of.mean = found.mean = static_cast<std::byte*>(all.mean) + begin * wide_item;
+      part.of.variance = found.variance = static_cast<std::byte*>(all.variance) + begin * wide_item;
+      part.out.data = whole.out.row<std::byte>(begin * item);
+      NEARHOP_RUN(moments, context, found);
+      NEARHOP_RUN(standardize, context, part);
+    });
+  }
+
+  Saved saved(Positions /*inputs_needing_grad*/) const override {
+    return {.inputs = Positions::all(), .outputs = {kMean, kVariance}};
+  }
+
+  void backward(Backward& pass) const override {
+    add_grads(pass, call_all(StandardizeGrad(method_), pass.input(kX), pass.take_output(kMean),
+                             pass.take_output(kVariance), pass.input(kWeight), pass.input(kBias),
+                             pass.take_grad()));
+  }
+
+ private:
   Method method_;
 };
 
@@ -238,8 +281,12 @@ Tensor standardize(Method method, Tensor x, const Tensor& mean, const Tensor& va
   Epilogue& epilogue = options.epilogue;
   method.rectifies = epilogue.activation == Activation::kRelu && epilogue.dropout == 0 &&
                      !epilogue.addend.defined() && !epilogue.bias.defined();
+  const auto result_of = [&](auto op) {
+    return std::move(
+        call_all(std::move(op), std::move(x), mean, variance, options.weight, options.bias)[0]);
+  };
   Tensor out =
-      call(Standardize(method), std::move(x), mean, variance, options.weight, options.bias);
+      method.per == Per::kRow ? result_of(StandardizeRows(method)) : result_of(Standardize(method));
   if (method.rectifies) return out;
   return apply_epilogue(std::move(out), std::move(epilogue));
 }
@@ -266,7 +313,7 @@ Tensor batch_norm(Tensor x, NormOptions options, const RunningStatistics& runnin
   if (tracks) check_running(kName, x, running);
   const std::int64_t rows = rows_in_whole(x.rows());
   require(rows > 1, kName, "training needs at least 2 rows of x, found {}", rows);
-  std::vector<Tensor> moments = call_all(Moments(Per::kColumn), x.detach());
+  std::vector<Tensor> moments = call_all(ColumnMoments(), x.detach());
   const auto& sum = current_share().sum;
   const Method method{kName, Per::kColumn, !sum, options.eps, false, rows, sum};
   if (sum) moments = whole_moments(method, std::move(moments), x.rows());
@@ -291,8 +338,7 @@ Tensor batch_norm_eval(Tensor x, NormOptions options, const RunningStatistics& r
 Tensor layer_norm(Tensor x, NormOptions options) {
   const Method method{"layer_norm", Per::kRow, true, options.eps};
   check_norm(method.name, x, options);
-  const std::vector<Tensor> moments = call_all(Moments(Per::kRow), x.detach());
-  return standardize(method, std::move(x), moments[0], moments[1], std::move(options));
+  return standardize(method, std::move(x), {}, {}, std::move(options));
 }
 
 }  // namespace nearhop

@@ -24,9 +24,8 @@ Buffer<T> tabulate(const Context& context, std::int64_t count, const ValueOf& va
 
 template <class T>
 Buffer<T> padded_copy(const Context& context, std::int64_t count, const void* values, T if_absent) {
-  return tabulate<T>(context, count, [&](std::int64_t i) {
-    return values != nullptr ? static_cast<const T*>(values)[i] : if_absent;
-  });
+  if (values == nullptr) return tabulate<T>(context, count, [=](auto) { return if_absent; });
+  return tabulate<T>(context, count, [=](auto i) { return static_cast<const T*>(values)[i]; });
 }
 
 // Reads x with mean 0 and variance 1.
@@ -69,8 +68,10 @@ void with_standardized(const Context& context, const Standardization& of, const 
     using T = Accumulator<Stored>;
     const std::int64_t count = of.per == Per::kColumn ? of.cols : of.rows;
     const auto mean = padded_copy<T>(context, count, of.mean, 0);
-    const auto scale = tabulate<T>(context, count, [&](std::int64_t i) {
-      return 1 / std::sqrt(static_cast<const T*>(of.variance)[i] + static_cast<T>(of.eps));
+    const auto* const variance = static_cast<const T*>(of.variance);
+    const auto eps = static_cast<T>(of.eps);
+    const auto scale = tabulate<T>(context, count, [variance, eps](std::int64_t i) {
+      return 1 / std::sqrt(variance[i] + eps);
     });
     const auto weight = padded_copy<T>(context, of.cols, of.weight, 1);
     const auto bias = padded_copy<T>(context, of.cols, of.bias, 0);
@@ -117,10 +118,15 @@ HWY_NOINLINE void grad_rows(const GradTerms<Stored, kPer, true> terms, const T* 
                             const T* stretch, MutableMatrixRef grad_x, std::int64_t begin,
                             std::int64_t end, std::int64_t cols) {
   const Tag<T> d;
+  const auto share = splat(d, 1 / static_cast<double>(cols));
   for (std::int64_t row = begin; row < end; ++row) {
-    const Sums sums = kPer == Per::kRow ? row_sums<T>(row, cols, terms) : Sums{};
-    const auto row_shift = splat(d, sums.values / static_cast<double>(cols));
-    const auto row_stretch = splat(d, sums.products / static_cast<double>(cols));
+    auto row_shift = hn::Zero(d);
+    auto row_stretch = hn::Zero(d);
+    if constexpr (kPer == Per::kRow) {
+      const LaneSums<T> sums = lane_sums<T>(row, cols, terms);
+      row_shift = hn::Mul(hn::SumOfLanes(d, sums.values), share);
+      row_stretch = hn::Mul(hn::SumOfLanes(d, sums.products), share);
+    }
     each_vector<T>(cols, [&](std::int64_t j, std::int64_t count) HWY_ATTR NEARHOP_ALWAYS_INLINE {
       const Terms<T> term = terms(row, j, count);
       const auto rest =
@@ -150,12 +156,19 @@ void standardize_grad_kernel(const Context& context, const StandardizeGradArgs& 
   with_standardized(
       context, args.of, [&]<class Stored, Per kPer>(const Standardized<Stored, kPer>& x) {
         using T = Accumulator<Stored>;
+        // A row's gradient needs no sums down the columns, so it takes no second pass.
+        const auto finish_rows = [&](std::int64_t begin, std::int64_t end) {
+          if constexpr (kPer == Per::kRow)
+            grad_rows<Stored, kPer, T>({args.grad, x}, {}, {}, args.grad_x, begin, end, cols);
+        };
         const auto sums =
-            column_sums<T>(context, rows, cols, GradTerms<Stored, kPer, false>{args.grad, x});
+            column_sums<T>(context, rows, cols, GradTerms<Stored, kPer, false>{args.grad, x},
+                           std::cref(finish_rows));
         for (std::int64_t j = 0; j < cols; ++j) {
           static_cast<T*>(args.grad_bias)[j] = static_cast<T>(sums[j].values);
           static_cast<T*>(args.grad_weight)[j] = static_cast<T>(sums[j].products);
         }
+        if (kPer == Per::kRow) return;
         const auto means_of = [&](double Sums::* sum) {
           return tabulate<T>(context, cols, [&](std::int64_t j) {
             return args.has_own_moments ? sums[j].*sum * x.weight[j] / static_cast<double>(rows)

@@ -55,10 +55,12 @@ HWY_NOINLINE void sum_block(const GetTerms terms, std::int64_t begin, std::int64
   }
 }
 
-/// Blocks of rows are summed in T, and the blocks in float64.
+/// Blocks of rows are summed in T, and the blocks in float64. `then` gets each block's first row
+/// and its end, while it is still in cache.
 template <class T, class GetTerms>
 Buffer<Sums> column_sums(const Context& context, std::int64_t rows, std::int64_t cols,
-                         const GetTerms& terms) {
+                         const GetTerms& terms,
+                         const std::function<void(std::int64_t, std::int64_t)>& then = {}) {
   const std::int64_t block = std::clamp<std::int64_t>(grain_for(cols), 64, 1024);
   const std::int64_t ld = padded<T>(cols);
   const auto parts = context.scratch<T>(ceil_div(rows, block) * 2 * ld);
@@ -66,6 +68,7 @@ Buffer<Sums> column_sums(const Context& context, std::int64_t rows, std::int64_t
     T* const part = parts.data() + begin / block * 2 * ld;
     std::fill_n(part, 2 * ld, T{0});
     sum_block(terms, begin, end, cols, part, part + ld);
+    if (then) then(begin, end);
   });
   auto sums = context.scratch<Sums>(cols);
   std::ranges::fill(sums, Sums{});
@@ -78,8 +81,15 @@ Buffer<Sums> column_sums(const Context& context, std::int64_t rows, std::int64_t
   return sums;
 }
 
+/// The sums along a row, whose lanes are still to be added up.
+template <class T>
+struct LaneSums {
+  hn::Vec<Tag<T>> values;
+  hn::Vec<Tag<T>> products;
+};
+
 template <class T, class GetTerms>
-HWY_INLINE Sums row_sums(std::int64_t row, std::int64_t cols, const GetTerms& terms) {
+HWY_INLINE LaneSums<T> lane_sums(std::int64_t row, std::int64_t cols, const GetTerms& terms) {
   const Tag<T> d;
   auto value = hn::Zero(d);
   auto product = hn::Zero(d);
@@ -89,7 +99,7 @@ HWY_INLINE Sums row_sums(std::int64_t row, std::int64_t cols, const GetTerms& te
     value = hn::Add(value, hn::IfThenElseZero(is_inside, term.value));
     product = hn::IfThenElse(is_inside, hn::MulAdd(term.value, term.factor, product), product);
   });
-  return {hn::GetLane(hn::SumOfLanes(d, value)), hn::GetLane(hn::SumOfLanes(d, product))};
+  return {value, product};
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE

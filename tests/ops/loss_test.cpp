@@ -30,12 +30,17 @@ TEST(CrossEntropy, MatchesReference) {
 }
 
 TEST(CrossEntropy, IsStableAtExtremeLogits) {
-  const auto expect = [](const Values& row, double loss, const Values& grad) {
-    const Tensor logits = leaf(matrix_of(row, 2));
-    const Tensor result = cross_entropy(logits, tensor_of<std::int32_t>({1}));
-    result.backward();
-    EXPECT_TRUE(close(values(result), {loss}));
-    EXPECT_TRUE(close(values(logits.grad()), grad));
+  const auto expect = [](Values row, double loss, Values grad) {
+    // Few classes and many take different loops.
+    for (const int classes : {2, 19}) {
+      row.resize(classes, -kInf);
+      grad.resize(classes, std::isnan(loss) ? kNan : 0);
+      const Tensor logits = leaf(matrix_of(row, classes));
+      const Tensor result = cross_entropy(logits, tensor_of<std::int32_t>({1}));
+      result.backward();
+      EXPECT_TRUE(close(values(result), {loss}));
+      EXPECT_TRUE(close(values(logits.grad()), grad));
+    }
   };
   for_each_target([&] {
     expect({1000, 1000}, std::numbers::ln2, {0.5, -0.5});
