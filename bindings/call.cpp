@@ -4,6 +4,8 @@
 #include <nearhop/engine/stream.h>
 #include <pybind11/stl.h>
 
+#include <cstring>
+
 #include "arrays.h"
 #include "dlpack.h"
 #include "host.h"
@@ -14,6 +16,15 @@ namespace {
 
 namespace py = pybind11;
 using OptionalHost = std::optional<Host>;
+
+// For two contiguous tensors on the CPU.
+bool same_bytes(py::handle first, py::handle second) {
+  const Tensor a = from_capsule(first);
+  const Tensor b = from_capsule(second);
+  if (a.spec() != b.spec()) return false;
+  const std::int64_t bytes = a.numel() * static_cast<std::int64_t>(size_of(a.dtype()));
+  return bytes == 0 || std::memcmp(a.matrix().data, b.matrix().data, bytes) == 0;
+}
 
 py::list results_for(const OptionalHost& host, Inputs tensors) {
   return host ? to_capsules(tensors) : to_numpy(tensors);
@@ -113,6 +124,7 @@ void bind_call(py::module_& module) {
     const Tensor x = from_capsule(capsule).to(Device{}).contiguous();
     return py::bytes(static_cast<const char*>(x.matrix().data), x.numel() * size_of(x.dtype()));
   });
+  module.def("same_bytes", &same_bytes);
   module.def("empty_like", [](py::handle array) {
     const Tensor like = borrow_any(array);
     return to_capsule(Tensor::empty(like.spec(), like.device()));

@@ -12,8 +12,22 @@ from typing import Any
 import torch
 
 from .. import _core, _memory
+from .._torch_places import CPU
 
 MAX_LIVE_ENTRIES = 512  # enough for the edge types of a large heterogeneous graph
+# Beyond the caches torch.equal, which uses all threads, is as fast as comparing bytes.
+MAX_BYTES_BY_ONE_THREAD = 1 << 23
+
+
+def copy_of(given: torch.Tensor) -> torch.Tensor:
+    return given.detach().clone(memory_format=torch.contiguous_format)
+
+
+def is_same(given: torch.Tensor, copy: torch.Tensor) -> bool:
+    is_small = given.is_cpu and copy.is_cpu and given.nbytes <= MAX_BYTES_BY_ONE_THREAD
+    if is_small and given.is_contiguous():
+        return _core.same_bytes(CPU.lend(given), CPU.lend(copy))
+    return torch.equal(given, copy)
 
 
 class Entry:
@@ -21,18 +35,18 @@ class Entry:
 
     def __init__(self, form: Hashable, indices: Sequence[torch.Tensor], build: Any) -> None:
         self.form = form
-        self.indices = [part.clone(memory_format=torch.contiguous_format) for part in indices]
+        self.indices = [*map(copy_of, indices)]
         self.graph: _core.Graph = build(*self.indices)
         self.variants: dict[Hashable, tuple[torch.Tensor, Any]] = {}
 
     def holds(self, form: Hashable, indices: Sequence[torch.Tensor]) -> bool:
-        return form == self.form and all(map(torch.equal, indices, self.indices))
+        return form == self.form and all(map(is_same, indices, self.indices))
 
     def variant(self, name: Hashable, values: torch.Tensor, derive: Callable[[], Any]) -> Any:
         """What `derive` makes of the graph and these values per edge. The latest is remembered."""
         known = self.variants.get((name, values.dtype))
-        if known is None or not torch.equal(known[0], values):
-            known = self.variants[name, values.dtype] = values.detach().clone(), derive()
+        if known is None or not is_same(values, known[0]):
+            known = self.variants[name, values.dtype] = copy_of(values), derive()
         return known[1]
 
 

@@ -43,6 +43,16 @@ def test_an_edit_in_place_is_noticed(way, mode):
         assert summed(edge_index, weight) == [0, 0, 3]
 
 
+@pytest.mark.parametrize("is_contiguous", [True, False])
+def test_an_edit_at_the_end_of_a_long_index_is_noticed(is_contiguous, conversions):
+    edge_index = torch.zeros(5000, 2, dtype=torch.int64).T
+    edge_index = edge_index.contiguous() if is_contiguous else edge_index
+    assert summed(edge_index) == summed(edge_index) == [5000, 0, 0]
+    assert len(conversions) == 1
+    edge_index.numpy()[1, -1] = 2
+    assert summed(edge_index) == [4999, 0, 1]
+
+
 def test_a_new_tensor_at_the_same_address_is_noticed():
     memory = np.array([[0], [1]])
     assert summed(torch.from_numpy(memory)) == [0, 1, 0]
