@@ -11,7 +11,6 @@
 
 #include <nearhop/ops/simd/lane_sums-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
-#include <nearhop/ops/simd/runs-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
@@ -21,8 +20,6 @@ namespace {
 template <class T>
 class SoftmaxBatch {
   static constexpr std::int64_t kVector = kLanes<Tag<T>>;
-  // With so few classes, a vector is better spent on one class of all the rows.
-  static constexpr std::int64_t kFewClasses = std::max<std::int64_t>(kVector / 2, 1);
 
  public:
   SoftmaxBatch(const LabelledRows& input, std::int64_t begin, std::int64_t end)
@@ -39,7 +36,7 @@ class SoftmaxBatch {
     }
     next_ = row;
     size_ = count;
-    if (count > 0) input_.classes <= kFewClasses ? sum_across() : sum_along(out);
+    if (count > 0) input_.classes < kVector ? sum_across() : sum_along(out);
     return count > 0;
   }
 
@@ -67,22 +64,24 @@ class SoftmaxBatch {
     for (std::int64_t i = 0; i < size_; ++i) {
       T* const grad = out.row<T>(rows_[i]);
       const std::int64_t label = input_.labels[rows_[i]];
-      if (classes <= kFewClasses) {
+      if (classes < kVector) {
         for (std::int64_t j = 0; j < classes; ++j) grad[j] = lanes_[j * kVector + i] * factors[i];
         grad[label] -= scale;
         continue;
       }
       const T of_label = grad[label] * factors[i] - scale;
       const auto factor = hn::Set(d, factors[i]);
-      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-        store(d, hn::Mul(load(d, grad + j, n), factor), grad + j, n);
-      });
+      const std::int64_t last = classes - kVector;
+      const auto end = hn::Mul(load(d, grad + last), factor);
+      for (std::int64_t j = 0; j < last; j += kVector)
+        store(d, hn::Mul(load(d, grad + j), factor), grad + j);
+      store(d, end, grad + last);
       grad[label] = of_label;
     }
   }
 
  private:
-  // Leaves the exponentials in lanes_, class by class.
+  // For rows shorter than a vector. It leaves the exponentials in lanes_, class by class.
   void sum_across() {
     const Tag<T> d;
     const std::int64_t classes = input_.classes;
@@ -103,25 +102,29 @@ class SoftmaxBatch {
     hn::Store(sum, d, sums_);
   }
 
+  // A row's last vector overlaps the one before it, since without masks a partial one would stall.
   void sum_along(const MutableMatrixRef out) {
     const Tag<T> d;
-    const std::int64_t classes = input_.classes;
-    const auto lowest = hn::Set(d, std::numeric_limits<T>::lowest());
+    const std::int64_t last = input_.classes - kVector;
+    const auto is_repeated = hn::FirstN(d, round_up(last, kVector) - last);
+    for (std::int64_t i = 0; i < size_; ++i) {
+      const T* const row = input_.logits.row<T>(rows_[i]);
+      auto shift = hn::Max(hn::Set(d, std::numeric_limits<T>::lowest()), load(d, row + last));
+      for (std::int64_t j = 0; j < last; j += kVector) shift = hn::Max(shift, load(d, row + j));
+      shifts_[i] = hn::GetLane(hn::MaxOfLanes(d, shift));
+    }
     for (std::int64_t i = 0; i < size_; ++i) {
       const T* const row = input_.logits.row<T>(rows_[i]);
       T* const terms = out.data != nullptr ? out.row<T>(rows_[i]) : nullptr;
-      auto shift = lowest;
-      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-        shift = hn::Max(shift, hn::IfThenElse(hn::FirstN(d, n), load(d, row + j, n), lowest));
-      });
-      shift = hn::MaxOfLanes(d, shift);
+      const auto shift = hn::Set(d, shifts_[i]);
+      const auto term_at = [&](std::int64_t j) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        const auto term = exp_nonpositive(d, hn::Sub(load(d, row + j), shift));
+        if (terms != nullptr) store(d, term, terms + j);
+        return term;
+      };
       auto sum = hn::Zero(d);
-      each_vector<T>(classes, [&](std::int64_t j, std::int64_t n) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-        const auto term = exp_nonpositive(d, hn::Sub(load(d, row + j, n), shift));
-        if (terms != nullptr) store(d, term, terms + j, n);
-        sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(d, n), term));
-      });
-      shifts_[i] = hn::GetLane(shift);
+      for (std::int64_t j = 0; j < last; j += kVector) sum = hn::Add(sum, term_at(j));
+      sum = hn::Add(sum, hn::IfThenZeroElse(is_repeated, term_at(last)));
       hn::Store(sum, d, lanes_ + i * kVector);
     }
     hn::Store(sums_of_groups<kVector>(d, lanes_), d, sums_);

@@ -31,18 +31,20 @@ class Lookahead {
   void spread_over(std::int64_t bursts) { per_burst_ = ceil_div(lines_, std::max(bursts, 1L)); }
 
   [[gnu::always_inline]] void burst() {
-    if (count_ == 0) return;
-    Region& region = regions_[count_ - 1];
-    const std::int64_t end = std::min(offset_ + per_burst_ * kCacheLine, region.bytes);
-    std::int64_t offset = offset_;
-    for (; offset < end; offset += kCacheLine) __builtin_prefetch(region.row + offset, 0, 2);
-    offset_ = offset;
-    if (offset < region.bytes) return;
-    offset_ = 0;
-    if (--region.rows > 0) {
-      region.row += region.stride;
-    } else {
-      --count_;
+    for (std::int64_t left = per_burst_ * kCacheLine; left > 0 && count_ > 0;) {
+      Region& region = regions_[count_ - 1];
+      const std::int64_t end = std::min(offset_ + left, region.bytes);
+      std::int64_t offset = offset_;
+      for (; offset < end; offset += kCacheLine) __builtin_prefetch(region.row + offset, 0, 2);
+      left -= offset - offset_;
+      offset_ = offset;
+      if (offset < region.bytes) return;
+      offset_ = 0;
+      if (--region.rows > 0) {
+        region.row += region.stride;
+      } else {
+        --count_;
+      }
     }
   }
 

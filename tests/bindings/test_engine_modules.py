@@ -299,3 +299,15 @@ def test_misshapen_arguments_raise(name, args, options, extra):
     for wrong in () if extra is None else (extra[:5], np.zeros((), extra.dtype)):
         with pytest.raises((ValueError, TypeError)):
             call(name, layer, X, wrong)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7])
+def test_short_rows_get_their_own_bias_after_an_aggregation(width):
+    rng = np.random.default_rng(0)
+    g = nh.Graph.from_edges(*rng.integers(700, size=(2, 3000)), 700)
+    x = rng.standard_normal((700, width), np.float32)
+    layer = nh.GraphConv(width, width)
+    state = {name: values.numpy() for name, values in layer.state_dict().items()}
+    expected = g.to_scipy() @ x @ state["lin_rel.weight"].T + x @ state["lin_root.weight"].T
+    expected = np.maximum(expected + state["lin_rel.bias"], 0)
+    assert_allclose(layer(g, x, activation="relu").numpy(), expected, atol=1e-5)

@@ -9,7 +9,7 @@ namespace {
 
 TEST(CrossEntropy, MatchesReference) {
   constexpr std::int64_t kRows = 300;
-  for (const std::int64_t classes : {1, 7, 33, 257}) {
+  for (const std::int64_t classes : {1, 7, 16, 33, 257}) {
     Ints labels;
     Ints counted;
     std::vector<bool> mask;
