@@ -1,5 +1,5 @@
-#include <nearhop/engine/check.h>
 #include <nearhop/models/gin_conv.h>
+#include <nearhop/models/options.h>
 #include <nearhop/models/precision.h>
 #include <nearhop/ops/elementwise/elementwise.h>
 #include <nearhop/ops/gine/gine.h>
@@ -13,9 +13,7 @@ IsomorphismConv::IsomorphismConv(const GINConvOptions& options)
 }
 
 Tensor gin_own_term(const Graph& graph, Tensor x_dst, const Tensor& eps, bool trains_eps) {
-  require(x_dst.rows() == graph.num_dst(), "GINConv",
-          "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
-          x_dst.rows());
+  require_dst_rows("GINConv", x_dst.rows(), graph.num_dst());
   // Saves a pass in the usual case. Looking would make a GPU wait.
   if (!trains_eps && eps.device().is_cpu() && eps.item() == 0) return x_dst;
   const Tensor wide = widened(eps);

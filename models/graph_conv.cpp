@@ -1,5 +1,5 @@
-#include <nearhop/engine/check.h>
 #include <nearhop/models/graph_conv.h>
+#include <nearhop/models/options.h>
 #include <nearhop/models/precision.h>
 
 namespace nearhop {
@@ -19,9 +19,7 @@ Tensor GraphConv::bipartite(const Graph& graph, const Features& x_src, const Fea
     return bipartite(graph, x, x, std::move(epilogue), edge_weight);
   }
   if (x_dst.defined()) {
-    require(x_dst.rows() == graph.num_dst(), "GraphConv",
-            "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
-            x_dst.rows());
+    require_dst_rows("GraphConv", x_dst.rows(), graph.num_dst());
     epilogue.addend = lin_root_(x_dst, {.addend = std::exchange(epilogue.addend, {})});
   }
   return lin_rel_.aggregated(

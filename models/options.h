@@ -73,6 +73,11 @@ inline void require_share(std::string_view where, std::string_view name, double 
   require(value >= 0 && value <= 1, where, "{} must be from 0 to 1, found {}", name, value);
 }
 
+inline void require_dst_rows(std::string_view where, std::int64_t rows, std::int64_t num_dst) {
+  require(rows == num_dst, where,
+          "x must have a row for each of the graph's {} destinations, found {}", num_dst, rows);
+}
+
 /// The upper limit keeps a mistaken number from taking hours.
 inline void require_layer_count(std::string_view where, std::string_view name, int count,
                                 int most = 10'000) {

@@ -38,9 +38,7 @@ Tensor RGCNConv::bipartite(const Relations& graph, const Features& x_src, const 
   require(graph.num_relations() == options_.num_relations, kRgcnConv,
           "the graph must have {} relations, found {}", options_.num_relations,
           graph.num_relations());
-  require(x_dst.rows() == graph.graph().num_dst(), kRgcnConv,
-          "x must have a row for each of the graph's {} destinations, found {}",
-          graph.graph().num_dst(), x_dst.rows());
+  require_dst_rows(kRgcnConv, x_dst.rows(), graph.graph().num_dst());
   const Features sources = x_src.is_quantized() ? x_src : activations(x_src);
   const Tensor messages =
       segment_matmul(aggregate_features(graph.into_groups(), sources, {.reduce = options_.aggr}),

@@ -1,5 +1,5 @@
-#include <nearhop/engine/check.h>
 #include <nearhop/graph/sampling/own_rows.h>
+#include <nearhop/models/options.h>
 #include <nearhop/models/precision.h>
 #include <nearhop/models/sage_conv.h>
 #include <nearhop/ops/concat/concat.h>
@@ -23,9 +23,7 @@ Tensor SAGEConv::bipartite(const Graph& graph, const Features& x_src, const Feat
   if (&x_src == &x_dst && awaits_cast(x_src))
     return (*this)(graph, activations(x_src), std::move(epilogue));
   if (lin_r_ != nullptr && x_dst.defined()) {
-    require(x_dst.rows() == graph.num_dst(), "SAGEConv",
-            "x must have a row for each of the graph's {} destinations, found {}", graph.num_dst(),
-            x_dst.rows());
+    require_dst_rows("SAGEConv", x_dst.rows(), graph.num_dst());
     epilogue.addend = (*lin_r_)(x_dst, {.addend = std::exchange(epilogue.addend, {})});
   }
   return lin_l_.aggregated(graph.unweighted(), x_src,

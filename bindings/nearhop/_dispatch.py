@@ -12,7 +12,8 @@ from . import _core, _foreign
 from ._arrays import FLOAT32, INDEX_TYPES, MAX_AXES, Array, as_features, as_indices, as_weights
 from ._graph import GraphLike, get_handle
 from ._kinds import HALVES, bridge, is_foreign, is_torch, type_name
-from ._native.tensor import Tensor, run_on_tensors
+from ._native.operators import run_on_tensors
+from ._native.tensor import Tensor
 
 if TYPE_CHECKING:
     import torch

@@ -27,7 +27,8 @@ from ._dispatch import (
 )
 from ._graph import Graph
 from ._kinds import bridge, is_torch, type_name
-from ._native.tensor import Tensor, propagate_tensors
+from ._native.operators import propagate_tensors
+from ._native.tensor import Tensor
 from ._precision import autocast_of, lowered, promoted, real_type
 from ._quantize import parts_of
 

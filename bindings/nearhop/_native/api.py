@@ -68,6 +68,7 @@ from .metrics import (
     roc_auc,
     root_mean_squared_error,
 )
+from .model import Model
 from .models import (
     GAT,
     GCN,
@@ -82,7 +83,6 @@ from .models import (
     GraphConvNet,
     GraphSAGE,
     LightGCN,
-    Model,
     NodeMLP,
     load_model,
     make_model,

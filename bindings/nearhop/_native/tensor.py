@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from .._arrays import FLOAT32, INDEX_TYPES, Array, as_real
+from .._arrays import Array, as_real
 from .._kinds import HALVES, is_torch, type_name
 from .handles import (
     as_type,
@@ -29,7 +29,6 @@ from .indexing import select
 
 Self = TypeVar("Self", bound="Tensor")
 REAL_TYPES = ("float32", "float64", *HALVES)
-AS_THEY_ARE = (*INDEX_TYPES, FLOAT32)
 
 
 def handle_for(
@@ -416,39 +415,3 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
     result = product(rows, b.reshape(len(b), math.prod(b.shape[1:])))
     return result.reshape(*a.shape[:-1], *b.shape[1:])
-
-
-def run_on_tensors(function: _core.Call, inputs: Sequence[Any]) -> list[Tensor]:
-    """Runs an operator on the engine's own tape, on the device of the Tensors among its inputs."""
-    handles: list[_core.Tensor | None] = []
-    for values in inputs:
-        if isinstance(values, Tensor):
-            handles.append(values._handle)
-        else:
-            handles.append(None if values is None else handle_beside(inputs, values))
-    return list(map(wrap, _core.apply(function, handles)))
-
-
-def handle_beside(operands: Sequence[Any], values: Any) -> _core.Tensor:
-    """For an operand that is not a Tensor."""
-    device = "cpu"
-    for other in operands:
-        if isinstance(other, Tensor):
-            device = other._handle.device
-            break
-    if device == "cpu" and type(values) is np.ndarray and values.dtype in AS_THEY_ARE:
-        return _core.Tensor.from_array(values, _core.is_grad_enabled())
-    return handle_for("operator", "an argument", values, unusual_type(values), device)
-
-
-def propagate_tensors(
-    g: _core.Graph, message: Callable[..., Any], inputs: Sequence[Any], *options: Any
-) -> Tensor:
-    def on_handles(*handles: _core.Tensor | None) -> _core.Tensor:
-        result = message(*[None if handle is None else wrap(handle) for handle in handles])
-        if not isinstance(result, Tensor):
-            found = type(result).__name__
-            raise TypeError(f"propagate: message must return a nearhop.Tensor, found {found}")
-        return result._handle
-
-    return run_on_tensors(_core.propagate_tensors(g, on_handles, *options), inputs)[0]

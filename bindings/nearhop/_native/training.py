@@ -14,7 +14,8 @@ from .._graph import Graph
 from .builtin import Relations, plain_option
 from .data import Data, Dataset, GraphCollection, expected, read_data
 from .features import AnyFeatures, wrap_features
-from .models import Model, model_from
+from .model import Model
+from .models import model_from
 from .module import Module, Path, named_handles
 from .optimizers import Optimizer
 from .plan import keeping

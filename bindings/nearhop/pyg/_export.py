@@ -19,7 +19,8 @@ from torch_geometric.data import Data
 
 from .. import _core
 from .._graph import Graph
-from .._native.models import Model, load_model, model_from, save_model
+from .._native.model import Model
+from .._native.models import load_model, model_from, save_model
 from .._native.module import Path
 from ._architecture import architecture_of, common
 from ._blocks import Block, Blocks, group
