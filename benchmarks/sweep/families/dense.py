@@ -59,7 +59,7 @@ def for_torch(name: str, case: Case) -> Methods:
     from torch.nn import functional
 
     functions: dict[str, Callable[..., Any]] = {
-        "batch_norm": lambda x, *affine: functional.batch_norm(x, None, None, *affine, True),
+        "batch_norm": lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True),
         "layer_norm": lambda x, *affine: functional.layer_norm(x, [case.width], *affine),
         "relu and dropout": lambda x: functional.dropout(x.relu(), 0.5),
     }
