@@ -2,6 +2,7 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/gpu/kernels.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/sorting/scatter.h>
 
 #include <cstring>
 #include <numeric>
@@ -10,30 +11,54 @@ namespace nearhop {
 namespace cpu {
 namespace {
 
-template <bool kInverse>
-Tensor reorder_by(const Tensor& values, const Tensor& order) {
-  const std::int64_t count = order.numel();
-  Tensor result = Tensor::empty({{count}, values.dtype()});
-  const MatrixRef from = values.matrix();
-  const MutableMatrixRef to = result.mutable_matrix();
-  dispatch_index(order.dtype(), [&]<class Index>() {
-    dispatch_bits(values.dtype(), [&]<class T>() {
-      const auto* const other = order.data<Index>();
-      parallel_each(count, 2, [=](std::int64_t i) {
-        constexpr std::int64_t kAhead = 64;
-        const Index ahead = other[std::min(i + kAhead, count - 1)];
-        __builtin_prefetch(kInverse ? to.row<T>(ahead) : from.row<T>(ahead));
-        std::memcpy(to.row<T>(kInverse ? other[i] : i), from.row<T>(kInverse ? i : other[i]),
-                    sizeof(T));
-      });
+// Beyond this many values, a scattered one is worth asking for early.
+constexpr std::int64_t kMostUnprefetched = 1 << 18;
+
+template <class T, class Index>
+void reorder_range(const void* values, const Index* order, std::int64_t count, Direction direction,
+                   void* result, std::int64_t begin, std::int64_t end) {
+  const auto* const from = static_cast<const T*>(values);
+  auto* const to = static_cast<T*>(result);
+  const auto move_all = [=](const T* scattered, const auto& move) {
+    for_each_batch(begin, end, [=]<int kSize>(std::int64_t first) {
+      constexpr std::int64_t kAhead = 64;
+      if (count > kMostUnprefetched && first + kAhead + kSize <= count) {
+        for (int i = 0; i < kSize; ++i) __builtin_prefetch(scattered + order[first + kAhead + i]);
+      }
+      move.template operator()<kSize>(first);
     });
+  };
+  if (direction == Direction::kForward) {
+    return move_all(from, [=]<int kSize>(std::int64_t first) {
+      for (int i = 0; i < kSize; ++i)
+        std::memcpy(to + first + i, from + order[first + i], sizeof(T));
+    });
+  }
+  move_all(to, [=]<int kSize>(std::int64_t first) {
+    std::array<T*, kSize> place{};
+    for (int i = 0; i < kSize; ++i) place[i] = to + order[first + i];
+    for (int i = 0; i < kSize; ++i) std::memcpy(place[i], from + first + i, sizeof(T));
   });
-  return result;
 }
 
 Tensor reorder(const Context& /*context*/, const Tensor& values, const Tensor& order,
                Direction direction) {
-  return (direction == Direction::kInverse ? reorder_by<true> : reorder_by<false>)(values, order);
+  const std::int64_t count = order.numel();
+  const Tensor packed = values.is_contiguous() ? values : values.detach().contiguous();
+  Tensor result = Tensor::empty({{count}, values.dtype()});
+  const void* const from = packed.matrix().data;
+  void* const to = result.mutable_matrix().data;
+  // Threads that scatter into a small array would only pass its cache lines back and forth.
+  const std::int64_t grain = grain_for(1) * (direction == Direction::kForward ? 1 : 4);
+  dispatch_index(order.dtype(), [&]<class Index>() {
+    const auto move =
+        dispatch_bits(values.dtype(), []<class T>() { return &reorder_range<T, Index>; });
+    parallel_for(count, grain,
+                 [=, other = order.data<Index>()](std::int64_t begin, std::int64_t end) {
+                   move(from, other, count, direction, to, begin, end);
+                 });
+  });
+  return result;
 }
 
 void count_up(const Context& /*context*/, std::int64_t first, Tensor& out) {

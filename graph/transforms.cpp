@@ -1,6 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/graph/gpu/kernels.h>
+#include <nearhop/graph/loop_splice.h>
 #include <nearhop/graph/parts/halo.h>
 #include <nearhop/graph/permutation.h>
 #include <nearhop/graph/rewrite.h>
@@ -11,8 +12,27 @@ namespace nearhop {
 namespace cpu {
 namespace {
 
+// Equal neighbours among the sources are duplicates, unless a row begins between them.
+bool has_duplicates(const CsrView& csr) {
+  const auto repeats = [csr](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = std::max<std::int64_t>(csr.offsets[begin], 1);
+    std::int64_t count = 0;
+    for (std::int64_t e = first; e < csr.offsets[end]; ++e) {
+      count += csr.src[e] == csr.src[e - 1] ? 1 : 0;
+    }
+    for (std::int64_t dst = begin; count > 0 && dst < end; ++dst) {
+      const std::int64_t e = csr.offsets[dst];
+      if (e > 0 && csr.degree(dst) > 0) count -= csr.src[e] == csr.src[e - 1] ? 1 : 0;
+    }
+    return count;
+  };
+  return parallel_reduce(csr.num_dst, grain_for(csr.typical_degree()), std::int64_t{0}, repeats) >
+         0;
+}
+
 Graph merge_duplicates(const Context& /*context*/, const Graph& graph, Merge merge) {
   const CsrView csr(graph.structure());
+  if (!has_duplicates(csr)) return graph.sorted();
   const WeightReader weight(graph);
   const auto merged_row = [&](std::int64_t dst, const auto& emit) {
     const std::int64_t end = csr.offsets[dst + 1];
@@ -24,6 +44,41 @@ Graph merge_duplicates(const Context& /*context*/, const Graph& graph, Merge mer
     }
   };
   return build_by_rows({csr.num_src, csr.num_dst}, weight.type(), csr.typical_degree(), merged_row);
+}
+
+// Of two graphs without duplicates, with the larger weight where both have an edge.
+Graph union_of(const Graph& first, const Graph& second) {
+  if (&first.structure() == &second.structure() && !first.is_weighted()) return first;
+  const CsrView a(first.structure());
+  const CsrView b(second.structure());
+  const WeightReader a_weight(first);
+  const WeightReader b_weight(second);
+  const auto joined_row = [=](std::int64_t dst, const auto& emit) {
+    std::int64_t i = a.offsets[dst];
+    std::int64_t j = b.offsets[dst];
+    const std::int64_t a_end = a.offsets[dst + 1];
+    const std::int64_t b_end = b.offsets[dst + 1];
+    while (i < a_end && j < b_end) {
+      const bool in_a = a.src[i] <= b.src[j];
+      const bool in_b = b.src[j] <= a.src[i];
+      emit(std::min(a.src[i], b.src[j]),
+           merged(Merge::kMax, in_a ? a_weight[i] : b_weight[j], in_b ? b_weight[j] : a_weight[i]));
+      i += int{in_a};
+      j += int{in_b};
+    }
+    for (; i < a_end; ++i) emit(a.src[i], a_weight[i]);
+    for (; j < b_end; ++j) emit(b.src[j], b_weight[j]);
+  };
+  return build_by_rows({a.num_src, a.num_dst}, a_weight.type(), 2 * a.typical_degree(), joined_row);
+}
+
+Graph edit_loops(const Graph& graph, LoopEdit edit, double weight) {
+  const LoopSplice splice(graph.structure(), edit);
+  const bool only_drops = edit == LoopEdit::kRemove;
+  if (only_drops && !splice.drops_edges()) return graph;
+  return Graph(splice.structure(),
+               graph.is_weighted() ? splice.weights(graph.csr_weight(), weight) : Tensor(),
+               only_drops && !graph.edge_order().defined() ? Tensor() : splice.order(graph));
 }
 
 }  // namespace
@@ -162,16 +217,22 @@ Graph merge_duplicates(const Graph& graph, Merge merge) {
 
 Graph to_undirected(const Graph& graph) {
   check_square("to_undirected", graph.structure());
-  return merge_duplicates(mirror(graph.sorted()), Merge::kMax);
+  if (!graph.device().is_cpu()) return merge_duplicates(mirror(graph.sorted()), Merge::kMax);
+  const Graph simple = merge_duplicates(graph, Merge::kMax);
+  return cpu::union_of(simple, simple.transposed());
 }
 
 Graph add_self_loops(const Graph& graph, double weight) {
-  const Graph rows = square_rows("add_self_loops", graph);
-  const std::int64_t num_nodes = graph.num_dst();
-  Edges edges = Edges::of(rows);
+  Graph rows = square_rows("add_self_loops", graph);
   if (!graph.is_weighted() && weight != 1) {
-    edges.weight = Tensor::full({{graph.num_edges()}}, 1, graph.device());
+    rows = Graph(rows.shared_structure(), Tensor::full({{graph.num_edges()}}, 1, graph.device()),
+                 rows.edge_order());
   }
+  if (graph.device().is_cpu()) {
+    return cpu::edit_loops(rows, cpu::LoopEdit::kAdd, weight).as_part_like(graph);
+  }
+  const std::int64_t num_nodes = graph.num_dst();
+  const Edges edges = Edges::of(rows);
   const Tensor nodes = counting({{num_nodes}, DType::kInt32}, graph.device());
   Edges loops{nodes, nodes, {}};
   if (edges.weight.defined()) {
@@ -182,6 +243,9 @@ Graph add_self_loops(const Graph& graph, double weight) {
 
 Graph remove_self_loops(const Graph& graph) {
   const Graph rows = square_rows("remove_self_loops", graph);
+  if (graph.device().is_cpu()) {
+    return cpu::edit_loops(rows, cpu::LoopEdit::kRemove, 0).as_part_like(graph);
+  }
   return Edges::of(rows)
       .without_loops()
       .build({rows.num_src(), rows.num_dst()})

@@ -79,9 +79,21 @@ Tensor checked_offsets(std::string_view where, const Tensor& given, std::int64_t
 bool has_sorted_rows(const Tensor& offsets, const Tensor& src) {
   const auto* const begin = offsets.data<std::int64_t>();
   const auto* const sources = src.data<NodeId>();
-  return !find_first(offsets.numel() - 1, [=](std::int64_t row) {
-    return !std::is_sorted(sources + begin[row], sources + begin[row + 1]);
-  });
+  // The sources may fall only where a row begins. Counting both needs no branch for each row.
+  const auto falls = [=](std::int64_t first, std::int64_t last) {
+    std::int64_t count = 0;
+    for (std::int64_t e = begin[first] + 1; e < begin[last]; ++e) {
+      count += static_cast<std::uint32_t>(sources[e] - sources[e - 1]) >> 31;
+    }
+    for (std::int64_t row = first + 1; row < last; ++row) {
+      const std::int64_t e = begin[row];
+      if (e > begin[first] && e < begin[row + 1]) count -= sources[e] < sources[e - 1] ? 1 : 0;
+    }
+    return count;
+  };
+  const std::int64_t num_rows = offsets.numel() - 1;
+  const std::int64_t grain = grain_for(1 + src.numel() / (num_rows + 1));
+  return parallel_reduce(num_rows, grain, std::int64_t{0}, falls) == 0;
 }
 
 void check_constant_weight(std::string_view where, const Tensor& weight, std::int64_t num_edges,

@@ -75,7 +75,8 @@ LoopNumbers number_looped_edges(const Context& context, const Graph& graph,
   });
   exclusive_sum(context, new_number, old.num_edges);
 
-  LoopNumbers numbers(looped.num_edges(), context.device());
+  const TensorSpec spec{{looped.num_edges()}, DType::kInt64};
+  LoopNumbers numbers{Tensor::empty(spec, context.device()), Tensor::empty(spec, context.device())};
   auto* const number_at = numbers.order.mutable_data<std::int64_t>();
   auto* const origin = numbers.origins.mutable_data<std::int64_t>();
   const std::int64_t* const offsets = Csr(looped).offsets;

@@ -74,20 +74,23 @@ class Assembler {
     }
     auto* const offsets = offsets_.mutable_data<std::int64_t>();
     const bool has_weights = options_.has_weights;
-    std::vector<Piece> pieces(work_.num_tasks());
+    // A lone task's rows can wait in the stage.
+    const bool is_lone = work_.num_tasks() == 1;
+    std::vector<Piece> pieces(is_lone ? 0 : work_.num_tasks());
     const auto stage = [&](Worker& worker, std::int64_t task, RowRange rows) {
-      std::int64_t size = 0;
-      for (std::int64_t dst = rows.begin; dst < rows.end; ++dst) {
-        const Row<T> row = worker.source->row(dst, has_weights);
-        row.entries.copy_to(worker.stage.reserve(size + row.size, has_weights) + size, row.size);
-        size += offsets[dst + 1] = row.size;
-      }
+      const std::int64_t size =
+          worker.source->make(rows, has_weights, worker.stage, offsets + rows.begin + 1);
+      if (is_lone) return size;
       pieces[task] = {context_.scratch<NodeId>(size), context_.scratch<T>(has_weights ? size : 0)};
       worker.stage.reserve(size, has_weights).copy_to(pieces[task].entries(), size);
       return size;
     };
     if (!budget_.allows(kStagedCopies * measure_tasks(kStagedCopies, stage))) return false;
     const Entries<T> out = allocate(offsets);
+    if (is_lone) {
+      worker(0).stage.reserve(src_.numel(), has_weights).copy_to(out, src_.numel());
+      return true;
+    }
     for_each_task([&](Worker& /*worker*/, std::int64_t task, RowRange rows) {
       pieces[task].entries().copy_to(out + offsets[rows.begin], pieces[task].src.size());
     });

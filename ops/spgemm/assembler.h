@@ -15,7 +15,7 @@ namespace nearhop {
 enum class Assembly : std::uint8_t {
   /// Asks for each row's size, allocates the graph, and has the rows written straight into it.
   kCountThenFill,
-  /// For rows that cost as much to count as to make: makes each once, and joins them at the end.
+  /// For rows that cost more to count than to copy: makes each once, and joins them at the end.
   /// That holds the entries twice, so it gives way to counting where the budget has no room.
   kStageThenJoin,
 };

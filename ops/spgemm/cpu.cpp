@@ -98,7 +98,10 @@ Graph spgemm_typed(const Context& context, const SpgemmArgs& args) {
     }
     return rows;
   };
-  const bool counts_cheaply = !sampled && !args.pruning.is_active();
+  const std::int64_t most_entries = args.most_entries(work.total());
+  // The rows of a small product are copied in cache.
+  constexpr std::int64_t kMostStaged = 1 << 20;
+  const bool counts_cheaply = !sampled && !args.pruning.is_active() && most_entries > kMostStaged;
   return assemble<T>(
       context, work,
       {.where = args.where,
@@ -106,7 +109,7 @@ Graph spgemm_typed(const Context& context, const SpgemmArgs& args) {
        .num_src = args.operands.b->num_src(),
        .has_weights = args.keeps_weights,
        .memory_limit = args.memory_limit,
-       .most_entries = args.most_entries(work.total()),
+       .most_entries = most_entries,
        .least_entries = [&] { return least_entries(context, args); }},
       make_filtered_rows);
 }

@@ -96,6 +96,18 @@ class RowSource {
   /// Writes the rows end to end, and may overwrite kRowSlack entries after them.
   virtual void write(RowRange rows, Entries<T> out) { write_exactly(rows, out); }
 
+  /// For rows that have not been counted: lays them end to end in `stage`, and returns their total.
+  virtual std::int64_t make(RowRange rows, bool with_weights, EntryScratch<T>& stage,
+                            std::int64_t* sizes) {
+    std::int64_t total = 0;
+    for (std::int64_t dst = rows.begin; dst < rows.end; ++dst) {
+      const Row<T> made = row(dst, with_weights);
+      made.entries.copy_to(stage.reserve(total + made.size, with_weights) + total, made.size);
+      total += * sizes++ = made.size;
+    }
+    return total;
+  }
+
   void write_exactly(RowRange rows, Entries<T> out) {
     for (std::int64_t dst = rows.begin; dst < rows.end; ++dst) {
       const Row<T> made = row(dst, out.weight != nullptr);

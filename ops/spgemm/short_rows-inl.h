@@ -81,9 +81,23 @@ class ShortRows {
         pack(sums_.data() + block, taken, out.weight + written);
         fill_block(sums_.data() + block, T{0});
       }
+      packed_[block / kBlock] = {written, taken};
       written += hwy::PopCount(taken);
     }
+    packed_[ceil_div(size, kBlock)] = {written, 0};
     return written;
+  }
+
+  /// Of each row in the batch that was written last.
+  void sizes_written(RowRange batch, std::int64_t* sizes) const {
+    std::int64_t products = 0;
+    std::int64_t before = 0;
+    for (std::int64_t dst = batch.begin; dst < batch.end; ++dst) {
+      products += work_.of(dst);
+      const auto [written, taken] = packed_[products / kBlock];
+      const std::int64_t end = written + hwy::PopCount(taken & ((1U << products % kBlock) - 1));
+      *sizes++ = end - std::exchange(before, end);
+    }
   }
 
  private:
@@ -93,6 +107,12 @@ class ShortRows {
   static constexpr NodeId kPadding = kMaxNodes;  // above every column
   static constexpr std::int64_t kBatchSlots = 512;
   static constexpr std::int64_t kAhead = 16;  // edges of a
+
+  // The entries written before a block of places, and which of those places were taken.
+  struct Packed {
+    std::int64_t written;
+    unsigned taken;
+  };
 
   template <class U>
   using Slots = std::array<U, kBatchSlots + kBlock>;
@@ -170,6 +190,7 @@ class ShortRows {
   Slots<NodeId> padded_;
   Slots<T> products_;
   Slots<std::int32_t> places_;
+  std::array<Packed, kBatchSlots / kBlock + 1> packed_;
   // Vacant, and zero, between batches.
   Slots<NodeId> sorted_;
   Slots<T> sums_;

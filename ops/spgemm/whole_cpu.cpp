@@ -58,6 +58,21 @@ class WholeRows final : public RowSource<T> {
     }
   }
 
+  std::int64_t make(RowRange rows, bool with_weights, EntryScratch<T>& stage,
+                    std::int64_t* sizes) override {
+    std::int64_t most = kRowSlack;
+    for (std::int64_t dst = rows.begin; dst < rows.end; ++dst) most += most_entries(dst);
+    const Entries<T> out = stage.reserve(most, with_weights);
+    std::int64_t total = 0;
+    for (RowRange piece{}; rows.begin < rows.end; rows.begin = piece.end) {
+      piece = first_piece(rows);
+      total += * sizes = multiply(piece, out + total);
+      if (is_short(piece.begin)) short_.sizes_written(piece, sizes);
+      sizes += piece.end - piece.begin;
+    }
+    return total;
+  }
+
   Row<T> row(std::int64_t dst, bool with_weights) override {
     const Entries<T> out = scratch_.reserve(most_entries(dst) + kRowSlack, with_weights);
     return {out, multiply({dst, dst + 1}, out)};

@@ -29,6 +29,57 @@ TEST(Transforms, AddsAndRemovesLoops) {
             Edges::parse("1>0 0>1", 3, {2, 4}));
 }
 
+// The edges that are not loops, or all of them, and then a loop of weight 1 for the first nodes.
+Edges with_loops_appended(const Edges& edges, bool keeps_old, std::int64_t num_loops) {
+  Edges result{.num_src = edges.num_src, .num_dst = edges.num_dst};
+  for (std::int64_t e = 0; e < edges.size() + num_loops; ++e) {
+    const bool is_old = e < edges.size();
+    if (is_old && !keeps_old && edges.src[e] == edges.dst[e]) continue;
+    result.src.push_back(is_old ? edges.src[e] : e - edges.size());
+    result.dst.push_back(is_old ? edges.dst[e] : e - edges.size());
+    if (!edges.weight.empty()) result.weight.push_back(is_old ? edges.weight[e] : 1);
+  }
+  return result;
+}
+
+void expect_same_graph(const Graph& graph, const Edges& expected) {
+  EXPECT_EQ(Edges::of(graph), expected);
+  EXPECT_EQ(Edges::of(graph.sorted()), Edges::of(expected.graph().sorted()));
+}
+
+TEST(Transforms, LoopsGoInTheirPlacesInShortRowsAndLong) {
+  for (const auto& [nodes, count] : {std::pair(5, 3), {60, 900}, {40'000, 50'000}}) {
+    const Graph shuffled = Edges::random(nodes, count, true, 0).graph();
+    for (const Graph& graph : {shuffled, shuffled.sorted(), remove_self_loops(shuffled)}) {
+      const Edges edges = Edges::of(graph);
+      expect_same_graph(add_self_loops(graph), with_loops_appended(edges, true, nodes));
+      expect_same_graph(remove_self_loops(graph), with_loops_appended(edges, false, 0));
+    }
+  }
+}
+
+TEST(Transforms, OnlyNodesOnBothSidesHaveTheirLoopsReplaced) {
+  for (const NodeCounts counts : {NodeCounts(40, 25), NodeCounts(25, 40)}) {
+    const Edges edges = Edges::random(counts, 500, false, 0);
+    expect_same_graph(replace_self_loops(edges.graph()).graph,
+                      with_loops_appended(edges, false, 25));
+  }
+}
+
+TEST(Transforms, UndirectedIsTheMirrorMerged) {
+  const Graph directed = Edges::random(90, 700, true, 0).graph();
+  for (const Graph& graph : {directed, directed.unweighted(), mirror(directed).unweighted()}) {
+    EXPECT_EQ(Edges::of(to_undirected(graph)),
+              Edges::of(merge_duplicates(mirror(graph), Merge::kMax)));
+  }
+}
+
+TEST(Transforms, EqualSourcesInNeighbouringRowsAreNotDuplicates) {
+  const Graph graph = graph_of("1>0 1>2 1>3", 4);
+  EXPECT_EQ(Edges::of(merge_duplicates(graph)), Edges::of(graph));
+  EXPECT_EQ(Edges::of(merge_duplicates(graph_of("1>0 1>2 1>2 1>3", 4))), Edges::of(graph));
+}
+
 TEST(Transforms, SubgraphRenumbersInTheOrderGiven) {
   const Graph graph = graph_of("3>1 0>1 1>3 2>3 3>3", 5, {1, 2, 3, 4, 5});
   EXPECT_EQ(Edges::of(subgraph(graph, tensor_of(Ints{3, 4, 1}))),
