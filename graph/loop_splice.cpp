@@ -106,14 +106,20 @@ Tensor LoopSplice::weights(const Tensor& old, double of_new_loop) const {
 
 Tensor LoopSplice::new_numbers(const Graph& old) const {
   const EdgeNumbers old_number(old);
-  Tensor numbers = Tensor::zeros({{csr_.num_edges}, DType::kInt64});
-  auto* const number = numbers.mutable_data<std::int64_t>();
-  for (const Cut& cut : cuts_) {
-    for (std::int64_t e = cut.begin; e < cut.end; ++e) number[old_number[e]] = -1;
-  }
-  for (std::int64_t e = 0, next = 0; e < csr_.num_edges; ++e) {
-    if (number[e] == 0) number[e] = next++;
-  }
+  Tensor numbers = Tensor::empty({{csr_.num_edges}, index_type_for(csr_.num_edges)});
+  dispatch_index(numbers.dtype(), [&]<class EdgeId>() {
+    const std::span number(numbers.mutable_data<EdgeId>(), csr_.num_edges);
+    std::ranges::fill(number, 0);
+    for (const Cut cut : cuts_) {
+      for (std::int64_t e = cut.begin; e < cut.end; ++e) number[old_number[e]] = -1;
+    }
+    EdgeId next = 0;
+    for (EdgeId& entry : number) {
+      const EdgeId dropped = entry;
+      entry = next | dropped;
+      next += 1 + dropped;
+    }
+  });
   return numbers;
 }
 

@@ -27,7 +27,7 @@ LoopNumbers number_looped_edges(const Context& /*context*/, const Graph& graph,
   Tensor origins = counting({{looped.num_edges()}, DType::kInt64}, Device{});
   auto* const origin = origins.mutable_data<std::int64_t>();
   if (splice.drops_edges()) {
-    const Tensor numbers = splice.new_numbers(graph);
+    const Tensor numbers = splice.new_numbers(graph).to(DType::kInt64);
     const auto* const number = numbers.data<std::int64_t>();
     for (std::int64_t e = 0; e < num_old; ++e) {
       if (number[e] >= 0) origin[number[e]] = e;

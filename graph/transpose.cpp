@@ -19,9 +19,16 @@ bool is_identity(const Tensor& order) {
   });
 }
 
+// Most directed graphs fail this, by their first edge.
+bool may_be_symmetric(const CsrView& csr) {
+  if (csr.num_src != csr.num_dst) return false;
+  const auto dst = std::upper_bound(csr.offsets, csr.offsets + csr.num_dst, 0) - csr.offsets - 1;
+  return csr.num_edges == 0 || std::ranges::binary_search(csr.row(csr.src[0]), dst);
+}
+
 // In both of these a null structure stands for `forward`, which must not remember a hold on itself.
 SortedEdges reverse_on_cpu(const Structure& forward) {
-  if (forward.num_src() == forward.num_dst()) {
+  if (may_be_symmetric(CsrView(forward))) {
     if (auto reverses = cpu::find_reverses(forward, expand_offsets(forward.offsets()))) {
       return {nullptr, *std::move(reverses)};
     }

@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 
 from . import _foreign
-from ._arrays import Array, as_indices, as_weights, require_constant
+from ._arrays import INDEX_TYPES, Array, as_indices, as_weights, require_constant
 from ._kinds import bridge, is_foreign, is_torch
 
 
 def lent(where: str, indices: dict[str, Any], weight: Any) -> list[Any]:
     """Each index vector and the weight as the engine takes them, and last the host to build for."""
+    arrays = list(indices.values())
+    # The usual case takes less time to build, for a small graph, than the tests below.
+    if weight is None and all(type(a) is np.ndarray and a.dtype in INDEX_TYPES for a in arrays):
+        return [*arrays, None, None]
     require_constant(where, "weight", weight)
 
     def checked(name: str, values: Any) -> Any:

@@ -1,5 +1,6 @@
 // In a symmetric structure, the edges that leave a node come up in the order of that node's own
 // row. So one cursor in each row pairs every edge with its reverse, and nothing is moved.
+#include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/sorting/scatter.h>
 #include <nearhop/graph/sorting/sorting.h>
@@ -28,6 +29,7 @@ bool match_reverses(const CsrView csr, std::int64_t first_row, std::int64_t last
     cursor[node] += earlier;
   }
   const auto last = static_cast<Cursor>(csr.num_edges - 1);
+  const bool outgrows_cache = csr.num_edges * std::int64_t{sizeof(NodeId)} > cache_sizes().core;
   const std::int64_t end = csr.offsets[last_row];
   for (std::int64_t begin = csr.offsets[first_row]; begin < end; begin += kEdgesBetweenChecks) {
     const std::int64_t count = std::min(kEdgesBetweenChecks, end - begin);
@@ -36,7 +38,7 @@ bool match_reverses(const CsrView csr, std::int64_t first_row, std::int64_t last
         0, count, cursor, [src = csr.src + begin](std::int64_t i) { return src[i]; },
         [&](std::int64_t i, Cursor reverse) {
           reverses[i] = reverse;
-          __builtin_prefetch(csr.src + std::min(reverse, last));
+          if (outgrows_cache) __builtin_prefetch(csr.src + std::min(reverse, last));
         });
     EdgeId mismatch = 0;
     for (std::int64_t i = 0; i < count; ++i) {

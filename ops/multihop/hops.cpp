@@ -2,6 +2,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/graph/loops.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/transforms.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/multihop/multihop.h>
 #include <nearhop/ops/spgemm/product.h>
@@ -33,8 +34,10 @@ class Reach {
   }
 
   Graph within(std::int64_t hops) const {
-    Graph reached = identity(step_.num_dst(), step_.device());
-    for (std::int64_t before = -1; hops > 0 && reached.num_edges() > before; --hops) {
+    if (hops == 0) return identity(step_.num_dst(), step_.device());
+    // The first hop needs a product only to be held to a limit.
+    Graph reached = memory_limit_ ? extend(within(0)) : merge_duplicates(step_);
+    for (std::int64_t before = -1; hops > 1 && reached.num_edges() > before; --hops) {
       before = reached.num_edges();
       reached = extend(reached);
     }

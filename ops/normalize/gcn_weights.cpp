@@ -38,9 +38,13 @@ class InverseRoot final : public PortableOp {
 
 WeightedEdges with_loops(const Graph& graph, const Tensor& weight, double new_loop_weight) {
   const LoopedGraph looped = replace_self_loops(graph);
-  const Tensor choices =
-      concat({weight, Tensor::full({{1}, weight.dtype()}, new_loop_weight, weight.device())}, 0);
-  return {looped.graph, gather(choices, concat({looped.kept, looped.replaced}, 0))};
+  const auto followed_by_loops = [&](std::int64_t count) {
+    return concat(
+        {weight, Tensor::full({{count}, weight.dtype()}, new_loop_weight, weight.device())}, 0);
+  };
+  const bool had_loops = looped.kept.numel() < graph.num_edges();
+  if (!had_loops) return {looped.graph, followed_by_loops(looped.replaced.numel())};
+  return {looped.graph, gather(followed_by_loops(1), concat({looped.kept, looped.replaced}, 0))};
 }
 
 }  // namespace

@@ -13,25 +13,49 @@ class RowsOutsideMask final : public RowSource<T> {
       : source_(std::move(source)), mask_(mask) {}
 
   Row<T> row(std::int64_t dst, bool with_weights) override {
-    const auto [entries, size] = source_->row(dst, with_weights);
-    const NodeId* const end = entries.src + size;
-    const NodeId* next = entries.src;
+    const Row<T> whole = source_->row(dst, with_weights);
+    return {whole.entries, keep_outside(mask_.row(dst), whole, whole.entries)};
+  }
+
+  std::int64_t make(RowRange rows, bool with_weights, EntryScratch<T>& stage,
+                    std::int64_t* sizes) override {
+    const Entries<T> first =
+        stage.reserve(source_->make(rows, with_weights, stage, sizes), with_weights);
     std::int64_t kept = 0;
-    const auto keep_until = [&, all = entries](const NodeId* stop) {
-      (all + (next - all.src)).copy_to(all + kept, stop - next);
-      kept += stop - next;
-      next = stop;
-    };
-    for (const NodeId column : mask_.row(dst)) {
-      keep_until(gallop(next, end, column));
-      if (next == end) break;
-      if (*next == column) ++next;
+    for (std::int64_t dst = rows.begin, read = 0; dst < rows.end; ++dst, ++sizes) {
+      const Row<T> whole{first + read, *sizes};
+      read += whole.size;
+      kept += * sizes = keep_outside(mask_.row(dst), whole, first + kept);
     }
-    keep_until(end);
-    return {entries, kept};
+    return kept;
   }
 
  private:
+  // `out` may be the row's own place, or lie before it.
+  static std::int64_t keep_outside(std::span<const NodeId> mask, Row<T> row, Entries<T> out) {
+    constexpr std::int64_t kMostStepped = 32;
+    const NodeId* const src = row.entries.src;
+    const T* const weight = row.entries.weight;
+    std::int64_t next = 0;
+    std::int64_t kept = 0;
+    const auto keep_until = [&](std::int64_t stop) {
+      (row.entries + next).copy_to(out + kept, stop - next);
+      kept += stop - next;
+      next = stop;
+    };
+    for (const NodeId column : mask) {
+      if (row.size > kMostStepped) keep_until(gallop(src + next, src + row.size, column) - src);
+      for (; next < row.size && src[next] < column; ++next, ++kept) {
+        out.src[kept] = src[next];
+        if (weight != nullptr) out.weight[kept] = weight[next];
+      }
+      if (next == row.size) return kept;
+      if (src[next] == column) ++next;
+    }
+    keep_until(row.size);
+    return kept;
+  }
+
   std::unique_ptr<RowSource<T>> source_;
   CsrView mask_;
 };

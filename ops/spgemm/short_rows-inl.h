@@ -169,9 +169,9 @@ class ShortRows {
       for (int lane = 0; lane < size; lane += kLanes<Nodes>) {
         const auto mine = load(kNodes, row + lane);
         auto place = hn::Set(kNodes, first);
-        for (int block = 0; block < size; block += kBlock) {
+        for (int block = 0; block < size; block += kBlock / 2) {
           NEARHOP_UNROLL
-          for (int i = 0; i < kBlock; ++i) {
+          for (int i = 0; i < kBlock / 2; ++i) {
             // The sign of the difference: -1 where the other column is smaller.
             const auto difference = hn::Sub(hn::Set(kNodes, row[block + i]), mine);
             place = hn::Sub(place, hn::BroadcastSignBit(difference));
