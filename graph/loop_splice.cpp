@@ -115,9 +115,7 @@ Tensor LoopSplice::new_numbers(const Graph& old) const {
     }
     EdgeId next = 0;
     for (EdgeId& entry : number) {
-      const EdgeId dropped = entry;
-      entry = next | dropped;
-      next += 1 + dropped;
+      if (entry == 0) entry = next++;
     }
   });
   return numbers;

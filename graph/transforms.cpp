@@ -204,9 +204,11 @@ Graph subgraph(const Graph& graph, const Tensor& nodes) {
       return Edges{ends.src, ends.dst, graph.weight()}.at(kept).build(chosen.numel());
     }
   }
-  Edges edges = Edges::entering(graph, {old_id, old_id + chosen.numel()});
+  Edges edges =
+      Edges::entering(graph, {old_id, old_id + chosen.numel()}).filter([=](NodeId src, NodeId dst) {
+        return new_id[src] != kLeftOut && new_id[dst] != kLeftOut;
+      });
   for (Tensor* ends : {&edges.src, &edges.dst}) *ends = permute(new_ids, *ends);
-  edges = edges.filter([](NodeId src, NodeId dst) { return (src | dst) >= 0; });
   return edges.build(chosen.numel());
 }
 
