@@ -66,7 +66,8 @@ class Forms:
         """SciPy's, with any duplicates kept."""
         import scipy.sparse
 
-        offsets, src, values = csr_of(self.size, *self.edges(order), weight)
+        src, dst = self.edges(order)
+        offsets, src, values = csr_of(self.size, src, dst, weight)
         values = np.ones(len(src), np.float32) if values is None else values
         return scipy.sparse.csr_array((values, src.astype("i4"), offsets.astype("i4")), self.shape)
 

@@ -88,7 +88,7 @@ def batch_with_nearhop(case: Case) -> Methods:
     import nearhop as nh
 
     offsets, numbers, x = batch_of(case)
-    g = nh.Graph.from_edges(*case.inputs.edge_index, case.inputs.num_nodes)
+    g = nh.Graph.from_edge_index(case.inputs.edge_index, case.inputs.num_nodes)
     data = nh.GraphCollection(g, offsets, x)
     return {"NumPy": lambda: lambda: nh.batch_graphs(data, numbers).graph}
 

@@ -29,22 +29,23 @@ def builds(name: str, build: Callable[[str], Any], orders: Any = ORDERS) -> dict
 def for_nearhop(f: Forms) -> Calls:
     import nearhop as nh
 
-    ends = cache(lambda order: tuple(f.edges(order)))
+    arrays = cache(lambda order: tuple(f.edges(order)))
     tensors = cache(lambda order: tuple(f.tensor(order)))
 
-    def build(order: str) -> nh.Graph:
-        return nh.Graph.from_edges(*ends(order), f.size)
-
-    def from_torch(order: str) -> nh.Graph:
-        return nh.Graph.from_edges(*tensors(order), f.size)
+    def build(ends: Callable[[str], Any], order: str) -> nh.Graph:
+        src, dst = ends(order)
+        return nh.Graph.from_edges(src, dst, f.size)
 
     held = cache(lambda: nh.Graph.from_scipy(f.csr))
     calls = {
-        f"from_edges {order}": {"NumPy": partial(build, order), "torch": partial(from_torch, order)}
+        f"from_edges {order}": {
+            "NumPy": partial(build, arrays, order),
+            "torch": partial(build, tensors, order),
+        }
         for order in ORDERS
     }
     return calls | {
-        "from_edges and transposed": {"NumPy": lambda: build("one way").transposed()},
+        "from_edges and transposed": {"NumPy": lambda: build(arrays, "one way").transposed()},
         "from_scipy": {"NumPy": lambda: nh.Graph.from_scipy(f.csr)},
         "edges": {"NumPy": lambda: list(held().edges())},
         "to_scipy": {"NumPy": lambda: held().to_scipy()},

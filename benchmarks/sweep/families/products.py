@@ -30,7 +30,7 @@ def for_nearhop(f: Forms) -> Calls:
 
     g = nh.Graph.from_scipy(f.csr)
     looped = nh.Graph.from_scipy(f.with_loops)
-    plain = nh.Graph.from_edges(*f.edges("by destination"), f.size)
+    plain = nh.Graph.from_edge_index(f.edges("by destination"), f.size)
     square = cache(lambda: nh.spgemm(g, g))
     calls: dict[str, Callable[[], Any]] = {
         "spgemm": lambda: nh.spgemm(g, g),
