@@ -15,10 +15,11 @@ nearhop_add_library(ops
     epilogue/cpu.cpp epilogue/epilogue.cpp epilogue/finish_cpu.cpp epilogue/fused.cpp
     epilogue/fusion.cpp
     halo/halo.cpp halo/spmm_of_part.cpp
-    index/cpu.cpp index/gather.cpp index/groups.cpp index/segment.cpp
+    index/check.cpp index/copy_cpu.cpp index/gather.cpp index/groups.cpp index/loops_cpu.cpp
+    index/reduction.cpp index/scatter_cpu.cpp index/segment.cpp index/segments_cpu.cpp
     loss/classification.cpp loss/cpu.cpp
     loss/pointwise.cpp loss/pointwise_cpu.cpp
-    matmul/cpu.cpp matmul/matmul.cpp matmul/relation.cpp
+    matmul/cpu.cpp matmul/matmul.cpp matmul/narrow_relation.cpp matmul/relation.cpp
     metrics/metrics.cpp metrics/ranking.cpp
     multihop/hops.cpp multihop/ppr.cpp
     norm/graph_norm.cpp norm/moments_cpu.cpp norm/norm.cpp norm/standardize_cpu.cpp

@@ -1,9 +1,29 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/ops/concat/concat.h>
+#include <nearhop/ops/index/direct.h>
 
 namespace nearhop {
 namespace {
+
+// A block of rows gets all its parts while it is in cache.
+void join_columns(Inputs parts, Tensor& out) {
+  const MutableRows joined = mutable_rows_of(out);
+  std::vector<Rows> sources(parts.size());
+  std::ranges::transform(parts, sources.begin(), rows_of);
+  const std::int64_t block = grain_for(8 * joined.cols);
+  parallel_for(out.rows(), 8 * block, [&](std::int64_t begin, std::int64_t end) {
+    for (; begin < end; begin += block) {
+      std::int64_t col = 0;
+      for (const Rows& part : sources) {
+        cpu::copy_rows(std::min(block, end - begin), joined.from(begin).columns(col, part.cols),
+                       part.from(begin), /*bypasses_cache=*/false);
+        col += part.cols;
+      }
+    }
+  });
+}
 
 class Concat final : public PortableOp {
  public:
@@ -27,7 +47,10 @@ class Concat final : public PortableOp {
     return {{in[0].shape().with(axis_, total), in[0].dtype()}};
   }
 
-  void run(const Context& /*context*/, Inputs in, Outputs out) const override {
+  void run(const Context& context, Inputs in, Outputs out) const override {
+    if (axis_ == 1 && context.device().is_cpu() && is_floating(out[0].dtype())) {
+      return join_columns(in, out[0]);
+    }
     std::int64_t begin = 0;
     for (const Tensor& part : in) {
       out[0].narrow(axis_, begin, part.shape()[axis_]).copy_from(part);

@@ -2,39 +2,22 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
-#include <nearhop/engine/random.h>
-#include <nearhop/graph/validation.h>
 #include <nearhop/ops/edges/check.h>
+#include <nearhop/ops/index/check.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/index/kernels.h>
+#include <nearhop/ops/index/loops.h>
+#include <nearhop/ops/index/reduction.h>
 
 namespace nearhop {
 namespace {
 
 Tensor checked_index(std::string_view op, const Tensor& index, const Tensor& indexed) {
   require(indexed.rank() > 0, op, "a scalar has no rows");
-  const Tensor vector = index_vector(op, "index", index);
+  Tensor rows = index_below(op, "index", index, indexed.rows(), "row");
   require_same_device(op, "index", index.device(), "what it indexes", indexed.device());
-  check_nodes(op, "index", vector, indexed.rows(), "row");
-  return vector.to(DType::kInt64);
-}
-
-// One running sum loses the small terms of a row that has very many, so those are summed in pieces
-// as SpMM sums a hub. A sample that the data alone decides finds them.
-bool has_crowded_row(const Tensor& index) {
-  constexpr std::int64_t kMostTerms = 4096;
-  const std::int64_t count = index.numel();
-  if (count <= kMostTerms) return false;
-  std::vector<std::int64_t> sample(std::min<std::int64_t>(count / 128, 1024));
-  const auto* const rows = index.data<std::int64_t>();
-  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = rows[RandomKey(0).below(i, count)];
-  std::ranges::sort(sample);
-  const std::int64_t run = 4 + kMostTerms * std::ssize(sample) / count;
-  for (std::int64_t i = run; i <= std::ssize(sample); ++i) {
-    if (sample[i - run] == sample[i - 1]) return true;
-  }
-  return false;
+  return rows;
 }
 
 class Gather final : public PortableOp {
@@ -52,13 +35,11 @@ class Gather final : public PortableOp {
     DType dtype = out[0].dtype();
     if (size_of(dtype) >= 4) dtype = size_of(dtype) == 4 ? DType::kFloat32 : DType::kFloat64;
     const std::int64_t cols = out[0].cols();
-    NEARHOP_RUN(parallel_combine, context,
-                {.dtype = dtype,
-                 .op = Combine::kCopy,
-                 .count = out[0].rows(),
-                 .out = {out[0].mutable_matrix(), cols, dtype},
-                 .a = Rows{in[kX].matrix(), cols, dtype}.listed(in[kIndex].data<std::int64_t>()),
-                 .bypasses_cache = cpu::outgrows_cache(out[0].dtype(), out[0].numel())});
+    NEARHOP_RUN(gather, context,
+                {.count = out[0].rows(),
+                 .size = in[kX].rows(),
+                 .x = Rows{in[kX].matrix(), cols, dtype}.listed(in[kIndex].data<std::int64_t>()),
+                 .out = {out[0].mutable_matrix(), cols, dtype}});
   }
 
   Saved saved(Positions /*inputs_needing_grad*/) const override { return {.inputs = {kIndex}}; }
@@ -68,8 +49,14 @@ class Gather final : public PortableOp {
     const Tensor grad = pass.take_grad();
     Tensor total = pass.take_partial_grad(kX);
     const TensorSpec spec = pass.input_spec(kX);
-    if (!total.defined())
+    if (!total.defined() && reduces_directly(grad)) {
+      const Tensor index =
+          index_below(name(), "index", pass.input(kIndex), spec.shape.rows(), "row");
+      return pass.add_grad(kX, scatter_directly(grad, index, spec.shape.rows(), Reduce::kSum));
+    }
+    if (!total.defined()) {
       total = Tensor::zeros({spec.shape, accumulator_of(spec.dtype)}, grad.device());
+    }
     pass.add_grad(kX, scatter_add(std::move(total), pass.input(kIndex), grad).to(spec.dtype));
   }
 };
@@ -88,6 +75,7 @@ class ScatterAdd final : public PortableOp {
     NEARHOP_RUN(scatter_add, context,
                 {.dtype = out[0].dtype(),
                  .count = in[kX].rows(),
+                 .size = out[0].rows(),
                  .x = rows_of(in[kX]),
                  .total = mutable_rows_of(out[0]).listed(in[kIndex].data<std::int64_t>())});
   }
@@ -119,10 +107,11 @@ Tensor scatter_add(Tensor total, const Tensor& index, const Tensor& x) {
       "scatter_add", "x", x,
       {total.shape().with(0, rows.numel()), has_narrower_x ? x.dtype() : dtype});
   Tensor sums = widened(std::move(total));
-  // A GPU's lanes could add to one row only atomically, so there each row's terms are summed first.
-  if (rows.device().is_cpu() && !has_crowded_row(rows)) {
-    return call(ScatterAdd(), std::move(sums), std::move(rows), x).to(dtype);
+  if (rows.device().is_cpu()) {
+    const Tensor terms = x.cols() < cpu::kNarrowCols ? x.contiguous() : x;
+    return call(ScatterAdd(), std::move(sums), std::move(rows), terms).to(dtype);
   }
+  // A GPU's lanes could add to one row only atomically, so there each row's terms are summed first.
   const NamedGroups groups(rows, sums.rows());
   Tensor terms = reduce_groups(groups.graph, x, Reduce::kSum, sums.dtype());
   return call(ScatterAdd(), std::move(sums), groups.numbers, std::move(terms)).to(dtype);

@@ -4,6 +4,10 @@
 
 namespace nearhop::gpu {
 
+void gather(const Context& context, const GatherArgs& args) {
+  parallel_combine(context, {args.x.dtype, Combine::kCopy, args.count, args.out, args.x});
+}
+
 void scatter_add(const Context& context, const ScatterAddArgs& args) {
   parallel_combine(context,
                    {args.dtype, Combine::kAdd, args.count, args.total, args.total, args.x});

@@ -3,9 +3,11 @@
 #include <nearhop/engine/op.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/graph/validation.h>
+#include <nearhop/ops/index/check.h>
 #include <nearhop/ops/index/gather.h>
 #include <nearhop/ops/index/groups.h>
 #include <nearhop/ops/matmul/kernels.h>
+#include <nearhop/ops/matmul/narrow_relation.h>
 #include <nearhop/ops/matmul/relation.h>
 #include <nearhop/ops/rows/kernels.h>
 
@@ -112,6 +114,7 @@ Tensor segment_matmul(const Tensor& x, const Tensor& weight, const Tensor& offse
   require(begins.numel() == weight.rows() + 1, kOp,
           "offsets must have one more entry than the {} relations, found {}", weight.rows(),
           begins.numel());
+  if (is_narrow_product(x, weight)) return multiply_narrow(x, weight, begins.to(Device{}), true);
   return call(SegmentMatmul(begins, Product::kPlain, x.dtype()), x, weight);
 }
 
@@ -124,7 +127,8 @@ Tensor relation_matmul(const Tensor& x, const Tensor& weight, const Tensor& rela
           index.numel());
   require_same_device(kOp, "relation", index.device(), "x", x.device());
   check_node_counts(kOp, weight.rows());
-  check_nodes(kOp, "relation", index, weight.rows(), "relation");
+  const Tensor checked = index_below(kOp, "relation", index, weight.rows(), "relation");
+  if (is_narrow_product(x, weight)) return multiply_narrow(x, weight, checked, false);
   const Graph groups = groups_by_index(index, weight.rows());
   const SegmentMatmul op(groups.structure().offsets(), Product::kPlain, x.dtype());
   if (!groups.edge_order().defined()) return call(op, x, weight);

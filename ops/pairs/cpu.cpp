@@ -34,10 +34,26 @@ void add_rows(const AddScaledRowsArgs args) {
   }
 }
 
+// A masked store would stall the next load of its row.
+template <class T, int kCols>
+void add_short_rows(const AddScaledRowsArgs args) {
+  for (std::int64_t i = 0; i < args.count; ++i) {
+    const T* const x = args.x.row<T>(i);
+    T* const total = args.total.row<T>(i);
+    const T factor = static_cast<const T*>(args.factors)[i];
+    for (int j = 0; j < kCols; ++j) total[j] += factor * x[j];
+  }
+}
+
 }  // namespace
 
-void add_rows_kernel(const AddScaledRowsArgs& args) {
-  dispatch_float(args.dtype, [&]<class T>() { add_rows<T>(args); });
+// `row_cols` is that of whole rows, so that how threads slice them changes no rounding.
+void add_rows_kernel(const AddScaledRowsArgs& args, std::int64_t row_cols) {
+  constexpr int kShortCols = 4;
+  dispatch_float(args.dtype, [&]<class T>() {
+    if (row_cols > kShortCols) return add_rows<T>(args);
+    with_constant<kShortCols>(args.x.cols, [&]<int kCols>() { add_short_rows<T, kCols>(args); });
+  });
 }
 
 }  // namespace nearhop::cpu::HWY_NAMESPACE
@@ -60,7 +76,7 @@ void add_scaled_rows(const AddScaledRowsArgs& args) {
       AddScaledRowsArgs part = args;
       part.x = args.x.columns(first, std::min(slice, cols - first));
       part.total = args.total.columns(first, part.x.cols);
-      HWY_DYNAMIC_DISPATCH(add_rows_kernel)(part);
+      HWY_DYNAMIC_DISPATCH(add_rows_kernel)(part, cols);
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
 #include <nearhop/graph/validation.h>
+#include <nearhop/ops/index/check.h>
 #include <nearhop/ops/pairs/kernels.h>
 #include <nearhop/ops/pairs/pairs.h>
 #include <nearhop/ops/sddmm/sddmm.h>
@@ -48,8 +49,8 @@ class PairDot final : public Op {
 
   void run_cpu(const Context& context, Inputs in, Outputs out) const override {
     // Checked here, so that the pairs may be a step_input().
-    check_nodes(kName, "src", in[kSrc], in[kXSrc].rows(), "row");
-    check_nodes(kName, "dst", in[kDst], in[kXDst].rows(), "row");
+    index_below(kName, "src", in[kSrc], in[kXSrc].rows(), "row");
+    index_below(kName, "dst", in[kDst], in[kXDst].rows(), "row");
     cpu::parallel_dots(context, {.dtype = out[0].dtype(),
                                  .count = out[0].rows(),
                                  .heads = 1,

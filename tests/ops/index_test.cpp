@@ -58,6 +58,60 @@ TEST(Groups, ReduceByIndexAndByOffsets) {
        [&](const auto& in) { return reference::scatter_softmax(in[0], sorted, 31, 7); }});
 }
 
+// Groups that are empty, short, and long enough to be cut into pieces.
+TEST(Groups, ReduceRowsOfEveryWidth) {
+  const Ints offsets{0, 0, 1, 4, 4, 90, 93, 1000, 1001, 1001};
+  Ints index;
+  for (std::int64_t s = 0; s < 9; ++s) index.resize(offsets[s + 1], s);
+  for (const std::int64_t width : {1, 2, 3, 13, 150}) {
+    const std::vector<Shape> shapes{{1001, width}};
+    for (const Reduce reduce : kReducers) {
+      const auto expected = [&](const auto& in) {
+        return reference::scatter(in[0], index, 9, width, reduce);
+      };
+      check_op({shapes, [&](const auto& in) { return scatter(in[0], tensor_of(index), 9, reduce); },
+                expected});
+      check_op({shapes,
+                [&](const auto& in) { return segment_reduce(in[0], tensor_of(offsets), reduce); },
+                expected});
+    }
+    check_op({shapes, [&](const auto& in) { return scatter_softmax(in[0], tensor_of(index)); },
+              [&](const auto& in) { return reference::scatter_softmax(in[0], index, 9, width); }});
+    check_op({{{9, width}},
+              [&](const auto& in) { return gather(in[0], tensor_of(index)); },
+              [&](const auto& in) { return reference::gather(in[0], index, width); }});
+  }
+}
+
+// With few groups the index is summed in parts, and with many each thread owns some.
+TEST(Groups, SumALongIndexWithACrowdedGroup) {
+  for (const auto& [size, count, width] :
+       {std::tuple(5, 70'000, 1), std::tuple(40, 14'000, 19), std::tuple(3000, 14'000, 19)}) {
+    Ints index(count, 3);
+    for (int i = 0; i < count / 3; ++i) index[i] = i * 7 % size;
+    check_op({{{count, width}},
+              [&, size = size](const auto& in) { return scatter(in[0], tensor_of(index), size); },
+              [&, size = size, width = width](const auto& in) {
+                return reference::scatter(in[0], index, size, width);
+              }});
+  }
+}
+
+TEST(Groups, TellInfiniteRowsFromNoneAndKeepNaN) {
+  constexpr double kInfinite = std::numeric_limits<double>::infinity();
+  const Tensor x = vector_of({-kInfinite, 1, std::nan(""), 2});
+  const Tensor index = tensor_of(Ints{0, 2, 2, 2});
+  for_each_target([&] {
+    for (const Tensor& out : {scatter(x, index, 3, Reduce::kMax),
+                              segment_reduce(x, tensor_of(Ints{0, 1, 1, 4}), Reduce::kMax)}) {
+      EXPECT_THAT(values(out), ::testing::ElementsAre(-kInfinite, 0, ::testing::IsNan()));
+    }
+    const Values weights = values(scatter_softmax(x, index));
+    EXPECT_EQ(weights[0], 0);
+    EXPECT_TRUE(std::isnan(weights[1]));
+  });
+}
+
 TEST(Groups, TheFirstOfTiedRowsGetsTheGradient) {
   const Tensor x = leaf(vector_of({5, 1, 5}));
   const Tensor out = scatter(x, tensor_of(Ints{2, 0, 2}), {}, Reduce::kMax);
@@ -117,24 +171,27 @@ TEST(RelationMatmul, UsesEachRowsOwnWeights) {
   const Ints relation = Edges::random(9, 400, false, 1).dst;
   Ints sorted = relation;
   std::ranges::sort(sorted);
-  const auto by_rows = [](const std::vector<Values>& in, const Ints& relations) {
-    Values out;
-    for (std::int64_t i = 0; i < std::ssize(relations); ++i) {
-      using namespace reference;
-      out = joined(std::move(out),
-                   matmul(gather(in[0], {i}, 5), gather(in[1], {relations[i]}, 5 * 19), 1, 5, 19));
-    }
-    return out;
-  };
-  const std::vector<Shape> shapes{{400, 5}, {9, 5, 19}};
-  check_op({shapes,
-            [&](const auto& in) { return relation_matmul(in[0], in[1], tensor_of(relation)); },
-            [&](const auto& in) { return by_rows(in, relation); }});
-  check_op({shapes,
-            [&](const auto& in) {
-              return segment_matmul(in[0], in[1], tensor_of(offsets_of(sorted, 9)));
-            },
-            [&](const auto& in) { return by_rows(in, sorted); }});
+  for (const Shape& weight : {Shape{9, 5, 19}, Shape{9, 1, 1}, Shape{9, 3, 2}}) {
+    const auto by_rows = [&](const std::vector<Values>& in, const Ints& relations) {
+      Values out;
+      for (std::int64_t i = 0; i < std::ssize(relations); ++i) {
+        using namespace reference;
+        out = joined(std::move(out),
+                     matmul(gather(in[0], {i}, weight[1]),
+                            gather(in[1], {relations[i]}, weight.cols()), 1, weight[1], weight[2]));
+      }
+      return out;
+    };
+    const std::vector<Shape> shapes{{400, weight[1]}, weight};
+    check_op({shapes,
+              [&](const auto& in) { return relation_matmul(in[0], in[1], tensor_of(relation)); },
+              [&](const auto& in) { return by_rows(in, relation); }});
+    check_op({shapes,
+              [&](const auto& in) {
+                return segment_matmul(in[0], in[1], tensor_of(offsets_of(sorted, 9)));
+              },
+              [&](const auto& in) { return by_rows(in, sorted); }});
+  }
 }
 
 TEST(RelationMatmul, NamesWhatIsWrong) {

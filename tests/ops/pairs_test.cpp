@@ -16,7 +16,8 @@ Values dots(const Edges& pairs, const Values& x_src, const Values& x_dst, std::i
 
 TEST(PairDot, MatchesReference) {
   // The last has enough work for the threads to share the columns.
-  for (const auto& size : std::vector<Ints>{{0, 4}, {9, 0}, {200, 5}, {on_gpu() ? 40 : 3000, 70}}) {
+  for (const auto& size :
+       std::vector<Ints>{{0, 4}, {9, 0}, {200, 3}, {200, 5}, {on_gpu() ? 40 : 3000, 70}}) {
     const Edges pairs = Edges::random({30, 20}, size[0], false, 1);
     const std::int64_t width = size[1];
     check_op({.shapes = {{30, width}, {20, width}},
