@@ -38,8 +38,8 @@ def is_real(dtype: np.dtype[Any]) -> bool:
 
 
 def as_count(where: str, name: str, value: SupportsIndex) -> int:
-    # Testing for a protocol takes microseconds, so the usual type comes first.
-    if not isinstance(value, int) and not isinstance(value, SupportsIndex):
+    # Testing for a protocol takes microseconds, so the usual types come first.
+    if not isinstance(value, (int, np.integer)) and not isinstance(value, SupportsIndex):
         raise TypeError(f"{where}: {name} must be an integer, found {type(value).__name__}")
     count = value if type(value) is int else operator.index(value)
     if not 0 <= count <= MAX_COUNT:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
@@ -12,7 +11,7 @@ from ._arrays import Array, as_count, as_indices
 from ._dispatch import handle_of
 from ._graph import Graph
 
-INT32 = np.iinfo(np.int32)
+FANOUTS = range(-(2**31), 2**31)
 
 
 class Block(Graph):
@@ -25,7 +24,7 @@ class Block(Graph):
     __slots__ = ("edge_ids", "ids")
 
     def __init__(self, graph: Graph, ids: Array, edge_ids: Array | None) -> None:
-        super().__init__(graph._handle)
+        self._handle, self._sizes, self._key = graph._handle, graph._sizes, graph._key
         self.ids = ids
         self.edge_ids = edge_ids
 
@@ -42,6 +41,14 @@ class Block(Graph):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (Graph(self._handle), self.ids, self.edge_ids)
+
+
+def as_fanouts(where: str, fanouts: ArrayLike) -> list[int]:
+    counts = as_indices(where, "fanouts", fanouts)
+    values: list[int] = counts.tolist()
+    if counts.ndim != 1 or not all(map(FANOUTS.__contains__, values)):
+        raise ValueError(f"{where}: fanouts must be a 32-bit count for each layer, found {counts}")
+    return values
 
 
 def sample_neighbors(
@@ -66,16 +73,13 @@ def sample_neighbors(
     whose edges are left out.
     """
     where = "sample_neighbors"
-    counts = as_indices(where, "fanouts", fanouts)
-    if counts.ndim != 1 or not all(INT32.min <= count <= INT32.max for count in counts.tolist()):
-        raise ValueError(f"{where}: fanouts must be a 32-bit count for each layer, found {counts}")
     src, dst = (
         (None, None) if exclude is None else (as_indices(where, "exclude", e) for e in exclude)
     )
     handles, nodes, edges = _core.sample_neighbors(
         handle_of(where, g),
         as_indices(where, "seeds", seeds),
-        counts.tolist(),
+        as_fanouts(where, fanouts),
         as_count(where, "seed", seed),
         bool(weighted),
         bool(carry_weights),

@@ -90,6 +90,23 @@ Tensor HopSampler::count(std::span<const NodeId> rows, int fanout) const {
   return offsets;
 }
 
+void HopSampler::copy_rows(std::span<const NodeId> rows, Hop& hop) const {
+  const auto* const offsets = hop.offsets.data<std::int64_t>();
+  auto* const src = hop.src.mutable_data<NodeId>();
+  auto* const edge_id = hop.edge_ids.mutable_data<std::int64_t>();
+  const EdgeNumbers number(graph_);
+  parallel_each(std::ssize(rows), 8 + hop.src.numel() / (std::ssize(rows) + 1),
+                [&](std::int64_t row) {
+                  __builtin_prefetch(csr_.src + csr_.offsets[row_after(rows, row, kRowsAhead / 2)]);
+                  std::ranges::copy(csr_.row(rows[row]), src + offsets[row]);
+                  if (edge_id == nullptr) return;
+                  const std::int64_t shift = csr_.offsets[rows[row]] - offsets[row];
+                  for (std::int64_t i = offsets[row], end = offsets[row + 1]; i < end; ++i) {
+                    edge_id[i] = number[i + shift];
+                  }
+                });
+}
+
 Hop HopSampler::operator()(std::span<const NodeId> rows, int fanout, RandomKey key) const {
   Hop hop{count(rows, fanout), {}, {}, {}};
   const auto* const offsets = hop.offsets.data<std::int64_t>();
@@ -97,6 +114,11 @@ Hop HopSampler::operator()(std::span<const NodeId> rows, int fanout, RandomKey k
   hop.src = Tensor::empty({shape, DType::kInt32});
   if (options_.edge_ids) hop.edge_ids = Tensor::empty({shape, DType::kInt64});
   if (options_.carry_weights) hop.weight = Tensor::empty({shape, DType::kFloat64});
+  const bool is_plain = sums_ == nullptr && !options_.carry_weights;
+  if (is_plain && fanout == kAllNeighbors && excluded_.empty()) {
+    copy_rows(rows, hop);
+    return hop;
+  }
   auto* const src = hop.src.mutable_data<NodeId>();
   auto* const edge_id = hop.edge_ids.mutable_data<std::int64_t>();
   auto* const scaled = hop.weight.mutable_data<double>();
@@ -111,6 +133,12 @@ Hop HopSampler::operator()(std::span<const NodeId> rows, int fanout, RandomKey k
       const auto own =
           picks.subspan(offsets[row] - offsets[first], offsets[row + 1] - offsets[row]);
       if (own.empty()) continue;
+      if (is_plain && std::ssize(own) == csr_.degree(rows[row])) {
+        std::iota(own.begin(), own.end(), csr_.offsets[rows[row]]);
+        __builtin_prefetch(csr_.src + own.front(), 0, 2);
+        __builtin_prefetch(csr_.src + own.back(), 0, 2);
+        continue;
+      }
       double* const own_scaled = scaled != nullptr ? scaled + offsets[row] : nullptr;
       const RandomKey own_key = key.fork(options_.draws_by_node ? rows[row] : row);
       if (sums_ != nullptr) {

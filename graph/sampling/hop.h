@@ -13,7 +13,8 @@ namespace nearhop {
 void check_sampling(std::string_view where, const Graph& graph, const std::vector<int>& fanouts,
                     const SampleOptions& options);
 
-/// In CSR form, with the graph's own node numbers and in no order within a row.
+/// In CSR form, with the graph's own node numbers and in no order within a row,
+/// except that kAllNeighbors keeps the graph's.
 struct Hop {
   Tensor offsets;
   Tensor src;
@@ -33,6 +34,7 @@ class HopSampler {
   RowToSample row_of(NodeId node) const;
   void prefetch_bounds(NodeId node) const;
   void prefetch_sums(NodeId node) const;
+  void copy_rows(std::span<const NodeId> rows, Hop& hop) const;
   Tensor count(std::span<const NodeId> rows, int fanout) const;
 
   const Graph& graph_;

@@ -95,11 +95,38 @@ void sort_rows(Hop& hop, std::int64_t num_src) {
   }
 }
 
-// Gives the hop's sources their numbers in the block, and returns the block's nodes.
-Tensor number_sources(Hop& hop, std::span<const NodeId> rows, std::int64_t num_nodes) {
+// For rows that are sorted but for their sources below `num_known`, if those are few and the edges
+// carry nothing. Returns whether it did.
+bool sort_known_sources(Hop& hop, NodeId num_known) {
+  if (hop.edge_ids.defined() || hop.weight.defined()) return false;
   const auto* const offsets = hop.offsets.data<std::int64_t>();
   auto* const src = hop.src.mutable_data<NodeId>();
-  const auto [nodes, repeats] = renumber(rows, {src, src + hop.src.numel()}, num_nodes);
+  const auto is_known = [num_known](NodeId node) { return node < num_known; };
+  if (8 * std::count_if(src, src + hop.src.numel(), is_known) > hop.src.numel()) return false;
+  const auto sort = [=](std::int64_t first, std::int64_t last) {
+    std::vector<NodeId> known;
+    for (std::int64_t row = first; row < last; ++row) {
+      NodeId* next = src + offsets[row + 1];
+      known.clear();
+      for (const NodeId* from = next; from != src + offsets[row];) {
+        const NodeId node = *--from;
+        is_known(node) ? known.push_back(node) : void(*--next = node);
+      }
+      std::ranges::sort(known);
+      std::ranges::copy(known, src + offsets[row]);
+    }
+  };
+  parallel_for(num_known, 32 * rows_per_task(num_known, hop.src.numel()), sort);
+  return true;
+}
+
+// Gives the hop's sources their numbers in the block, and returns the block's nodes.
+Tensor number_sources(Hop& hop, std::span<const NodeId> rows, std::int64_t num_nodes,
+                      bool ascending) {
+  const auto* const offsets = hop.offsets.data<std::int64_t>();
+  auto* const src = hop.src.mutable_data<NodeId>();
+  const auto [nodes, repeats] =
+      (ascending ? renumber_ascending : renumber)(rows, {src, src + hop.src.numel()}, num_nodes);
   // Layers that treat loops apart must see those of a repeated seed as loops.
   for (const auto [row, first] : repeats) {
     std::replace(src + offsets[row], src + offsets[row + 1], first, row);
@@ -125,8 +152,13 @@ Sample sample_neighbors(const Graph& graph, const Tensor& seeds, const std::vect
   for (const int fanout : fanouts) {
     const auto rows = span_of(sample.nodes);
     Hop hop = sampler(rows, fanout, RandomKey(seed).fork(sample.blocks.size()));
-    sample.nodes = number_sources(hop, rows, graph.num_src());
-    sort_rows(hop, sample.nodes.numel());
+    // Whole rows arrive sorted, and mostly stay so if their new nodes are numbered in order.
+    constexpr std::int64_t kMostNodesPerEdge = 128;
+    const bool keeps_order =
+        fanout == kAllNeighbors && graph.num_src() <= kMostNodesPerEdge * hop.src.numel();
+    const auto num_known = static_cast<NodeId>(rows.size());
+    sample.nodes = number_sources(hop, rows, graph.num_src(), keeps_order);
+    if (!keeps_order || !sort_known_sources(hop, num_known)) sort_rows(hop, sample.nodes.numel());
     sample.blocks.emplace_back(
         std::make_shared<const Structure>(sample.nodes.numel(), hop.offsets, hop.src),
         options.carry_weights ? hop.weight.to(weight_type) : Tensor());

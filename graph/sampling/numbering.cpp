@@ -85,12 +85,48 @@ Numbering renumber_with(const Table& table, std::span<const NodeId> known, std::
   return result;
 }
 
+std::int64_t most_nodes_of(std::size_t known, std::size_t met, std::int64_t num_nodes) {
+  const auto most = static_cast<std::int64_t>(known + std::min<std::size_t>(met, num_nodes));
+  require(most <= kMaxNodes, "sample_neighbors", "a block could have {} nodes; the most is {}",
+          most, kMaxNodes);
+  return most;
+}
+
 }  // namespace
 
+Numbering renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
+                             std::int64_t num_nodes) {
+  const std::int64_t most_nodes = most_nodes_of(known.size(), met.size(), num_nodes);
+  Numbering result{Tensor::empty({{most_nodes}, DType::kInt32}), {}};
+  auto* const nodes = result.nodes.mutable_data<NodeId>();
+  std::vector<std::uint64_t> is_new(ceil_div(num_nodes, 64));
+  const auto bit = [](NodeId node) { return std::uint64_t{1} << (node & 63); };
+  for (const NodeId node : met) is_new[node >> 6] |= bit(node);
+
+  const Buffer<NodeId> numbers(num_nodes);  // only those of the sample's nodes are set
+  for (auto i = static_cast<NodeId>(known.size()); i-- > 0;) {
+    is_new[known[i] >> 6] &= ~bit(known[i]);
+    numbers[known[i]] = i;
+  }
+  NodeId count = 0;
+  for (const NodeId node : known) {
+    if (numbers[node] != count) result.repeats.push_back({count, numbers[node]});
+    nodes[count++] = node;
+  }
+  for (std::size_t word = 0; word < is_new.size(); ++word) {
+    for (std::uint64_t bits = is_new[word]; bits != 0; bits &= bits - 1) {
+      const auto node = static_cast<NodeId>(64 * word + std::countr_zero(bits));
+      numbers[node] = count;
+      nodes[count++] = node;
+    }
+  }
+  for (NodeId& node : met) node = numbers[node];
+  result.nodes = result.nodes.narrow(0, 0, count);
+  return result;
+}
+
 Numbering renumber(std::span<const NodeId> known, std::span<NodeId> met, std::int64_t num_nodes) {
-  const std::int64_t most_nodes = std::ssize(known) + std::min(std::ssize(met), num_nodes);
-  require(most_nodes <= kMaxNodes, "sample_neighbors",
-          "a block could have {} nodes; the most is {}", most_nodes, kMaxNodes);
+  const std::int64_t most_nodes = most_nodes_of(known.size(), met.size(), num_nodes);
   // Clearing this many slots takes about as long as hashing a node.
   constexpr std::int64_t kSlotsPerNode = 16;
   return num_nodes <= kSlotsPerNode * most_nodes

@@ -1,4 +1,4 @@
-// Internal: numbers the nodes of a sample in the order in which they are first met.
+// Internal: numbers the nodes of a sample.
 //
 // This is the sampler's one serial step, at a nanosecond or two for each edge.
 #pragma once
@@ -23,6 +23,12 @@ struct Numbering {
 };
 
 /// Replaces each of `met` by its first position in the result's nodes. All are below `num_nodes`.
+/// New nodes are in the order in which they are first met.
 Numbering renumber(std::span<const NodeId> known, std::span<NodeId> met, std::int64_t num_nodes);
+
+/// Likewise, but new nodes ascend, so a sorted list stays sorted but for the known nodes. It reads
+/// a bit for each node of the graph.
+Numbering renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
+                             std::int64_t num_nodes);
 
 }  // namespace nearhop

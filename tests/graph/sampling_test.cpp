@@ -93,6 +93,21 @@ TEST(SamplingOnTheCpu, BlocksAreNestedSortedPartsOfTheGraph) {
   }
 }
 
+TEST(SamplingOnTheCpu, WholeRowsAreTheSameWhateverTheirEdgesCarry) {
+  const Edges edges = Edges::random(400, 20000, false, 4);
+  const Ints seeds{7, 399, 7, 0, 31};
+  expect_valid(edges, seeds, {-1, -1}, false);
+  const auto sample = [&](const SampleOptions& options) {
+    return sample_neighbors(edges.graph(), nodes_of(seeds), {-1, -1}, 0, options);
+  };
+  const Sample plain = sample({});
+  const Sample laden = sample({.carry_weights = true, .edge_ids = true});
+  EXPECT_EQ(ints(plain.nodes), ints(laden.nodes));
+  for (const int layer : {0, 1}) {
+    EXPECT_EQ(Edges::of(plain.blocks[layer]).src, Edges::of(laden.blocks[layer]).src);
+  }
+}
+
 TEST(SamplingOnTheCpu, EachPairOfFourNeighboursIsAsLikely) {
   const Graph graph = graph_of("1>0 2>0 3>0 4>0", 5);
   std::map<Ints, double> by_seed;

@@ -19,7 +19,7 @@ from torch_geometric.sampler import (
 from torch_geometric.sampler.base import SubgraphType
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 
-from .. import _core, _torch  # noqa: F401 (_torch finds torch's threads)
+from .. import _core, _torch
 from .._arrays import as_indices
 from .._graph import Graph
 
@@ -161,7 +161,7 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
             (self.node_types.index(node_type), as_indices(WHERE, "seeds", nodes.numpy()))
             for node_type, nodes in (seeds if self.is_hetero else {None: seeds}).items()
         ]
-        seed = int(torch.randint(2**62, (), device="cpu"))
+        seed = int(_torch.draw_seed())
         nodes, edges = self._native().sample(typed, seed, torch.get_num_threads())
 
         def by_type(types: list[Any], values: list[Any]) -> Any:
