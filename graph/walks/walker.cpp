@@ -59,12 +59,14 @@ class Bias {
   Bias(const Graph& ways, const WalkOptions& options)
       : csr_(ways.structure()),
         weight_(options.weighted ? ways : ways.unweighted()),
+        is_weighted_(options.weighted),
         back_(1 / options.p),
         far_(1 / options.q),
         most_(std::max({back_, 1.0, far_})) {}
 
   /// Decides whether each walk's proposal is accepted.
   void judge(std::span<Walk> walks) {
+    const std::array bars{far_, back_};
     std::size_t num_searches = 0;
     for (Walk& walk : walks) {
       walk.is_accepted = true;
@@ -74,36 +76,63 @@ class Bias {
         walk.proposed = draw_exactly(walk);
         continue;
       }
-      const double bar = walk.uniform() * most_;
+      // Without weights, the coin of the proposal is unused.
+      const double bar = (is_weighted_ ? walk.uniform() : walk.draw.coin * 0x1p-32) * most_;
       const bool goes_back = walk.proposed == walk.previous;
-      walk.is_accepted = bar < (goes_back ? back_ : far_);
-      searches_[num_searches] = {&walk, csr_.row(walk.previous)};
-      num_searches += !goes_back && (bar < 1) != walk.is_accepted ? 1 : 0;
+      walk.is_accepted = bar < bars[static_cast<std::size_t>(goes_back)];
+      searches_[num_searches] = {&walk, csr_.offsets[walk.previous], csr_.degree(walk.previous)};
+      num_searches += static_cast<std::size_t>(!goes_back) &
+                      static_cast<std::size_t>((bar < 1) != walk.is_accepted);
     }
     reverse_if_near(std::span(searches_).first(num_searches));
   }
 
  private:
+  // So many sources are compared at once, without a branch.
+  static constexpr std::int32_t kWindow = 16;
+
+  // Among `count` edges from `first` on.
   struct Search {
     Walk* walk = nullptr;
-    std::span<const NodeId> among;
+    std::int64_t first = 0;
+    std::int64_t count = 0;
   };
 
-  // Binary searches, a level of each in turn, so that their misses overlap.
-  static void reverse_if_near(std::span<Search> searches) {
-    while (!searches.empty()) {
-      std::size_t num_left = 0;
-      for (auto [walk, among] : searches) {
-        const std::size_t half = among.size() / 2;
-        const NodeId middle = among[half];
-        walk->is_accepted = walk->is_accepted != (half == 0 && middle == walk->proposed);
-        among = among.subspan(middle <= walk->proposed ? half : 0, among.size() - half);
-        __builtin_prefetch(among.data() + among.size() / 2);
-        searches[num_left] = {walk, among};
-        num_left += half > 0 ? 1 : 0;
-      }
-      searches = searches.first(num_left);
+  // Binary searches, a level of each in turn so that their misses overlap, down to a window.
+  void reverse_if_near(std::span<Search> searches) {
+    std::size_t num_long = 0;
+    for (Search& search : searches) {
+      long_searches_[num_long] = &search;
+      num_long += search.count > kWindow ? 1 : 0;
     }
+    while (num_long > 0) {
+      for (Search* const search : std::span(long_searches_).first(std::exchange(num_long, 0))) {
+        const std::int64_t half = search->count / 2;
+        const bool is_above = csr_.src[search->first + half] <= search->walk->proposed;
+        const std::int64_t first = search->first + (half & -std::int64_t{is_above});
+        const std::int64_t count = search->count - half;
+        __builtin_prefetch(csr_.src + first + count / 2);
+        *search = {search->walk, first, count};
+        long_searches_[num_long] = search;
+        num_long += count > kWindow ? 1 : 0;
+      }
+    }
+    for (const Search& search : searches) {
+      search.walk->is_accepted = search.walk->is_accepted != is_in_window(search);
+    }
+  }
+
+  bool is_in_window(const Search& search) const {
+    const NodeId wanted = search.walk->proposed;
+    const NodeId* const window = csr_.src + search.first;
+    if (search.first + kWindow > csr_.num_edges) [[unlikely]] {
+      return std::binary_search(window, window + search.count, wanted);
+    }
+    const auto count = static_cast<std::int32_t>(search.count);
+    std::int32_t found = 0;
+#pragma GCC unroll 1  // unrolled, it would not be vectorised
+    for (std::int32_t i = 0; i < kWindow; ++i) found |= -(window[i] == wanted) & -(i < count);
+    return found != 0;
   }
 
   NodeId draw_exactly(Walk& walk) const {
@@ -123,10 +152,12 @@ class Bias {
 
   CsrView csr_;
   WeightReader weight_;
+  bool is_weighted_;
   double back_;
   double far_;
   double most_;
   std::array<Search, kTogether> searches_;
+  std::array<Search*, kTogether> long_searches_{};
 };
 
 void propose(const CsrView& csr, const AliasSlot* slots, std::span<Walk> walks) {

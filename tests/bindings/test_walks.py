@@ -53,6 +53,22 @@ def test_each_step_has_the_chance_that_node2vec_gives_it(weighted, p, q):
     assert_drawn_by(others, bias[:, None, :] * mass[None])
 
 
+def test_the_bias_finds_neighbours_in_rows_of_any_length():
+    rng = np.random.default_rng(2)
+    size = 300
+    is_edge = rng.random((size, size)) < np.linspace(0.02, 0.6, size)[:, None]
+    g = nh.Graph.from_edges(*is_edge.nonzero(), size)
+    # It steps to a neighbour of the node before, and never back, wherever it can.
+    before, here, after = nh.random_walks(g, np.arange(3000) % size, 2, p=1e9, q=1e9).T
+    could = (is_edge[before] & is_edge[here] & (np.arange(size) != before[:, None])).any(axis=1)
+    assert could.mean() > 0.8
+    assert is_edge[before, after][could].all()
+    # And here it avoids them.
+    before, here, after = nh.random_walks(g, np.arange(3000) % size, 2, p=1e9, q=1e-9).T
+    could = (~is_edge[before] & is_edge[here] & (np.arange(size) != before[:, None])).any(axis=1)
+    assert not is_edge[before, after][could].any()
+
+
 def test_a_walk_depends_on_the_seed_and_its_start_alone():
     rng = np.random.default_rng(1)
     src, dst = rng.integers(1000, size=(2, 20_000))
