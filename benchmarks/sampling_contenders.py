@@ -7,29 +7,44 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from spmm_contenders import Inputs, Methods
 
-Samplers = dict[str, Callable[[Any], int]]
+Sampler = Callable[[Any], int]
+# Each prepares its library's graph.
+Samplers = dict[str, Callable[[], Sampler]]
 NUM_BATCHES = 64
 
 
-def for_nearhop(inputs: Inputs, fanouts: list[int], weight: Any) -> Samplers:
+class Rows(Protocol):
+    @property
+    def offsets(self) -> Any: ...
+    @property
+    def src(self) -> Any: ...
+    @property
+    def size(self) -> int: ...
+
+
+def for_nearhop(inputs: Rows, fanouts: list[int], weight: Any) -> Samplers:
     import nearhop as nh
 
-    g = nh.Graph.from_csr(inputs.offsets, inputs.src, inputs.size, weight)
+    weighted = weight is not None
 
-    def sample(seeds: Any) -> int:
-        blocks = nh.sample_neighbors(g, seeds, fanouts, seeds[0], weighted=weight is not None)
-        return blocks[-1].num_edges
+    def prepare() -> Sampler:
+        g = nh.Graph.from_csr(inputs.offsets, inputs.src, inputs.size, weight)
 
-    return {"nearhop": sample}
+        def sample(seeds: Any) -> int:
+            return nh.sample_neighbors(g, seeds, fanouts, seeds[0], weighted=weighted)[-1].num_edges
+
+        return sample
+
+    return {"nearhop": prepare}
 
 
-def dgl_graph(inputs: Inputs, dtype: Any) -> Any:
+def dgl_graph(inputs: Rows, dtype: Any) -> Any:
     import dgl
     import torch
 
@@ -37,7 +52,7 @@ def dgl_graph(inputs: Inputs, dtype: Any) -> Any:
     return dgl.graph(("csc", (offsets, src, src[:0])), num_nodes=inputs.size)
 
 
-def graphbolt_hops(inputs: Inputs, fanouts: list[int], weight: Any = None) -> Callable[[Any], Any]:
+def graphbolt_hops(inputs: Rows, fanouts: list[int], weight: Any = None) -> Callable[[Any], Any]:
     """What DGL's newer sampler does for a batch, without the pipeline that needs an old torchdata.
 
     Gives the nodes reached, and from the seeds outward each hop's offsets, sources and their count.
@@ -65,29 +80,30 @@ def graphbolt_hops(inputs: Inputs, fanouts: list[int], weight: Any = None) -> Ca
     return sample
 
 
-def for_dgl(inputs: Inputs, fanouts: list[int], weight: Any) -> Samplers:
+def for_dgl(inputs: Rows, fanouts: list[int], weight: Any) -> Samplers:
     import dgl
     import torch
 
-    def classic(dtype: Any, fused: bool) -> Callable[[Any], int]:
-        g = graphs[dtype]
-        prob = None if weight is None else "p"
+    def classic(dtype: Any, fused: bool) -> Sampler:
+        g, prob = dgl_graph(inputs, dtype), None
+        if weight is not None:
+            prob = "p"
+            g.edata[prob] = torch.from_numpy(weight)
         sampler = dgl.dataloading.NeighborSampler(fanouts[::-1], prob=prob, fused=fused)
         return lambda seeds: sampler.sample(g, torch.tensor(seeds, dtype=dtype))[2][-1].num_edges()
 
-    graphs = {dtype: dgl_graph(inputs, dtype) for dtype in (torch.int32, torch.int64)}
-    if weight is not None:
-        for g in graphs.values():
-            g.edata["p"] = torch.tensor(weight)
-    bolt = graphbolt_hops(inputs, fanouts, weight)
+    def bolt() -> Sampler:
+        hops = graphbolt_hops(inputs, fanouts, weight)
+        return lambda seeds: len(hops(torch.from_numpy(seeds))[1][0][1])
+
     return {
-        "DGL": classic(torch.int32, fused=False),
-        "DGL fused": classic(torch.int64, fused=True),
-        "GraphBolt": lambda seeds: len(bolt(torch.from_numpy(seeds))[1][0][1]),
+        "DGL": partial(classic, torch.int32, fused=False),
+        "DGL fused": partial(classic, torch.int64, fused=True),
+        "GraphBolt": bolt,
     }
 
 
-def pyg_hops(inputs: Inputs, fanouts: list[int], weight: Any = None) -> Callable[[Any], Any]:
+def pyg_hops(inputs: Rows, fanouts: list[int], weight: Any = None) -> Callable[[Any], Any]:
     """The call inside NeighborLoader. It draws once for each node, so fewer edges than we do."""
     import torch
     from pyg_lib.sampler import neighbor_sample
@@ -105,13 +121,22 @@ def can_pyg_sample() -> bool:
     return bool(WITH_PYG_LIB)
 
 
-def for_pyg(inputs: Inputs, fanouts: list[int], weight: Any) -> Samplers:
+def for_pyg(inputs: Rows, fanouts: list[int], weight: Any) -> Samplers:
     import torch
 
-    if not can_pyg_sample():
-        return {}
-    sample = pyg_hops(inputs, fanouts, weight)
-    return {"PyG": lambda seeds: sample(torch.from_numpy(seeds))[5][0]}
+    def prepare() -> Sampler:
+        sample = pyg_hops(inputs, fanouts, weight)
+        return lambda seeds: sample(torch.from_numpy(seeds))[5][0]
+
+    return {"PyG": prepare} if can_pyg_sample() else {}
+
+
+SAMPLERS = {"nearhop": for_nearhop, "dgl": for_dgl, "torch": for_pyg}
+
+
+def surplus_edges(sample: Sampler, turns: Iterator[tuple[Any, int]]) -> int:
+    seeds, expected = next(turns)
+    return sample(seeds) - expected
 
 
 def methods(library: str, path: str, batch: int, fanouts: list[int], weighted: bool) -> Methods:
@@ -123,14 +148,9 @@ def methods(library: str, path: str, batch: int, fanouts: list[int], weighted: b
     degrees = np.diff(inputs.offsets).clip(max=fanouts[0] if fanouts[0] >= 0 else len(inputs.src))
     cases = [(seeds, int(degrees[seeds].sum())) for seeds in batches]
 
-    def surplus_edges(sample: Callable[[Any], int], turns: Iterator[tuple[Any, int]]) -> int:
-        seeds, expected = next(turns)
-        return sample(seeds) - expected
-
-    prepare = {"nearhop": for_nearhop, "dgl": for_dgl, "torch": for_pyg}[library]
     return {
-        name: partial(surplus_edges, sample, cycle(cases))
-        for name, sample in prepare(inputs, fanouts, weight).items()
+        name: partial(surplus_edges, prepare(), cycle(cases))
+        for name, prepare in SAMPLERS[library](inputs, fanouts, weight).items()
     }
 
 
