@@ -112,16 +112,16 @@ def in_torch(op: str, reduce: str, groups: Groups, width: int) -> Ways:
         ways = {"torch.max": lambda x: x.max(0)[0]} if reduce == "max" else {}
         return ways | {f"torch.{name}": lambda x: getattr(x, name)(0)}
     every = torch.arange(groups.rows)
-    ways = {
+    by_offsets: Ways = {
         "embedding_bag": lambda x: embedding_bag(
             every, x.view(-1, width), offsets, mode=reduce, include_last_offset=True
         )
     }
     if groups.lengths.all():
-        ways["segment_reduce"] = lambda x: torch.segment_reduce(
+        by_offsets["segment_reduce"] = lambda x: torch.segment_reduce(
             x, reduce, offsets=offsets, unsafe=True
         )
-    return ways
+    return by_offsets
 
 
 def in_pyg_lib(op: str, reduce: str, groups: Groups, width: int) -> Ways:

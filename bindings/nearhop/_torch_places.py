@@ -46,7 +46,7 @@ class Place:
 
     def lend_all(self, values: Iterable[Any]) -> list[Any]:
         """For real numbers. It spares a small call a step of Python for each."""
-        lent = []
+        lent: list[Any] = []
         for value in values:
             if value is None:
                 lent.append(None)
