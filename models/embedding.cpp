@@ -1,7 +1,7 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/op.h>
-#include <nearhop/engine/random.h>
 #include <nearhop/models/embedding.h>
+#include <nearhop/models/given_parameters.h>
 #include <nearhop/models/sparse_grad.h>
 #include <nearhop/ops/index/gather.h>
 
@@ -12,7 +12,7 @@ Tensor random_table(const EmbeddingOptions& options) {
   require(options.num_embeddings > 0 && options.embedding_dim > 0, "Embedding",
           "num_embeddings and embedding_dim must be positive, found {} and {}",
           options.num_embeddings, options.embedding_dim);
-  return random_normal({{options.num_embeddings, options.embedding_dim}});
+  return initial_normal_values({options.num_embeddings, options.embedding_dim});
 }
 
 }  // namespace

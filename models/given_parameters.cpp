@@ -5,23 +5,20 @@
 namespace nearhop {
 namespace {
 
-class SkipDraws {
- public:
-  SkipDraws() : outer_(std::exchange(is_active, true)) {}
-  SkipDraws(const SkipDraws&) = delete;
-  SkipDraws& operator=(const SkipDraws&) = delete;
-  ~SkipDraws() { is_active = outer_; }
-
-  static inline thread_local bool is_active = false;
-
- private:
-  bool outer_;
-};
+thread_local bool skips_draws = false;
 
 }  // namespace
 
+SkipDraws::SkipDraws() : outer_(std::exchange(skips_draws, true)) {}
+
+SkipDraws::~SkipDraws() { skips_draws = outer_; }
+
 Tensor initial_values(const Shape& shape, double bound) {
-  return SkipDraws::is_active ? Tensor::empty({shape}) : random_uniform({shape}, -bound, bound);
+  return skips_draws ? Tensor::empty({shape}) : random_uniform({shape}, -bound, bound);
+}
+
+Tensor initial_normal_values(const Shape& shape) {
+  return skips_draws ? Tensor::empty({shape}) : random_normal({shape});
 }
 
 std::unique_ptr<Module> with_parameters(const std::function<std::unique_ptr<Module>()>& make,

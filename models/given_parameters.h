@@ -12,8 +12,21 @@
 
 namespace nearhop {
 
-/// Uniform within `bound` of zero, except while with_parameters() constructs a layer.
+/// While it lives, the layers that this thread makes leave their random parameters unset.
+class SkipDraws {
+ public:
+  SkipDraws();
+  SkipDraws(const SkipDraws&) = delete;
+  SkipDraws& operator=(const SkipDraws&) = delete;
+  ~SkipDraws();
+
+ private:
+  bool outer_;
+};
+
+/// Uniform within `bound` of zero, and standard normal.
 Tensor initial_values(const Shape& shape, double bound);
+Tensor initial_normal_values(const Shape& shape);
 
 /// The module from `make`, in which the parameters of these names are `values` themselves, history
 /// included. An undefined value is passed over, and its parameter, if any, must not be used.

@@ -1,6 +1,6 @@
 #include <nearhop/engine/check.h>
 #include <nearhop/engine/context.h>
-#include <nearhop/engine/random.h>
+#include <nearhop/models/given_parameters.h>
 #include <nearhop/models/model_file.h>
 
 #include <charconv>
@@ -72,7 +72,7 @@ std::unique_ptr<Model> build_for(const Architecture& architecture,
   std::int64_t allowance = kSpareBytes;
   for (const NamedTensor& weight : weights) allowance += kBytesPerWeight * weight.tensor.numel();
   const ContextScope rationed({Context::current().stream(), Rationed::with_allowance(allowance)});
-  const RandomScope apart(RandomKey(0));
+  const SkipDraws all_are_in_the_file;
   try {
     return make_model(architecture);
   } catch (const OutOfMemory& fault) {

@@ -19,12 +19,16 @@ HWY_INLINE V evaluate(V a, V b, V negative_slope) {
   if constexpr (kOp == Combine::kSub) return hn::Sub(a, b);
   if constexpr (kOp == Combine::kMul) return hn::Mul(a, b);
   if constexpr (kOp == Combine::kDiv) return hn::Div(a, b);
+  // A slope of 0 is a ReLU, which makes 0 of an infinity too.
+  [[maybe_unused]] const auto leaks = hn::Not(hn::Eq(negative_slope, zero));
   if constexpr (kOp == Combine::kLeakySum) {
     const V sum = hn::Add(a, b);
-    return hn::IfThenElse(hn::Gt(sum, zero), sum, hn::Mul(sum, negative_slope));
+    const V leaked = hn::IfThenElseZero(leaks, hn::Mul(sum, negative_slope));
+    return hn::IfThenElse(hn::Le(sum, zero), leaked, sum);
   }
   if constexpr (kOp == Combine::kLeakyGrad) {
-    return hn::IfThenElse(hn::Gt(a, zero), b, hn::Mul(b, negative_slope));
+    return hn::IfThenElse(hn::Gt(a, zero), b,
+                          hn::IfThenElseZero(leaks, hn::Mul(b, negative_slope)));
   }
   return a;
 }

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <limits>
+
 #include "support/graphs.h"
 #include "support/harness.h"
 
@@ -28,6 +31,18 @@ TEST(GineAggregate, MatchesReference) {
     check_gine(Edges::random({14, 9}, 60, true, 1), width);
   check_gine(Edges::parse("", {2, 3}), 4);
   check_gine(Edges::with_hubs({20, 15}, false, 2), 2);
+}
+
+TEST(GineAggregate, MinusInfinitySendsZeroAndNanPropagates) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Graph graph = Edges::parse("0>0", {1, 1}).graph();
+  const Tensor x = Tensor::of<double>({-kInfinity, kInfinity, std::nan("")}, {1, 3});
+  const std::vector<double> out =
+      gine_aggregate(graph, x.to(graph.device()), Tensor::zeros(x.spec(), graph.device()))
+          .to_vector<double>();
+  EXPECT_EQ(out[0], 0);
+  EXPECT_EQ(out[1], kInfinity);
+  EXPECT_TRUE(std::isnan(out[2]));
 }
 
 TEST(GineAggregate, StoresNothingPerEdgeButItsGradientOnTheCpu) {
