@@ -28,6 +28,7 @@ class Bench:
     widths: Sequence[int]
     rows: Sequence[str]
     cases: str
+    profiles: bool
 
     @property
     def frameworks(self) -> dict[str, str]:

@@ -47,7 +47,8 @@ class Table:
 def sweep(family: str, b: Bench) -> None:
     worker = PROGRAMS / "sweep" / "native" / "sweep_worker"
     pythons = {**b.peers, **b.libraries}
-    Sweep(b.suite.cache, worker, pythons, b.threads, pattern=b.cases, **b.limits).run(family)
+    limits = b.limits["bytes_per_second"], b.limits["peak_flops"]
+    Sweep(b.suite.cache, worker, pythons, b.threads, *limits, b.cases, b.profiles).run(family)
 
 
 def dense(b: Bench) -> None:

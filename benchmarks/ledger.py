@@ -1,6 +1,6 @@
 """Keeps every ratio to a peer that a run measures, for the summary at its end."""
 
-import json
+import csv
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,6 +10,8 @@ from tables import print_table
 
 # By table and then by case: the fastest peer's time over ours.
 RATIOS: defaultdict[str, dict[str, float]] = defaultdict(dict)
+# What else is known of a table's case: its time, its share of the limit, and its profile.
+DETAILS: dict[tuple[str, str], str] = {}
 
 
 def record(table: str, case: str, ratio: float) -> float:
@@ -17,11 +19,20 @@ def record(table: str, case: str, ratio: float) -> float:
     return ratio
 
 
-def keep_ratios(path: Path) -> dict[str, dict[str, float]]:
-    """Puts this run's tables in the file, in place of their namesakes, and returns all it has."""
-    ratios = (json.loads(path.read_text()) if path.exists() else {}) | RATIOS
-    path.write_text(json.dumps(ratios, indent=1))
-    return dict(ratios)
+def load_ratios(path: Path) -> None:
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            record(row["table"], row["case"], float(row["ratio"]))
+            DETAILS[row["table"], row["case"]] = row["details"]
+
+
+def save_ratios(path: Path) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["table", "case", "ratio", "details"])
+        for table, cases in RATIOS.items():
+            for case, ratio in cases.items():
+                writer.writerow([table, case, ratio, DETAILS.get((table, case), "")])
 
 
 def print_summary(ratios: Mapping[str, Mapping[str, float]]) -> None:
@@ -44,7 +55,11 @@ def print_summary(ratios: Mapping[str, Mapping[str, float]]) -> None:
         if ratio < 1
     )
     if slower:
-        rows = [[table, case, f"{ratio:.2f}x"] for ratio, table, case in slower]
-        print_table("Slower than a peer, worst first.", ["Table", "Case", "Ratio"], rows)
+        rows = [
+            [table, case, f"{ratio:.2f}x", DETAILS.get((table, case), "")]
+            for ratio, table, case in slower
+        ]
+        header = ["Table", "Case", "Ratio", "Our time and profile"]
+        print_table("Slower than a peer, worst first.", header, rows)
     else:
         print("\nNo case is slower than a peer.")

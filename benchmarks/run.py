@@ -13,7 +13,7 @@ import quality_benchmark
 from bench import COMMAND, Bench
 from catalogue import TABLES
 from chart import draw_chart
-from ledger import RATIOS, keep_ratios, print_summary
+from ledger import RATIOS, load_ratios, print_summary, save_ratios
 from spmm_contenders import KINDS
 from suite import GRAPHS, WIDTHS, Suite, data_folder
 
@@ -55,8 +55,9 @@ def parse_arguments() -> argparse.Namespace:
     rows = list(quality_benchmark.ROWS)
     add("--rows", nargs="+", choices=rows, default=rows, help="of the quality table")
     add("--cases", default="", metavar="REGEX", help="of the sweep, such as 'spmm max, star'")
+    add("--profile", action="store_true", help="the sweep's cases below 1x, with perf")
     add("--inputs", type=Path, metavar="FOLDER", help="keeps the generated inputs for later runs")
-    add("--ratios", type=Path, metavar="JSON", help="gathers each case's ratio, over several runs")
+    add("--ratios", type=Path, metavar="CSV", help="gathers each case's ratio, over several runs")
     add("--chart", type=Path, metavar="SVG", help="draws the summary")
     add("--threads", type=int, default=nearhop.num_threads())
     arguments = parser.parse_args()
@@ -99,14 +100,19 @@ def main() -> None:
         if missing := set(arguments.graphs) - set(graphs):
             print(f"Not in {suite.data}, and left out: {', '.join(sorted(missing))}.")
         choices = (arguments.kinds, arguments.widths, arguments.rows, arguments.cases)
-        bench = Bench(suite, peers, arguments.threads, graphs, *choices)
+        bench = Bench(suite, peers, arguments.threads, graphs, *choices, arguments.profile)
         describe(bench)
-        print_tables(bench, arguments.tables)
-    ratios = keep_ratios(arguments.ratios) if arguments.ratios else RATIOS
-    if ratios:
-        print_summary(ratios)
+        if arguments.ratios and arguments.ratios.exists():
+            load_ratios(arguments.ratios)
+        try:
+            print_tables(bench, arguments.tables)
+        finally:  # so that a run that is cut short loses only the rest
+            if arguments.ratios:
+                save_ratios(arguments.ratios)
+    if RATIOS:
+        print_summary(RATIOS)
         if arguments.chart:
-            draw_chart(ratios, arguments.chart)
+            draw_chart(RATIOS, arguments.chart)
 
 
 if __name__ == "__main__":

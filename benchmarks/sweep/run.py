@@ -6,11 +6,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import nearhop
-from ledger import record
+from ledger import DETAILS, record
 from processes import WorkerProcess
+from profiler import Profiler
 from race import Result
 from sweep import families
 from sweep.contest import contest
@@ -19,6 +21,7 @@ from sweep.inputs import GRAPHS, write_inputs
 from tables import milliseconds, print_table
 
 INTERFACES = ("C++", "NumPy", "torch", "command")
+PROFILE_SECONDS = 0.03
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "LIBXSMM_TARGET": "hsw",
@@ -40,6 +43,14 @@ class Timing:
     def name(self) -> str:
         return f"{self.case}, {self.interface}" + ", first call" * (self.call == "first")
 
+    @property
+    def figures(self) -> str:
+        time, peer = milliseconds(self.result.ours), self.result.peer_name
+        return f"{time} ms, {self.share_of_limit:.0%} of the limit, beside {peer}"
+
+    def __str__(self) -> str:
+        return f"{self.result.ratio:7.2f}x  {self.name}: {self.figures}"
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -51,41 +62,56 @@ class Sweep:
     peak_flops: float
     # Only the cases whose names match are timed.
     pattern: str
+    # Whether each case that is slower than a peer runs again under perf.
+    profiles: bool
 
     def run(self, family: str) -> None:
         has_avx512 = nearhop.simd_target() == "AVX-512"
         timings = []
         for avx2 in (False, True)[: 1 + has_avx512]:
-            for timing in self.timings(family, avx2):
-                result = timing.result
-                record(f"Sweep: {family}", timing.name, result.ratio)
-                print(
-                    f"{result.ratio:7.2f}x  {timing.name}: {milliseconds(result.ours)} ms, "
-                    f"{timing.share_of_limit:.0%} of the limit, beside {result.peer_name}",
-                    file=sys.stderr,
-                )
-                timings.append(timing)
+            cases = [
+                (feature, case)
+                for graph in GRAPHS
+                for feature in families.load(family).FEATURES
+                for case in feature.cases(str(self.folder), graph, avx2)
+                if re.search(self.pattern, str(case))
+            ]
+            with ExitStack() as stack:
+                if cases:
+                    workers = [stack.enter_context(w) for w in self.start(family, avx2)]
+                    timings += self.time_cases(family, workers, cases)
         print_family(family, timings)
 
-    def timings(self, family: str, avx2: bool) -> Iterator[Timing]:
-        cases = [
-            (feature, case)
-            for graph in GRAPHS
-            for feature in families.load(family).FEATURES
-            for case in feature.cases(str(self.folder), graph, avx2)
-            if re.search(self.pattern, str(case))
-        ]
-        with ExitStack() as stack:
-            workers = [stack.enter_context(w) for w in self.start(family, avx2)] if cases else []
-            for feature, case in cases:
-                write_inputs(self.folder, case.graph)
-                results = contest(workers, family, case, feature)
-                if not results:
-                    print(f"  no peer  {case}", file=sys.stderr)
-                for call, by_interface in results.items():
-                    for interface, result in by_interface.items():
-                        share = self.limit(feature, case) / result.ours
-                        yield Timing(case, call, interface, result, share)
+    def time_cases(
+        self, family: str, workers: Sequence[WorkerProcess], cases: Sequence[tuple[Feature, Case]]
+    ) -> list[Timing]:
+        table = f"Sweep: {family}"
+        native, python = workers[:2]
+        profiler = Profiler([native.process.pid, python.process.pid]) if self.profiles else None
+        timings = []
+        for feature, case in cases:
+            for timing in self.time_case(family, workers, feature, case):
+                print(timing, file=sys.stderr)
+                timings.append(timing)
+                if record(table, timing.name, timing.result.ratio) < 1 and profiler:
+                    owner = native if timing.interface == "C++" else python
+                    request = f"time_{timing.call}", timing.interface, PROFILE_SECONDS
+                    profiler.watch(timing.name, partial(owner.ask, *request))
+        profiles = profiler.finish() if profiler else {}
+        for timing in timings:
+            DETAILS[table, timing.name] = f"{timing.figures}. {profiles.get(timing.name, '')}"
+        return timings
+
+    def time_case(
+        self, family: str, workers: Sequence[WorkerProcess], feature: Feature, case: Case
+    ) -> Iterator[Timing]:
+        write_inputs(self.folder, case.graph)
+        results = contest(workers, family, case, feature)
+        if not results:
+            print(f"  no peer  {case}", file=sys.stderr)
+        for call, by_interface in results.items():
+            for interface, result in by_interface.items():
+                yield Timing(case, call, interface, result, self.limit(feature, case) / result.ours)
 
     def start(self, family: str, avx2: bool) -> Iterator[WorkerProcess]:
         variables = HELD_TO_AVX2 if avx2 else {}

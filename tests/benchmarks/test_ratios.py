@@ -5,11 +5,19 @@ import pytest
 
 import ledger
 from chart import draw_chart
+from profiler import place_of, summary
 from sweep.contest import contest
-from sweep.feature import Case
+from sweep.feature import Case, Feature
 from sweep.inputs import GRAPHS, POOL_SIZE, POOL_STRIDE, Inputs, write_inputs
 
 CASE = Case("spmm sum", "", "tiny", 3, backward=False, avx2=False)
+FEATURE = Feature("spmm sum", methods={}, cost=None)
+
+
+@pytest.fixture(autouse=True)
+def _an_empty_ledger():
+    ledger.RATIOS.clear()
+    ledger.DETAILS.clear()
 
 
 class Scripted:
@@ -31,7 +39,7 @@ def test_the_fastest_peer_is_chosen_for_repeats_and_for_first_calls():
         Scripted("nearhop", NumPy=(0.003, 0.001, [1])),
         Scripted("torch", csr=(0.010, 0.002, [1]), scatter=(0, 0.003, [1])),
     ]
-    results = contest(workers, "aggregation", CASE, prepares=True)
+    results = contest(workers, "aggregation", CASE, FEATURE)
     repeat, first = results["repeat"]["NumPy"], results["first"]["NumPy"]
     assert (repeat.peer_name, repeat.ratio) == ("csr", pytest.approx(2))
     assert (first.peer_name, first.ratio) == ("scatter", pytest.approx(0.75))
@@ -40,22 +48,34 @@ def test_the_fastest_peer_is_chosen_for_repeats_and_for_first_calls():
 def test_results_that_differ_are_not_timed():
     workers = [Scripted("nearhop", NumPy=(0, 1, [1, 2])), Scripted("dgl", DGL=(0, 1, [1, 2.1]))]
     with pytest.raises(AssertionError, match="spmm sum, tiny, width 3: DGL"):
-        contest(workers, "aggregation", CASE, prepares=True)
+        contest(workers, "aggregation", CASE, FEATURE)
 
 
 def test_the_summary_lists_each_slower_case_worst_first(capsys):
     ledger.print_summary({"A": {"fast": 8, "slow": 0.5}, "B": {"slower": 0.25, "even": 1}})
     lines = capsys.readouterr().out.splitlines()
     assert "| A | 2 | 2.00x | 0.50x | 1 |" in lines
-    assert lines[-2:] == ["| B | slower | 0.25x |", "| A | slow | 0.50x |"]
+    assert lines[-2:] == ["| B | slower | 0.25x |  |", "| A | slow | 0.50x |  |"]
 
 
-def test_a_later_run_replaces_only_its_own_tables(tmp_path, monkeypatch):
-    path = tmp_path / "ratios.json"
-    monkeypatch.setattr(ledger, "RATIOS", {"A": {"old": 1}, "B": {"kept": 2}})
-    ledger.keep_ratios(path)
-    monkeypatch.setattr(ledger, "RATIOS", {"A": {"new": 3}})
-    assert ledger.keep_ratios(path) == {"A": {"new": 3}, "B": {"kept": 2}}
+def test_a_later_run_replaces_only_its_own_cases(tmp_path):
+    path = tmp_path / "ratios.csv"
+    ledger.record("A", "again", 1)
+    ledger.record("B", "kept, whole", 0.999)
+    ledger.DETAILS["B", "kept, whole"] = "2 ms"
+    ledger.save_ratios(path)
+    ledger.RATIOS.clear()
+    ledger.DETAILS.clear()
+    ledger.load_ratios(path)
+    ledger.record("A", "again", 3)
+    assert ledger.RATIOS == {"A": {"again": 3}, "B": {"kept, whole": 0.999}}
+    assert ledger.DETAILS["B", "kept, whole"] == "2 ms"
+
+
+def test_a_profile_names_our_functions_and_other_libraries():
+    in_a_loop = "std::_Function_handler<void (nearhop::TaskQueue&), nearhop::cpu::N_AVX3::gather("
+    samples = [(in_a_loop, "/build/sweep_worker")] * 3 + [("at::add", "/lib/libtorch_cpu.so")]
+    assert summary(place_of(*sample) for sample in samples) == "gather 75%, torch 25%"
 
 
 def test_the_chart_names_each_table_and_its_mean(tmp_path):

@@ -1,0 +1,93 @@
+"""Says where running workers spend their time, with Linux's perf."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from bisect import bisect
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+SAMPLES_PER_SECOND = 5000
+SHOWN = 4
+SAMPLE = re.compile(r"\s*(?P<time>[\d.]+):\s+\w+ (?P<symbol>.*) \((?P<file>[^()]*)\)")
+# Our code is listed by function, and all other code by where it comes from.
+OURS = re.compile(r"/(_core\.[^/]*|sweep_worker|nearhop)$")
+OTHERS = {
+    "kernel": "kernel",
+    "libtbb|libgomp": "waiting threads",
+    "torch|libc10": "torch",
+    "numpy": "NumPy",
+    "arrow|parquet": "Arrow",
+    "python": "Python",
+}
+
+
+@cache
+def place_of(symbol: str, file: str) -> str:
+    if not OURS.search(file):
+        named = (name for pattern, name in OTHERS.items() if re.search(pattern, file))
+        return next(named, Path(file).name.split(".")[0])
+    # A loop's body is a lambda, whose symbol holds the name of the function around it.
+    name = r"nearhop::(?:cpu::|python::|N_\w+::|\(anonymous namespace\)::)*(\w+(?:::[a-z_]\w*)?)"
+    names = [found for found in re.findall(name, symbol) if not re.match("parallel_|Task", found)]
+    return str(names[0]) if names else re.split(r"[<(]", symbol)[0]
+
+
+def summary(places: Iterable[str]) -> str:
+    counts = Counter(places)
+    return ", ".join(f"{name} {n / counts.total():.0%}" for name, n in counts.most_common(SHOWN))
+
+
+class Profiler:
+    """perf takes long to start and to report, so one recording is switched on for each span."""
+
+    def __init__(self, pids: Sequence[int]) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.data = Path(self.folder.name, "perf.data")
+        self.spans: dict[str, tuple[float, float]] = {}
+        (orders_in, self.orders), (self.answers, answers_out) = os.pipe(), os.pipe()
+        command = [
+            *("perf", "record", "--quiet", "--no-buildid", "--event=cpu-clock", "--delay=-1"),
+            *(f"--freq={SAMPLES_PER_SECOND}", "--clockid=monotonic", f"--output={self.data}"),
+            *(f"--control=fd:{orders_in},{answers_out}", f"--pid={','.join(map(str, pids))}"),
+        ]
+        self.perf = subprocess.Popen(command, pass_fds=(orders_in, answers_out))
+        os.close(orders_in)
+        os.close(answers_out)
+        self.order("ping")
+
+    def order(self, word: str) -> None:
+        os.write(self.orders, f"{word}\n".encode())
+        if not os.read(self.answers, 16):
+            raise RuntimeError("perf has stopped")
+
+    def watch(self, name: str, work: Callable[[], object]) -> None:
+        self.order("enable")
+        began = time.monotonic()
+        work()
+        self.spans[name] = began, time.monotonic()
+        self.order("disable")
+
+    def finish(self) -> dict[str, str]:
+        """The largest shares of each span."""
+        self.perf.send_signal(signal.SIGINT)
+        self.perf.wait()
+        os.close(self.orders)
+        os.close(self.answers)
+        with self.folder:
+            script = ["perf", "script", "--verbose", "-i", self.data, "--fields=time,ip,sym,dso"]
+            report = subprocess.run(script, capture_output=True, text=True, check=bool(self.spans))
+        samples = [found for found in map(SAMPLE.match, report.stdout.splitlines()) if found]
+        times = [float(sample["time"]) for sample in samples]
+        return {
+            name: summary(
+                place_of(sample["symbol"], sample["file"])
+                for sample in samples[bisect(times, began) : bisect(times, ended)]
+            )
+            for name, (began, ended) in self.spans.items()
+        }
