@@ -1,6 +1,5 @@
 """Times one case by every method. There are thousands, so only close ones get many turns."""
 
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 
@@ -13,10 +12,11 @@ from sweep.feature import Case, Feature
 TURN_SECONDS = 0.004
 # A first call that is longer than this owes little to cold caches, and stands as a sample.
 WARM_SECONDS = 0.25
-# A ratio below this is timed again, until it has the most turns or has taken the most time.
-CLOSE = 1.3
-MOST_TURNS = 7
-MOST_SECONDS = 1.5
+# A call this short gets a second turn. A close race gets more, for both sides.
+SHORT_SECONDS = 0.02
+CLOSE = 1.15
+MOST_TURNS = 5
+MOST_SECONDS = 1.0
 
 # By our interface.
 Results = dict[str, Result]
@@ -25,19 +25,19 @@ Results = dict[str, Result]
 def settle(
     ours: Sequence[str], heats: Mapping[str, float], time: Callable[[str], float]
 ) -> Results:
-    times = {name: [heat if heat > WARM_SECONDS else time(name)] for name, heat in heats.items()}
-    while True:
-        medians = {name: statistics.median_low(samples) for name, samples in times.items()}
-        peers = {name: seconds for name, seconds in medians.items() if name not in ours}
-        fastest = min(peers, key=peers.__getitem__)
-        rivals = [name for name in peers if peers[name] < HOPELESS * peers[fastest]]
-        turns = max(len(times[name]) for name in ours)
-        close = peers[fastest] < CLOSE * max(medians[name] for name in ours)
-        affordable = turns < 3 or turns * peers[fastest] < MOST_SECONDS
-        if not (close and affordable and turns < MOST_TURNS):
-            return {name: Result(medians[name], peers[fastest], fastest) for name in ours}
-        for name in [*ours, *rivals]:
-            times[name].append(time(name))
+    """Each method's best turn counts: in some, Linux wakes both of its threads on one core."""
+    best = {name: heat if heat > WARM_SECONDS else time(name) for name, heat in heats.items()}
+    peers = [name for name in best if name not in ours]
+    for turns in range(1, MOST_TURNS):
+        to_beat = min(best[name] for name in peers)
+        behind = [name for name in ours if to_beat < CLOSE * best[name]]
+        again = [name for name in best if turns == 1 and best[name] < SHORT_SECONDS]
+        if behind and (turns == 1 or turns * to_beat < MOST_SECONDS):
+            again += [*behind, *(name for name in peers if best[name] < HOPELESS * to_beat)]
+        for name in dict.fromkeys(again):
+            best[name] = min(best[name], time(name))
+    fastest = min(peers, key=best.__getitem__)
+    return {name: Result(best[name], best[fastest], fastest) for name in ours}
 
 
 def contest(

@@ -87,13 +87,15 @@ class Sweep:
     ) -> list[Timing]:
         table = f"Sweep: {family}"
         native, python = workers[:2]
-        profiler = Profiler([native.process.pid, python.process.pid]) if self.profiles else None
+        profiler = None
         timings = []
         for feature, case in cases:
             for timing in self.time_case(family, workers, feature, case):
                 print(timing, file=sys.stderr)
                 timings.append(timing)
-                if record(table, timing.name, timing.result.ratio) < 1 and profiler:
+                if record(table, timing.name, timing.result.ratio) < 1 and self.profiles:
+                    # Not sooner, since perf must find the workers' libraries loaded.
+                    profiler = profiler or Profiler([native.process.pid, python.process.pid])
                     owner = native if timing.interface == "C++" else python
                     request = f"time_{timing.call}", timing.interface, PROFILE_SECONDS
                     profiler.watch(timing.name, partial(owner.ask, *request))

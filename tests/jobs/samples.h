@@ -120,10 +120,12 @@ inline std::vector<Case> every_task() {
   const Settings::value_type links{"task", "links"};
   const Settings::value_type whole{"batch_size", 0};
   const Settings::value_type batches{"batch_size", 100};
+  const Settings::value_type cosine{"schedule", "cosine"};
   const Settings::value_type often{"validate_every", 2};
-  return {{"Nodes", graph, {{"norm", "batch"}, {"schedule", "cosine"}, {"clip", 0.5}}, true},
+  return {{"Nodes", graph, {{"norm", "batch"}, cosine, {"clip", 0.5}}, true},
           {"SampledNodes", graph, {{"model", "sage"}, {"batch_size", 50}, {"fanouts", "3,3"}}},
-          {"Graphs", graphs, {whole, {"readout_dropout", 0.1}}, true},
+          // Batch norm's running statistics catch up only as the rate falls.
+          {"Graphs", graphs, {whole, {"readout_dropout", 0.1}, {"layers", 2}, cosine}, true},
           {"BatchesOfGraphs", graphs, {{"batch_size", 12}, {"pool_layers", true}}},
           {"Links", graph, {links, {"negatives", 2}}, true},
           {"BatchesOfLinks", graph, {links, {"batch_size", 300}}},
