@@ -80,7 +80,13 @@ class Profiler:
         os.close(self.orders)
         os.close(self.answers)
         with self.folder:
-            script = ["perf", "script", "--verbose", "-i", self.data, "--fields=time,ip,sym,dso"]
+            script = [
+                "perf",
+                "script",
+                "--verbose",
+                f"--input={self.data}",
+                "--fields=time,ip,sym,dso",
+            ]
             report = subprocess.run(script, capture_output=True, text=True, check=bool(self.spans))
         samples = [found for found in map(SAMPLE.match, report.stdout.splitlines()) if found]
         times = [float(sample["time"]) for sample in samples]

@@ -58,8 +58,11 @@ def for_torch(name: str, case: Case) -> Methods:
     import torch
     from torch.nn import functional
 
-    functions: dict[str, Callable[..., Any]] = {
-        "batch_norm": lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True),
+    def batch_norm(x: Any, weight: Any, bias: Any) -> Any:
+        return functional.batch_norm(x, None, None, weight, bias, training=True)
+
+    functions: dict[str, Any] = {
+        "batch_norm": batch_norm,
         "layer_norm": lambda x, *affine: functional.layer_norm(x, [case.width], *affine),
         "relu and dropout": lambda x: functional.dropout(x.relu(), 0.5),
     }
