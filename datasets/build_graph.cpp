@@ -57,7 +57,7 @@ Rows<Pair> read_rows(EdgeSource& source, IdTable& table, const BuildProgress& pr
   return rows;
 }
 
-Numbering number_ids(const SortedIds& sorted, bool is_bipartite) {
+NumberedIds number_ids(const SortedIds& sorted, bool is_bipartite) {
   const std::int64_t count = sorted.size();
   require(count <= kMaxNodes, "ids", "a graph has at most {} nodes, found {}", kMaxNodes, count);
   const auto memory = std::make_shared<Buffer<std::int64_t>>(count + 2 + sorted.text_bytes() / 8);
@@ -92,7 +92,7 @@ Numbering number_ids(const SortedIds& sorted, bool is_bipartite) {
 }
 
 template <class Pair>
-Numbering number_rows(const Rows<Pair>& rows, IdTable& table, bool is_bipartite) {
+NumberedIds number_rows(const Rows<Pair>& rows, IdTable& table, bool is_bipartite) {
   std::int64_t count = 0;
   for (const auto& batch : rows.numerals) count += std::ssize(batch);
   // With wider gaps, a place for each value could take more memory than the rows.
@@ -105,7 +105,7 @@ Numbering number_rows(const Rows<Pair>& rows, IdTable& table, bool is_bipartite)
 }
 
 template <class Pair>
-PairedGraph keep_rows(Rows<Pair> rows, const Numbering& numbering) {
+PairedGraph keep_rows(Rows<Pair> rows, const NumberedIds& numbering) {
   std::vector<std::int64_t> first_row{0};
   for (const auto& batch : rows.batches) first_row.push_back(first_row.back() + std::ssize(batch));
   const std::int64_t count = first_row.back();
@@ -134,7 +134,7 @@ PairedGraph keep_rows(Rows<Pair> rows, const Numbering& numbering) {
 }
 
 template <class Pair>
-PairedGraph merge_rows(Rows<Pair> rows, const Numbering& numbering, Pairing pairing) {
+PairedGraph merge_rows(Rows<Pair> rows, const NumberedIds& numbering, Pairing pairing) {
   const PairKeys keys(numbering.ids.size());
   const RowTally tally = parallel_reduce(
       std::ssize(rows.batches), 1, RowTally(), [&](std::int64_t batch, std::int64_t /*end*/) {
@@ -153,7 +153,7 @@ BuiltGraph build_graph(EdgeSource& source, Pairing pairing, const BuildProgress&
     IdTable table(source.is_bipartite());
     Rows<Pair> rows = read_rows<Pair>(source, table, tell);
     tell("numbering", 0);
-    const Numbering numbering = number_rows(rows, table, source.is_bipartite());
+    const NumberedIds numbering = number_rows(rows, table, source.is_bipartite());
     tell("sorting", 0);
     const auto [graph, counts] = pairing == Pairing::kAsGiven
                                      ? keep_rows(std::move(rows), numbering)

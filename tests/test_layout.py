@@ -1,6 +1,7 @@
-"""Includes run one way, vendors are kept in one place, and public headers need no library."""
+"""Includes run one way, vendors and types stand in one place, public headers need no library."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,27 @@ def test_public_headers_need_only_the_standard_library():
         seen.add(name)
     assert "nearhop/engine/tensor.h" in seen
     assert {name for name in seen if "." in name and not name.startswith("nearhop/")} == set()
+
+
+def types_in(text):
+    """The qualified names of the types that other files could see. It relies on clang-format."""
+    scope = []
+    for line in text.splitlines():
+        if opened := re.fullmatch(r"namespace ?([\w:]*) \{", line):
+            scope.append(opened[1])
+        elif line.startswith("}  // namespace"):
+            scope.pop()
+        elif all(scope) and (found := re.match(r"(?:struct|class) (\w+)(?: final)? [{:]", line)):
+            yield "::".join([*scope, found[1]])
+
+
+def test_no_two_files_define_a_type_of_one_name():
+    """The linker would keep one of their destructors for both, and say nothing."""
+    files = defaultdict(set)
+    for folder in (*MAY_USE, "cli", "bindings"):
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".h", ".cpp", ".cu"):
+                for name in types_in(path.read_text()):
+                    files[name].add(str(path.relative_to(ROOT)))
+    assert files["nearhop::Tensor"] == {"engine/tensor.h"}
+    assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}

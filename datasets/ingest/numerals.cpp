@@ -69,7 +69,7 @@ void move_numerals(std::span<Pair> rows, IdTable& table) {
 }
 
 template <class Pair>
-Numbering number_numerals(const std::vector<std::span<Pair>>& batches, std::uint32_t largest) {
+NumberedIds number_numerals(const std::vector<std::span<Pair>>& batches, std::uint32_t largest) {
   Buffer<NodeId> node_of(std::int64_t{largest} + 1);
   std::ranges::fill(node_of, 0);
   // Only the first sight of a value writes, so threads seldom take cache lines from each other.
@@ -93,7 +93,7 @@ template std::optional<std::uint32_t> add_numerals(const EdgeBatch&, PlainPair*)
 template std::optional<std::uint32_t> add_numerals(const EdgeBatch&, WeightedPair*);
 template void move_numerals(std::span<PlainPair>, IdTable&);
 template void move_numerals(std::span<WeightedPair>, IdTable&);
-template Numbering number_numerals(const std::vector<std::span<PlainPair>>&, std::uint32_t);
-template Numbering number_numerals(const std::vector<std::span<WeightedPair>>&, std::uint32_t);
+template NumberedIds number_numerals(const std::vector<std::span<PlainPair>>&, std::uint32_t);
+template NumberedIds number_numerals(const std::vector<std::span<WeightedPair>>&, std::uint32_t);
 
 }  // namespace nearhop

@@ -8,7 +8,7 @@
 
 namespace nearhop {
 
-struct Numbering {
+struct NumberedIds {
   Ids ids;
   /// By provisional number.
   Buffer<NodeId> node_of;
@@ -24,6 +24,6 @@ void move_numerals(std::span<Pair> rows, IdTable& table);
 
 /// If all rows are such. It takes four bytes for each value up to the largest.
 template <class Pair>
-Numbering number_numerals(const std::vector<std::span<Pair>>& batches, std::uint32_t largest);
+NumberedIds number_numerals(const std::vector<std::span<Pair>>& batches, std::uint32_t largest);
 
 }  // namespace nearhop

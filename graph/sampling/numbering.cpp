@@ -56,10 +56,10 @@ class HashTable {
 };
 
 template <class Table>
-Numbering renumber_with(const Table& table, std::span<const NodeId> known, std::span<NodeId> met,
-                        std::int64_t most_nodes) {
+NumberedNodes renumber_with(const Table& table, std::span<const NodeId> known,
+                            std::span<NodeId> met, std::int64_t most_nodes) {
   constexpr std::size_t kAhead = 32;
-  Numbering result{Tensor::empty({{most_nodes + 1}, DType::kInt32}), {}};
+  NumberedNodes result{Tensor::empty({{most_nodes + 1}, DType::kInt32}), {}};
   auto* const nodes = result.nodes.mutable_data<NodeId>();
   NodeId count = 0;
   for (const NodeId node : known) {
@@ -94,10 +94,10 @@ std::int64_t most_nodes_of(std::size_t known, std::size_t met, std::int64_t num_
 
 }  // namespace
 
-Numbering renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
-                             std::int64_t num_nodes) {
+NumberedNodes renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
+                                 std::int64_t num_nodes) {
   const std::int64_t most_nodes = most_nodes_of(known.size(), met.size(), num_nodes);
-  Numbering result{Tensor::empty({{most_nodes}, DType::kInt32}), {}};
+  NumberedNodes result{Tensor::empty({{most_nodes}, DType::kInt32}), {}};
   auto* const nodes = result.nodes.mutable_data<NodeId>();
   std::vector<std::uint64_t> is_new(ceil_div(num_nodes, 64));
   const auto bit = [](NodeId node) { return std::uint64_t{1} << (node & 63); };
@@ -125,7 +125,8 @@ Numbering renumber_ascending(std::span<const NodeId> known, std::span<NodeId> me
   return result;
 }
 
-Numbering renumber(std::span<const NodeId> known, std::span<NodeId> met, std::int64_t num_nodes) {
+NumberedNodes renumber(std::span<const NodeId> known, std::span<NodeId> met,
+                       std::int64_t num_nodes) {
   const std::int64_t most_nodes = most_nodes_of(known.size(), met.size(), num_nodes);
   // Clearing this many slots takes about as long as hashing a node.
   constexpr std::int64_t kSlotsPerNode = 16;

@@ -10,7 +10,7 @@
 
 namespace nearhop {
 
-struct Numbering {
+struct NumberedNodes {
   /// A position among the known nodes whose node also comes earlier.
   struct Repeat {
     NodeId position;
@@ -24,11 +24,12 @@ struct Numbering {
 
 /// Replaces each of `met` by its first position in the result's nodes. All are below `num_nodes`.
 /// New nodes are in the order in which they are first met.
-Numbering renumber(std::span<const NodeId> known, std::span<NodeId> met, std::int64_t num_nodes);
+NumberedNodes renumber(std::span<const NodeId> known, std::span<NodeId> met,
+                       std::int64_t num_nodes);
 
 /// Likewise, but new nodes ascend, so a sorted list stays sorted but for the known nodes. It reads
 /// a bit for each node of the graph.
-Numbering renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
-                             std::int64_t num_nodes);
+NumberedNodes renumber_ascending(std::span<const NodeId> known, std::span<NodeId> met,
+                                 std::int64_t num_nodes);
 
 }  // namespace nearhop

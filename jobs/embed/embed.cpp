@@ -67,7 +67,7 @@ void inspect(const EmbedJob& job, const EmbedReport& report, const InputGraph& w
   with([&](std::int64_t begin, std::int64_t end) { return vectors.rows(begin, end); });
 }
 
-void run_stages(const EmbedJob& job, EmbedRun& run, Scratch& scratch) {
+void run_stages(const EmbedJob& job, EmbedRun& run, ScratchFolder& scratch) {
   const Ranks& ranks = scratch.ranks();
   const std::int64_t dim = run.report().settings.dim;
   InputGraph whole = read_input(job, scratch);  // NOLINT(*const-correctness): as `graph`
@@ -135,8 +135,8 @@ EmbedReport run_embed_job(const EmbedJob& job) {
   check_job(job);
   if (ranks.size() > 1) require_shards_writable(ranks, job.output);
   if (job.memory_limit) require_known_memory(run.report().settings);
-  Scratch scratch(ranks, Scratch::folder_for(job.output, job.scratch), job.restart,
-                  job.checkpoint_seconds);
+  ScratchFolder scratch(ranks, ScratchFolder::folder_for(job.output, job.scratch), job.restart,
+                        job.checkpoint_seconds);
   scratch.require_shared();
   scratch.identify({{"number of ranks", std::to_string(ranks.size())}});
   scratch.identify(identity_of(job.input, run.report().settings));

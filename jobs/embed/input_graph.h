@@ -62,7 +62,7 @@ InputGraph read_input(EdgeSource& source, const EmbedOptions& options);
 
 /// Within the job's limit, or from what an earlier run stored. Adds the input to the identity.
 /// Collective: of several ranks only the first reads, into a store that all then open.
-InputGraph read_input(const EmbedJob& job, Scratch& scratch);
+InputGraph read_input(const EmbedJob& job, ScratchFolder& scratch);
 
 /// What reading would give if no rows merged, and would take.
 struct InputEstimate {

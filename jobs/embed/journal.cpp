@@ -42,7 +42,7 @@ void copy_rows(const TallMatrix& from, const TallMatrix& to) {
 
 }  // namespace
 
-Journal::Journal(Scratch* scratch, const Shape& shape) : scratch_(scratch), shape_(shape) {
+Journal::Journal(ScratchFolder* scratch, const Shape& shape) : scratch_(scratch), shape_(shape) {
   if (scratch_ == nullptr) return;
   tensors_ = scratch_->saved_state();
   scratch_->remove_matrices_but(tensors_.empty() ? std::set<std::filesystem::path>()

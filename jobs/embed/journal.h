@@ -1,5 +1,5 @@
 // Internal: numbers the steps of a Workspace, saves their results now and then, and hands them back
-// to a run that resumes. It is collective, among the ranks of its Scratch.
+// to a run that resumes. It is collective, among the ranks of its ScratchFolder.
 #pragma once
 
 #include <nearhop/jobs/embed/blocks.h>
@@ -13,7 +13,7 @@ namespace nearhop {
 class Journal {
  public:
   /// Without `scratch` it only counts. All matrices have this shape.
-  Journal(Scratch* scratch, const Shape& shape);
+  Journal(ScratchFolder* scratch, const Shape& shape);
 
   /// The step in hand, from 1.
   std::int64_t step() const { return step_; }
@@ -31,7 +31,7 @@ class Journal {
   void checkpoint();
   TallMatrix keep(const TallMatrix& matrix, std::int64_t step) const;
 
-  Scratch* scratch_;
+  ScratchFolder* scratch_;
   Shape shape_;
   std::int64_t step_ = 0;
   std::int64_t steps_saved_ = 0;

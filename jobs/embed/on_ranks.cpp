@@ -93,7 +93,8 @@ void require_method_for_ranks(const Ranks& ranks, const std::string& name) {
           name, ranks.size(), fmt::join(able, ", "));
 }
 
-InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole, Scratch& scratch) {
+InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole,
+                    ScratchFolder& scratch) {
   const Ranks& ranks = scratch.ranks();
   if (job.memory_limit) require_room_to_load(*job.memory_limit, ranks, job, run, whole);
   if (job.progress) job.progress("partitioning", 0);

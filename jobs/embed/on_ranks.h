@@ -12,7 +12,8 @@ namespace nearhop {
 void require_method_for_ranks(const Ranks& ranks, const std::string& name);
 
 /// Throws OutOfMemory if the job has a limit, and some rank would pass it.
-InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole, Scratch& scratch);
+InputGraph own_part(const EmbedJob& job, EmbedRun& run, const InputGraph& whole,
+                    ScratchFolder& scratch);
 
 /// `own` has this rank's rows.
 void publish_shards(const EmbedJob& job, EmbedRun& run, const InputGraph& part,

@@ -89,7 +89,7 @@ InputSummary summary_of(const GraphStore& store, const InputPaths& paths) {
 }
 
 // Neither the names of the files nor their order count.
-void identify_input(Scratch& scratch, const std::vector<InputFile>& files) {
+void identify_input(ScratchFolder& scratch, const std::vector<InputFile>& files) {
   std::vector<std::string> hashes(files.size());
   std::ranges::transform(files, hashes.begin(), &InputFile::hash);
   std::ranges::sort(hashes);
@@ -99,7 +99,7 @@ void identify_input(Scratch& scratch, const std::vector<InputFile>& files) {
 }
 
 // Tells whether tables have changed without parsing them. A pipe can be read only once.
-std::optional<InputGraph> reopen(const EmbedJob& job, Scratch& scratch) {
+std::optional<InputGraph> reopen(const EmbedJob& job, ScratchFolder& scratch) {
   const InputPaths paths = input_files(job.edges);
   const auto is_file = [](const std::filesystem::path& path) {
     return path != "-" && std::filesystem::is_regular_file(path);
@@ -136,7 +136,7 @@ std::int64_t building_limit(const EmbedJob& job, const Ranks& ranks) {
 }
 
 // Edges that need pairing go to the disk first, so that they are sorted within the limit.
-StoreInfo store_numbered(NamedGraph named, const EmbedJob& job, const Scratch& scratch,
+StoreInfo store_numbered(NamedGraph named, const EmbedJob& job, const ScratchFolder& scratch,
                          StoreOptions options) {
   const std::filesystem::path path = scratch.store_path();
   if (const auto counts = counts_if_paired(named.graph, options.pairing)) {
@@ -148,7 +148,7 @@ StoreInfo store_numbered(NamedGraph named, const EmbedJob& job, const Scratch& s
   return build_store(GraphStore(path), path, options);
 }
 
-InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
+InputGraph build_within_limit(const EmbedJob& job, ScratchFolder& scratch) {
   StoreOptions options{pairing_for(job.input), {}, scratch.folder(), job.progress};
   StoredInput stored;
   if (const std::optional<GraphStore> store = open_store(job.edges, job.input)) {
@@ -173,7 +173,7 @@ InputGraph build_within_limit(const EmbedJob& job, Scratch& scratch) {
   return {GraphStore(scratch.store_path()), stored.summary};
 }
 
-InputGraph read_or_reopen(const EmbedJob& job, Scratch& scratch) {
+InputGraph read_or_reopen(const EmbedJob& job, ScratchFolder& scratch) {
   if (scratch.is_resumed()) {
     if (std::optional<InputGraph> graph = reopen(job, scratch)) return std::move(*graph);
   }
@@ -237,7 +237,7 @@ InputGraph read_input(EdgeSource& source, const EmbedOptions& options) {
   return {std::move(built), pairing, source.summary()};
 }
 
-InputGraph read_input(const EmbedJob& job, Scratch& scratch) {
+InputGraph read_input(const EmbedJob& job, ScratchFolder& scratch) {
   const Ranks& ranks = scratch.ranks();
   if (ranks.size() == 1) return read_or_reopen(job, scratch);
   const auto checksum = [](const InputGraph& graph) {

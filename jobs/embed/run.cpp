@@ -17,7 +17,7 @@ namespace {
 class WholeGraphTask final : public EmbedTask {
  public:
   WholeGraphTask(const MethodSettings& settings, const InputGraph& graph, const InputPaths& inputs,
-                 Scratch* scratch, const BuildProgress& progress)
+                 ScratchFolder* scratch, const BuildProgress& progress)
       : settings_(settings),
         graph_(graph),
         inputs_(inputs),
@@ -49,7 +49,7 @@ class WholeGraphTask final : public EmbedTask {
   const MethodSettings& settings_;
   const InputGraph& graph_;
   const InputPaths& inputs_;
-  Scratch* scratch_;
+  ScratchFolder* scratch_;
   const BuildProgress& progress_;
   bool has_given_state_ = false;
 };
@@ -108,7 +108,7 @@ Layout EmbedRun::unlimited_layout(const InputGraph& graph) const {
 }
 
 TallMatrix EmbedRun::vectors(InputGraph& graph, const InputPaths& inputs, const Layout& layout,
-                             Scratch* scratch) {
+                             ScratchFolder* scratch) {
   const MethodSettings& settings = report_.settings;
   if (!layout.in_files()) graph.load();
   report_.slice_cols = layout.slice_cols;

@@ -27,7 +27,7 @@ class EmbedRun {
 
   /// On the CPU, aligned and checked. Without `scratch` there are no checkpoints.
   TallMatrix vectors(InputGraph& graph, const InputPaths& inputs, const Layout& layout,
-                     Scratch* scratch);
+                     ScratchFolder* scratch);
 
  private:
   void check_vectors(Workspace& work, const TallMatrix& vectors);

@@ -56,7 +56,7 @@ std::string matrix_file_name(std::string_view owner, std::int64_t step) {
   return fmt::format("{}-{}{}", owner, step, kMatrixEnding);
 }
 
-fs::path Scratch::folder_for(const fs::path& output, const fs::path& parent) {
+fs::path ScratchFolder::folder_for(const fs::path& output, const fs::path& parent) {
   constexpr std::size_t kMaxStemBytes = 200;
   const std::string name = output.filename().string();
   if (parent.empty() && name.size() <= kMaxStemBytes) return output.string() + ".scratch";
@@ -65,8 +65,8 @@ fs::path Scratch::folder_for(const fs::path& output, const fs::path& parent) {
          fmt::format("nearhop-{:016x}.scratch", hash_id(fs::weakly_canonical(output).string()));
 }
 
-Scratch::Scratch(const Ranks& ranks, fs::path folder, bool restart,
-                 std::optional<double> checkpoint_seconds)
+ScratchFolder::ScratchFolder(const Ranks& ranks, fs::path folder, bool restart,
+                             std::optional<double> checkpoint_seconds)
     : ranks_(&ranks), folder_(std::move(folder)), checkpoint_seconds_(checkpoint_seconds) {
   if (!ranks.is_first()) return;
   lock();
@@ -76,7 +76,7 @@ Scratch::Scratch(const Ranks& ranks, fs::path folder, bool restart,
   if (is_worth_keeping_) read_job_file();
 }
 
-Scratch::~Scratch() {
+ScratchFolder::~ScratchFolder() {
   if (is_worth_keeping_ || !ranks_->is_first()) return;
   std::error_code ignored;
   // The rest means nothing without this one, so a kill in between does no harm.
@@ -86,7 +86,7 @@ Scratch::~Scratch() {
   fs::remove(folder_, ignored);
 }
 
-void Scratch::lock() {
+void ScratchFolder::lock() {
   std::error_code error;
   fs::create_directories(folder_, error);
   require<FileError>(!error, folder_.string(), "cannot make this scratch folder: {}",
@@ -100,7 +100,7 @@ void Scratch::lock() {
   lock_ = *std::move(lock);
 }
 
-void Scratch::require_shared() const {
+void ScratchFolder::require_shared() const {
   ranks_->barrier();
   check_together(*ranks_, [&] {
     require<FileError>(fs::exists(folder_ / kLockFile), folder_.string(),
@@ -110,7 +110,7 @@ void Scratch::require_shared() const {
   });
 }
 
-void Scratch::remove_files(const std::function<bool(const fs::path&)>& matches) const {
+void ScratchFolder::remove_files(const std::function<bool(const fs::path&)>& matches) const {
   std::error_code error;
   std::error_code ignored;
   for (fs::directory_iterator entry(folder_, error); entry != fs::directory_iterator();
@@ -119,20 +119,20 @@ void Scratch::remove_files(const std::function<bool(const fs::path&)>& matches) 
   }
 }
 
-void Scratch::remove_matrices_but(const std::set<fs::path>& needed) const {
+void ScratchFolder::remove_matrices_but(const std::set<fs::path>& needed) const {
   if (!ranks_->is_first()) return;
   remove_files([&](const fs::path& path) { return is_matrix(path) && !needed.contains(path); });
 }
 
-fs::path Scratch::store_path() const { return folder_ / kStoreFile; }
+fs::path ScratchFolder::store_path() const { return folder_ / kStoreFile; }
 
-void Scratch::refuse(std::string_view reason) const {
+void ScratchFolder::refuse(std::string_view reason) const {
   fail<FileError>(folder_.string(),
                   "cannot resume the unfinished job here: {}. To start afresh, add --restart",
                   reason);
 }
 
-void Scratch::read_job_file() {
+void ScratchFolder::read_job_file() {
   try {
     const auto job = nlohmann::json::parse(std::ifstream(folder_ / kJobFile));
     earlier_ = job.at("identity").get<JobIdentity>();
@@ -142,7 +142,7 @@ void Scratch::read_job_file() {
   }
 }
 
-void Scratch::write_job_file() const {
+void ScratchFolder::write_job_file() const {
   // What this run has yet to identify must still be checked by the next.
   JobIdentity identity = identity_;
   if (earlier_) identity.insert(earlier_->begin(), earlier_->end());
@@ -155,7 +155,7 @@ void Scratch::write_job_file() const {
   });
 }
 
-void Scratch::identify(const JobIdentity& identity) {
+void ScratchFolder::identify(const JobIdentity& identity) {
   for (const auto& [name, value] : identity) {
     identity_[name] = value;
     if (!earlier_) continue;
@@ -167,14 +167,14 @@ void Scratch::identify(const JobIdentity& identity) {
   }
 }
 
-void Scratch::save_stored_input(StoredInput input) {
+void ScratchFolder::save_stored_input(StoredInput input) {
   stored_input_ = std::move(input);
   // An error on another rank kills this one, and must not leave a job that stands in the way of a
   // corrected command. The first checkpoint will write the file.
   if (ranks_->size() == 1 || is_resumed()) write_job_file();
 }
 
-MethodState Scratch::saved_state() const {
+MethodState ScratchFolder::saved_state() const {
   const MethodState read = ranks_->is_first() ? read_checkpoint() : MethodState();
   MethodState state;
   auto entry = read.begin();
@@ -186,7 +186,7 @@ MethodState Scratch::saved_state() const {
   return state;
 }
 
-MethodState Scratch::read_checkpoint() const {
+MethodState ScratchFolder::read_checkpoint() const {
   MethodState state;
   if (!fs::exists(folder_ / kCheckpointFile)) return state;
   try {
@@ -198,7 +198,7 @@ MethodState Scratch::read_checkpoint() const {
   return state;
 }
 
-bool Scratch::checkpoint(const std::function<MethodState()>& state) {
+bool ScratchFolder::checkpoint(const std::function<MethodState()>& state) {
   const Clock::time_point start = Clock::now();
   const double interval = checkpoint_seconds_.value_or(std::max(60.0, 10 * last_cost_.count()));
   const bool is_due = std::chrono::duration<double>(start - last_checkpoint_).count() >= interval;

@@ -29,7 +29,7 @@ struct StoredInput {
 /// For a file of a TallMatrix, so that the folder knows it as its own.
 std::string matrix_file_name(std::string_view owner, std::int64_t step);
 
-class Scratch {
+class ScratchFolder {
  public:
   /// The folder for a job that writes `output`. It lies in `parent`, or else beside the output.
   static std::filesystem::path folder_for(const std::filesystem::path& output,
@@ -37,11 +37,11 @@ class Scratch {
 
   /// Throws FileError if another job holds the folder. `restart` discards what is in it. Without
   /// `checkpoint_seconds`, checkpoints are a minute apart, or ten times what the last one took.
-  Scratch(const Ranks& ranks, std::filesystem::path folder, bool restart,
-          std::optional<double> checkpoint_seconds);
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
+  ScratchFolder(const Ranks& ranks, std::filesystem::path folder, bool restart,
+                std::optional<double> checkpoint_seconds);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
 
   /// Collective. Throws unless all ranks see the first one's folder.
   void require_shared() const;

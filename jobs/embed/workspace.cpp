@@ -25,7 +25,7 @@ Tensor apply(const Product& product, const Graph& block, Tensor y, Tensor input)
 }  // namespace
 
 Workspace::Workspace(std::string name, const InputGraph& graph, std::int64_t dim, Device device,
-                     Layout layout, Scratch* scratch, BuildProgress progress)
+                     Layout layout, ScratchFolder* scratch, BuildProgress progress)
     : name_(std::move(name)),
       graph_(&graph),
       shape_{graph.num_own(), dim},

@@ -33,7 +33,7 @@ class Workspace {
   /// Without `scratch` nothing is saved. `name` tells its files from another workspace's, and
   /// names its stage to `progress`.
   Workspace(std::string name, const InputGraph& graph, std::int64_t dim, Device device,
-            Layout layout, Scratch* scratch = nullptr, BuildProgress progress = {});
+            Layout layout, ScratchFolder* scratch = nullptr, BuildProgress progress = {});
 
   const InputGraph& graph() const { return *graph_; }
   const Layout& layout() const { return layout_; }
