@@ -1,3 +1,4 @@
+#include <nearhop/engine/allocator.h>
 #include <nearhop/engine/machine.h>
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/index/direct.h>
@@ -32,7 +33,21 @@ void copy_short_rows(std::int64_t count, const MutableRows& out, const Rows& x) 
 }  // namespace
 
 void copy_rows(std::int64_t count, const MutableRows& out, const Rows& x, bool bypasses_cache) {
-  switch (x.cols * size_of(x.dtype)) {
+  // From this length on, memcpy repays its call: it aligns its stores, whatever the row's place.
+  constexpr std::size_t kLongRow = 2048;
+  const std::size_t item = size_of(x.dtype);
+  const std::size_t bytes = x.cols * item;
+  const bool can_stream = bypasses_cache && bytes % kCacheLine == 0;
+  if (bytes >= kLongRow && !can_stream) {
+    const auto* const from = static_cast<const std::byte*>(x.matrix.data);
+    auto* const to = static_cast<std::byte*>(out.matrix.data);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t row = x.index != nullptr ? x.index[i] : i;
+      std::memcpy(to + i * out.matrix.ld * item, from + row * x.matrix.ld * item, bytes);
+    }
+    return;
+  }
+  switch (bytes) {
     case 4:
       return copy_short_rows<4>(count, out, x);
     case 8:

@@ -15,7 +15,8 @@ namespace {
 using Whole = Tag<float>;
 // Rows of up to this many columns have loops of their own.
 constexpr int kFewCols = 3;
-constexpr int kStripVectors = 4;
+// The totals of a row of up to this many vectors stay in registers.
+constexpr int kMostVectors = 8;
 
 template <Reduce kReduce, class V>
 HWY_INLINE V folded(V total, V x) {
@@ -87,19 +88,18 @@ HWY_NOINLINE std::int64_t shorten(const float* rows, std::int64_t count, std::in
   return kNarrowCols + count % kNarrowCols;
 }
 
-// kVectors of each result, from column `first` on. The last vector may overlap the one before.
+// For rows of kVectors. The last vector may overlap the one before.
 template <Reduce kReduce, int kVectors, class D>
-HWY_NOINLINE void fold_strip(D d, const FoldSegmentsArgs args, std::int64_t first) {
+HWY_NOINLINE void fold_in_registers(D d, const FoldSegmentsArgs args) {
   constexpr bool kIsNarrow = kLanes<D> < kLanes<Whole>;
   constexpr std::int64_t kLongSegment = 4 * kNarrowCols;
   const std::int64_t cols = args.x.cols;
-  const std::int64_t last = std::min(first + (kVectors - 1) * kLanes<D>, cols - kLanes<D>) - first;
+  const std::int64_t last = cols - kLanes<D>;
   const auto at = [&](int k) { return k + 1 < kVectors || kLanes<D> == 1 ? k * kLanes<D> : last; };
-  const bool has_more_strips = first + kVectors * kLanes<D> < cols;
   std::array<float, kIsNarrow ? 2 * kNarrowCols * kNarrowCols : 1> rest;
   for (std::int64_t s = 0; s < args.size; ++s) {
     std::int64_t count = args.offsets[s + 1] - args.offsets[s];
-    const float* row = args.x.matrix.row<float>(args.offsets[s]) + first;
+    const float* row = args.x.matrix.row<float>(args.offsets[s]);
     if (kIsNarrow && count >= kLongSegment) [[unlikely]] {
       count = shorten<kReduce>(row, count, cols, rest.data());
       row = rest.data();
@@ -109,41 +109,78 @@ HWY_NOINLINE void fold_strip(D d, const FoldSegmentsArgs args, std::int64_t firs
       NEARHOP_UNROLL
       for (int k = 0; k < kVectors; ++k) body(totals[k], at(k));
     };
-    const auto read = [&](std::int64_t col) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-      if (!kIsNarrow && has_more_strips) prefetch(row + col + kVectors * kLanes<D>);
-      return load(d, row + col);
-    };
-    each([&](auto& total, std::int64_t col)
-             HWY_ATTR NEARHOP_ALWAYS_INLINE { total = count > 0 ? read(col) : hn::Zero(d); });
+    each([&](auto& total, std::int64_t col) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+      total = count > 0 ? load(d, row + col) : hn::Zero(d);
+    });
     for (std::int64_t i = 1; i < count; ++i) {
       row += args.x.matrix.ld;
-      each([&](auto& total, std::int64_t col)
-               HWY_ATTR NEARHOP_ALWAYS_INLINE { total = folded<kReduce>(total, read(col)); });
+      each([&](auto& total, std::int64_t col) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        total = folded<kReduce>(total, load(d, row + col));
+      });
     }
     if (kReduce == Reduce::kSum && args.divisors != nullptr && count > 0) {
       const auto divisor = hn::Set(d, static_cast<float>(args.divisors[s + 1] - args.divisors[s]));
       each([&](auto& total, std::int64_t /*col*/)
                HWY_ATTR NEARHOP_ALWAYS_INLINE { total = hn::Div(total, divisor); });
     }
-    float* const out = args.out.matrix.row<float>(s) + first;
+    float* const out = args.out.matrix.row<float>(s);
     each([&](auto& total, std::int64_t col)
              HWY_ATTR NEARHOP_ALWAYS_INLINE { store(d, total, out + col); });
+  }
+}
+
+// Wider rows are read from end to end, a few side by side, which the hardware's prefetcher can
+// follow. Between such passes the totals wait in the result.
+template <Reduce kReduce>
+HWY_NOINLINE void fold_wide(const FoldSegmentsArgs args) {
+  constexpr int kRowsAtOnce = 4;
+  const std::int64_t cols = args.x.cols;
+  const std::int64_t ld = args.x.matrix.ld;
+  const auto each = [cols](const auto& body)
+                        HWY_ATTR NEARHOP_ALWAYS_INLINE { each_piece<kFewCols + 1>(cols, body); };
+  for (std::int64_t s = 0; s < args.size; ++s) {
+    float* const out = args.out.matrix.row<float>(s);
+    const std::int64_t end = args.offsets[s + 1];
+    if (args.offsets[s] == end) {
+      std::fill_n(out, cols, 0);
+      continue;
+    }
+    const float* total = args.x.matrix.row<float>(args.offsets[s]);
+    if (args.offsets[s] + 1 == end) std::copy_n(total, cols, out);
+    for (std::int64_t i = args.offsets[s] + 1; i < end; i += kRowsAtOnce, total = out) {
+      const float* const rows = args.x.matrix.row<float>(i);
+      with_constant<kRowsAtOnce>(end - i, [&]<int kRows>() HWY_ATTR {
+        each([total, rows, ld, out](auto d, std::int64_t col) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+          auto value = load(d, total + col);
+          NEARHOP_UNROLL
+          for (int k = 0; k < kRows; ++k) {
+            if (kLanes<decltype(d)> == kLanes<Whole>) prefetch(rows + (k + kRows) * ld + col);
+            value = folded<kReduce>(value, load(d, rows + k * ld + col));
+          }
+          store(d, value, out + col);
+        });
+      });
+    }
+    if (kReduce != Reduce::kSum || args.divisors == nullptr) continue;
+    const auto divisor = static_cast<float>(args.divisors[s + 1] - args.divisors[s]);
+    each([&](auto d, std::int64_t col) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+      store(d, hn::Div(load(d, out + col), hn::Set(d, divisor)), out + col);
+    });
   }
 }
 
 template <Reduce kReduce>
 void fold_segments_by(const FoldSegmentsArgs& args) {
   const std::int64_t cols = args.x.cols;
-  const auto in_strips = [&]<class D>(D d) {
-    for (std::int64_t first = 0; first < cols; first += kStripVectors * kLanes<D>) {
-      with_constant<kStripVectors>(ceil_div(cols - first, kLanes<D>), [&]<int kVectors>() {
-        fold_strip<kReduce, kVectors>(d, args, first);
-      });
-    }
+  const auto in_registers = [&]<class D>(D d) {
+    constexpr int kMost = kLanes<D> == kLanes<Whole> ? kMostVectors : kNarrowCols / 4;
+    with_constant<kMost>(ceil_div(cols, kLanes<D>),
+                         [&]<int kVectors>() { fold_in_registers<kReduce, kVectors>(d, args); });
   };
-  if (cols >= kLanes<Whole>) return in_strips(Whole());
-  if (cols > kFewCols) return in_strips(hn::CappedTag<float, 4>());
-  in_strips(hn::CappedTag<float, 1>());
+  if (cols > kMostVectors * kLanes<Whole>) return fold_wide<kReduce>(args);
+  if (cols >= kLanes<Whole>) return in_registers(Whole());
+  if (cols > kFewCols) return in_registers(hn::CappedTag<float, 4>());
+  if (cols > 0) in_registers(hn::CappedTag<float, 1>());
 }
 
 template <int kCols>

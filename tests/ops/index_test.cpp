@@ -63,7 +63,7 @@ TEST(Groups, ReduceRowsOfEveryWidth) {
   const Ints offsets{0, 0, 1, 4, 4, 90, 93, 1000, 1001, 1001};
   Ints index;
   for (std::int64_t s = 0; s < 9; ++s) index.resize(offsets[s + 1], s);
-  for (const std::int64_t width : {1, 2, 3, 13, 150}) {
+  for (const std::int64_t width : {1, 2, 3, 13, 61, 125, 150}) {
     const std::vector<Shape> shapes{{1001, width}};
     for (const Reduce reduce : kReducers) {
       const auto expected = [&](const auto& in) {
@@ -81,6 +81,21 @@ TEST(Groups, ReduceRowsOfEveryWidth) {
               [&](const auto& in) { return gather(in[0], tensor_of(index)); },
               [&](const auto& in) { return reference::gather(in[0], index, width); }});
   }
+}
+
+TEST(Groups, ReduceAndGatherVeryWideRows) {
+  constexpr std::int64_t kWidth = 527;
+  const Ints offsets{0, 1, 3, 3, 6, 10, 15, 21};
+  Ints index;
+  for (std::int64_t s = 0; s < 7; ++s) index.resize(offsets[s + 1], s);
+  for (const Reduce reduce : kReducers) {
+    check_op({{{21, kWidth}},
+              [&](const auto& in) { return segment_reduce(in[0], tensor_of(offsets), reduce); },
+              [&](const auto& in) { return reference::scatter(in[0], index, 7, kWidth, reduce); }});
+  }
+  check_op({{{7, kWidth}},
+            [&](const auto& in) { return gather(in[0], tensor_of(index)); },
+            [&](const auto& in) { return reference::gather(in[0], index, kWidth); }});
 }
 
 // With few groups the index is summed in parts, and with many each thread owns some.
