@@ -54,9 +54,35 @@ RunKernel copier(DType from, DType to) {
   });
 }
 
+// A call of memcpy would cost more than a short row. So each is moved in pieces of a fixed size,
+// and the last piece may overlap the one before.
+template <std::int64_t kPiece>
+void copy_short_rows(const Tensor& from, Tensor& to) {
+  const auto item = static_cast<std::int64_t>(size_of(to.dtype()));
+  const std::int64_t last = to.cols() * item - kPiece;
+  const std::int64_t from_step = from.matrix().ld * item;
+  const std::int64_t to_step = to.matrix().ld * item;
+  const auto* const source = static_cast<const std::byte*>(from.matrix().data);
+  auto* const target = static_cast<std::byte*>(to.mutable_matrix().data);
+  parallel_each(to.rows(), to.cols(), [=](std::int64_t row) {
+    const auto move = [&](std::int64_t at) {
+      std::memcpy(target + row * to_step + at, source + row * from_step + at, kPiece);
+    };
+    if (last > 0) move(0);
+    if (last > kPiece) move(kPiece);
+    if (last > 2 * kPiece) move(2 * kPiece);
+    move(last);
+  });
+}
+
 }  // namespace
 
 void copy(const Context& /*context*/, const Tensor& from, Tensor& to) {
+  if (from.dtype() == to.dtype() && !(from.is_contiguous() && to.is_contiguous())) {
+    const std::size_t bytes = to.cols() * size_of(to.dtype());
+    if (bytes >= 4 && bytes < 16) return copy_short_rows<4>(from, to);
+    if (bytes >= 16 && bytes <= 64) return copy_short_rows<16>(from, to);
+  }
   for_each_run(copier(from.dtype(), to.dtype()), from, from, to);
 }
 

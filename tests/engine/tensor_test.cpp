@@ -20,6 +20,24 @@ TEST(Shape, RefusesSizesThatWouldOverflow) {
   EXPECT_THAT([] { Shape({0, 1L << 40, 1L << 40}); }, refuses<OutOfMemory>("too large"));
 }
 
+TEST(Tensor, CopiesSomeColumnsAndLeavesTheOthers) {
+  constexpr std::int64_t kCols = 36;
+  Values numbers(3 * kCols);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  for (const DType dtype : {DType::kFloat16, DType::kFloat32}) {
+    const Tensor from = matrix_of(numbers, kCols).to(dtype);
+    for (std::int64_t width = 1; width < kCols - 1; ++width) {
+      const Tensor to = Tensor::zeros(from.spec());
+      to.narrow(1, 1, width).copy_from(from.narrow(1, 1, width).clone());
+      Values expected(numbers.size());
+      for (std::int64_t i = 0; i < 3 * kCols; ++i) {
+        if (i % kCols >= 1 && i % kCols <= width) expected[i] = numbers[i];
+      }
+      EXPECT_EQ(values(to), expected) << width;
+    }
+  }
+}
+
 TEST(Tensor, ViewsShareMemory) {
   const Tensor x = matrix_of({1, 2, 3, 4, 5, 6}, 3);
   Tensor middle = x.narrow(1, 1, 2);
