@@ -79,8 +79,9 @@ py::tuple record(const Call& call, const py::sequence& arrays, const std::vector
   return py::make_tuple(std::move(tape), to_capsules(forward.outputs), saved);
 }
 
+// With `keeps_gaps`, a result may be some columns of a gradient that was given.
 py::list backward(Tape& tape, const py::sequence& saved_arrays, const py::sequence& grad_arrays,
-                  const Host& host) {
+                  const Host& host, bool keeps_gaps) {
   std::vector<Tensor> saved = borrow_all(saved_arrays);
   std::vector<Tensor> grads = borrow_all(grad_arrays);
   return to_capsules(run_for(host, [&] {
@@ -90,9 +91,13 @@ py::list backward(Tape& tape, const py::sequence& saved_arrays, const py::sequen
       if (shape != saved[i].shape()) saved[i] = saved[i].view(shape);
     }
     std::vector<Tensor> results = tape.recording.backward(saved, std::move(grads));
-    // The other framework may add to a gradient in place.
+    // The other framework may add to a gradient in place, but torch never does if it has gaps.
     for (Tensor& grad : results) {
-      if (grad.defined() && !(grad.is_sole_owner() && grad.is_contiguous())) grad = grad.clone();
+      if (!grad.defined()) continue;
+      const bool can_stay = grad.is_contiguous()
+                                ? grad.is_sole_owner()
+                                : keeps_gaps && grad.device().is_cpu() && grad.rows() > 1;
+      if (!can_stay) grad = grad.clone();
     }
     return results;
   }));
@@ -114,7 +119,9 @@ Call in_precision(const Call& call, std::string_view working, std::string_view r
 }  // namespace
 
 void bind_call(py::module_& module) {
-  py::class_<Tape>(module, "Tape").def("backward", &backward);
+  py::class_<Tape>(module, "Tape")
+      .def("backward", &backward, py::arg("saved"), py::arg("grads"), py::arg("host"),
+           py::arg("keeps_gaps") = false);
   py::class_<Call>(module, "Call")
       .def("run", &run)
       .def("record", &record)

@@ -57,7 +57,7 @@ class Relations:
 
 class Tape:
     def backward(
-        self, saved: Sequence[_Lent], grads: Sequence[_Lent], host: _Host, /
+        self, saved: Sequence[_Lent], grads: Sequence[_Lent], host: _Host, keeps_gaps: bool = False
     ) -> list[Any]: ...
 
 class Call:

@@ -17,7 +17,7 @@ from . import _arrays, _core, _torch_compile
 from ._arrays import MAX_AXES, Array
 from ._graph import GraphLike, get_handle
 from ._kinds import name_of_type
-from ._torch_places import place_of
+from ._torch_places import CPU, place_of
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
@@ -129,7 +129,9 @@ class Recorded(torch.autograd.Function):
                 break
         if closure:
             closure.start_backward()
-        results = ctx.tape.backward(saved, place.lend_all(grads), place.host())
+        # The other places hand over whole blocks of memory.
+        keeps_gaps = place is CPU
+        results = ctx.tape.backward(saved, place.lend_all(grads), place.host(), keeps_gaps)
         place.hold_until_done(ctx.tape)
         of_captured = closure.finish_backward() if closure else ()
         # A loss that is kept for a log must not keep its graph.

@@ -25,6 +25,21 @@ def grad_of(out, x, **options):
     return torch.autograd.grad(out.square().sum(), x, **options)[0]
 
 
+@pytest.mark.parametrize(("rows", "axis"), [(4, 1), (1, 1), (4, 0)])
+def test_nothing_is_added_to_the_gradient_that_concat_was_given(rows, axis):
+    x, y = leaf(rows, 3), leaf(rows, 3)
+    out = nh.concat([x, y, x], axis)
+    grad = torch.arange(out.numel(), dtype=out.dtype).view(out.shape)
+    first, second, third = grad.clone().chunk(3, axis)
+    (of_y,) = torch.autograd.grad(out, y, grad, retain_graph=True)
+    assert (of_y.data_ptr() == grad[0, 3:].data_ptr()) == (rows > 1 and axis == 1)
+    out.backward(grad, retain_graph=True)
+    out.backward(grad)
+    assert x.grad.equal(2 * (first + third))
+    assert y.grad.equal(2 * second)
+    assert grad.equal(torch.cat([first, second, third], axis))
+
+
 def test_the_weight_gradient_is_in_the_callers_edge_order():
     w = torch.tensor([2.0, 3, 5], requires_grad=True)
     out = nh.spmm(nh.Graph.from_edges([1, 0, 0], [2, 1, 2]), torch.tensor([1.0, 10, 100]), w)
