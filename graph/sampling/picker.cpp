@@ -4,6 +4,7 @@
 #include <nearhop/graph/sampling/picker.h>
 #include <nearhop/graph/sampling/ranks.h>
 
+#include <atomic>
 #include <cmath>
 #include <numeric>
 
@@ -28,24 +29,34 @@ WeightSums sum_weights(const Graph& graph) {
   constexpr std::string_view kWhere = "sample_neighbors";
   const CsrView csr(graph.structure());
   const WeightReader weight(graph);
+  WeightSums sums{Buffer<double>(csr.num_edges), Buffer<std::int64_t>(csr.num_dst)};
+  std::atomic<bool> are_sound{true};
+  parallel_each(csr.num_dst, csr.typical_degree(), [&, csr, weight](std::int64_t dst) {
+    double* const running = sums.running.data();
+    double total = 0;
+    double least = 0;
+    std::int64_t num_positive = 0;
+    for (std::int64_t e = csr.offsets[dst], end = csr.offsets[dst + 1]; e < end; ++e) {
+      const double own = weight[e];
+      running[e] = total += own;
+      least = std::min(least, own);
+      num_positive += own > 0 ? 1 : 0;
+    }
+    if (least < 0 || !std::isfinite(total)) are_sound = false;
+    sums.num_positive[dst] = num_positive;
+  });
+  if (are_sound) return sums;
+
   const auto is_bad = [&](std::int64_t e) { return weight[e] < 0 || !std::isfinite(weight[e]); };
   if (const auto e = find_first(csr.num_edges, is_bad)) {
     fail(kWhere, "weight[{}] is {}; weights to sample by must be finite and not negative",
          EdgeNumbers(graph)[*e], weight[*e]);
   }
-  WeightSums sums{Buffer<double>(csr.num_edges), Buffer<std::int64_t>(csr.num_dst)};
-  parallel_each(csr.num_dst, csr.typical_degree(), [&](std::int64_t dst) {
-    double total = 0;
-    std::int64_t num_positive = 0;
-    for (std::int64_t e = csr.offsets[dst]; e < csr.offsets[dst + 1]; ++e) {
-      total += weight[e];
-      sums.running[e] = total;
-      num_positive += weight[e] > 0 ? 1 : 0;
-    }
-    require(std::isfinite(total), kWhere, "the sum of the weights into node {} overflows", dst);
-    sums.num_positive[dst] = num_positive;
-  });
-  return sums;
+  const auto overflows = [&](std::int64_t dst) {
+    return csr.degree(dst) > 0 && std::isinf(sums.running[csr.offsets[dst + 1] - 1]);
+  };
+  fail(kWhere, "the sum of the weights into node {} overflows",
+       find_first(csr.num_dst, overflows).value_or(0));
 }
 
 }  // namespace

@@ -72,3 +72,13 @@ def test_a_block_survives_pickle_and_copy():
 def test_bad_arguments_are_named(arguments, error, message):
     with pytest.raises(error, match=message):
         nh.sample_neighbors(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"),
+    [(-1, r"weight\[2\] is -1"), (np.nan, r"weight\[2\] is nan"), (1e308, "into node 2 overflows")],
+)
+def test_bad_weights_are_refused_wherever_they_are(weight, message):
+    g = nh.Graph.from_edges([1, 0, 1], [0, 2, 2], weight=np.array([1, 1e308, weight]))
+    with pytest.raises(ValueError, match=message):
+        nh.sample_neighbors(g, [0], [1], weighted=True)
