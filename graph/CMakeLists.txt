@@ -13,7 +13,7 @@ nearhop_add_library(graph
     parts/row_blocks.cpp
     one_hot.cpp relations.cpp
     ids.cpp pairing.cpp pairs/merge.cpp pairs/paired.cpp pairs/sort.cpp store.cpp store/format.cpp store/writer.cpp
-    walks/alias.cpp walks/walker.cpp walks/walks.cpp
+    walks/alias.cpp walks/step_tables.cpp walks/walker.cpp walks/walks.cpp
   GPU_SOURCES
     gpu/builder.cu gpu/features.cu gpu/indices.cu gpu/loops.cu gpu/runs.cu gpu/transforms.cu
     gpu/weight_scaling.cu

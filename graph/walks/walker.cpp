@@ -7,35 +7,12 @@
 #include <nearhop/graph/weights.h>
 
 #include <array>
-#include <cmath>
 
 namespace nearhop {
 namespace {
 
 // Walks that advance together: more than a core can have misses in flight.
 constexpr std::int64_t kTogether = 128;
-
-Buffer<AliasSlot> alias_tables(std::string_view where, const Graph& ways) {
-  const CsrView csr(ways.structure());
-  const WeightReader weight(ways);
-  Buffer<AliasSlot> slots(csr.num_edges);
-  const auto fill_rows = [&](std::int64_t first, std::int64_t last) {
-    std::vector<double> weights;
-    for (std::int64_t node = first; node < last; ++node) {
-      weights.clear();
-      for (std::int64_t e = csr.offsets[node]; e < csr.offsets[node + 1]; ++e) {
-        require(weight[e] >= 0 && std::isfinite(weight[e]), where,
-                "weights to walk by must be finite and not negative, found {} on the edge {} -> {}",
-                weight[e], node, csr.src[e]);
-        slots[e].own = csr.src[e];
-        weights.push_back(weight[e]);
-      }
-      fill_alias_table({slots.data() + csr.offsets[node], weights.size()}, weights);
-    }
-  };
-  parallel_for(csr.num_dst, grain_for(csr.typical_degree()), fill_rows);
-  return slots;
-}
 
 struct Walk {
   std::uint64_t bits() { return key.bits(draws++); }
@@ -160,20 +137,25 @@ class Bias {
   std::array<Search*, kTogether> long_searches_{};
 };
 
-void propose(const CsrView& csr, const AliasSlot* slots, std::span<Walk> walks) {
+void propose(const CsrView& csr, const StepTables* tables, std::span<Walk> walks) {
   for (Walk& walk : walks) {
     const std::int64_t degree = csr.degree(walk.current);
     walk.draw = Draw(walk.bits(), degree);
     const std::int64_t edge = csr.offsets[walk.current] + walk.draw.slot;
     walk.draw.slot = degree > 0 ? edge : -1;
-    __builtin_prefetch(slots != nullptr ? static_cast<const void*>(slots + edge) : csr.src + edge);
+    if (tables != nullptr) {
+      tables->prefetch(walk.current, edge);
+    } else {
+      __builtin_prefetch(csr.src + edge);
+    }
   }
   for (Walk& walk : walks) {
     const auto [edge, coin] = walk.draw;
     if (edge < 0) {
       walk.proposed = kNoNode;
     } else {
-      walk.proposed = slots != nullptr ? slots[edge].pick(coin) : csr.src[edge];
+      walk.proposed =
+          tables != nullptr ? tables->slot(walk.current, edge).pick(coin) : csr.src[edge];
       __builtin_prefetch(csr.offsets + std::max(walk.proposed, 0));
     }
   }
@@ -212,7 +194,7 @@ Walker::Walker(std::string_view where, Graph ways, const WalkOptions& options)
   check_walk_options(where, options);
   if (!options.weighted) return;
   require(ways_.is_weighted(), where, "weighted is set, but the graph has no weights");
-  slots_ = ways_.memo().get("alias tables", [&] { return alias_tables(where, ways_); }).data();
+  tables_ = &StepTables::of(where, ways_);
 }
 
 void Walker::operator()(std::span<const std::uint64_t> seeds, std::span<NodeId> walks) const {
@@ -235,7 +217,7 @@ void Walker::operator()(std::span<const std::uint64_t> seeds, std::span<NodeId> 
                 .current = *row};
       }
       while (!active.empty()) {
-        propose(csr, slots_, active);
+        propose(csr, tables_, active);
         if (bias) bias->judge(active);
         active = advance(active);
       }

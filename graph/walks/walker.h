@@ -2,7 +2,7 @@
 // asks for what it will need while the others have their turn.
 #pragma once
 
-#include <nearhop/graph/walks/alias.h>
+#include <nearhop/graph/walks/step_tables.h>
 #include <nearhop/graph/walks/walks.h>
 
 #include <span>
@@ -24,7 +24,7 @@ class Walker {
  private:
   Graph ways_;
   WalkOptions options_;
-  const AliasSlot* slots_ = nullptr;  // one for each edge, if steps are weighted
+  const StepTables* tables_ = nullptr;  // if steps are weighted
 };
 
 }  // namespace nearhop

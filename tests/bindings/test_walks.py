@@ -107,3 +107,21 @@ def test_bad_arguments_are_named(weight, arguments, message):
     g = nh.Graph.from_edges([0], [1], weight=weight)
     with pytest.raises(ValueError, match=message):
         nh.random_walks(g, **{"starts": [0], "length": 2} | arguments)
+
+
+def test_weighted_walks_do_not_depend_on_those_before():
+    rng = np.random.default_rng(0)
+    src, dst = rng.integers(300, size=(2, 60_000))
+    src[::2] = dst[1::2] = 0  # a hub, whose table all threads want at once
+    weight, starts = rng.random(len(src)), np.arange(3000) % 300
+    fresh, used = (nh.Graph.from_edges(src, dst, 300, weight) for _ in range(2))
+    nh.random_walks(used, [7], 5, weighted=True)
+    first = nh.random_walks(fresh, starts, 4, weighted=True)
+    for g in fresh, used:
+        assert np.array_equal(nh.random_walks(g, starts, 4, weighted=True), first)
+
+
+def test_a_bad_weight_is_refused_though_no_walk_reaches_it():
+    g = nh.Graph.from_edges([0, 3], [1, 2], weight=np.array([1.0, -2]))
+    with pytest.raises(ValueError, match="found -2 on the edge 3 -> 2"):
+        nh.random_walks(g, [0], 3, weighted=True)
