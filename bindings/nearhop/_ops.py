@@ -137,7 +137,8 @@ def propagate(
     for any that is not given, and returns a row for each of those edges. It runs again in the
     backward pass, with torch's random state replayed, so edges x features never exists. Tensors
     that it captures get gradients too. It is refused if one edge's message depends on other edges.
-    With torch, a graph that is no more than one block keeps its messages instead.
+    With torch, a graph that is no more than one block keeps its messages instead, and a formula of
+    each element, such as ``x_j * e``, may run as one kernel.
     """
     where = "propagate"
     if not callable(message):

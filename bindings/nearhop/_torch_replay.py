@@ -60,6 +60,15 @@ def suits_our_linear(x: Any, weight: Any, bias: Any = None) -> bool:
     )
 
 
+def refuse_batch_norm(func: Any, keywords: dict[str, Any]) -> None:
+    """Caught by name, before it can spoil the layer's running statistics."""
+    if func is torch.nn.functional.batch_norm and keywords.get("training"):
+        raise ValueError(
+            "propagate: the message of one edge depends on other edges, through batch "
+            "normalisation in training; that cannot be computed a block of edges at a time"
+        )
+
+
 class Swapping(TorchFunctionMode):
     """Passes each tensor that needs a gradient through `swap`, on its way into a function."""
 
@@ -81,12 +90,7 @@ class Swapping(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         met_before = len(self.met)
         keywords = {name: self.swapped(value) for name, value in (kwargs or {}).items()}
-        # Caught by name, before it can spoil the layer's running statistics.
-        if func is torch.nn.functional.batch_norm and keywords.get("training"):
-            raise ValueError(
-                "propagate: the message of one edge depends on other edges, through batch "
-                "normalisation in training; that cannot be computed a block of edges at a time"
-            )
+        refuse_batch_norm(func, keywords)
         arguments = self.swapped(args)
         if func is torch.nn.functional.linear and not keywords and suits_our_linear(*arguments):
             return _torch.run("linear", [], [], (*arguments, None)[:3])[0]

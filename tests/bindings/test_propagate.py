@@ -250,3 +250,16 @@ def test_errors_of_the_function_and_about_it_are_clear(x):
         nh.propagate(G, lambda x_j, *_: x_j[1:], x)
     with pytest.raises(TypeError, match="must be a function"):
         nh.propagate(G, "sum", x)
+
+
+def test_code_that_was_accepted_is_tried_again_with_another_layer_or_mode(x):
+    def run(layer):
+        return nh.propagate(G, lambda x_j, *_: layer(x_j), x)
+
+    norm = nn.BatchNorm1d(4)
+    run(norm.eval())
+    run(nn.Softmax(1))
+    for layer in (norm.train(), nn.Softmax(0)):
+        with pytest.raises(ValueError, match="depends on other edges"):
+            run(layer)
+    assert not norm.running_mean.any()

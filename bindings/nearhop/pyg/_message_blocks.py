@@ -8,7 +8,8 @@ from torch import Tensor
 
 from .._ops import propagate
 from .._torch import FLOATS
-from ._message_call import DST, EDGE, SRC, MessageCall, Operand, snapshot
+from .._torch_formula import DST, EDGE, SRC
+from ._message_call import MessageCall, Operand, snapshot
 from ._message_linear import Plan
 from ._message_trial import Verdict
 from ._paths import NotAccelerated

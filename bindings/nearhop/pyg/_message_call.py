@@ -10,11 +10,11 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from .._torch import autocast_type
+from .._torch_formula import DST, EDGE, SRC
 from ._edges import Edges
 from ._operands import INDEX_TYPES, can_use, is_dense, is_flipped
 from ._paths import NotAccelerated
 
-SRC, DST, EDGE = range(3)
 SIDES = {"_j": SRC, "_i": DST}
 
 

@@ -15,8 +15,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ._message_call import DST, SRC, MessageCall, Operand
-from ._message_hollow import Hollow, OtherForm, require
+from .._torch_formula import DST, SRC
+from .._torch_hollow import Hollow, OtherForm, require
+from ._message_call import MessageCall, Operand
 from ._paths import NotAccelerated
 
 # Narrower ones gain nothing, and may be coordinates, whose differences must be taken first.

@@ -16,8 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._torch import FLOATS, HALVES
-from ._message_call import EDGE, SRC, MessageCall
-from ._message_hollow import Hollow, attempt, require, version_of, watchable
+from .._torch_formula import EDGE, SRC
+from .._torch_hollow import Hollow, attempt, require, version_of, watchable
+from ._message_call import MessageCall
 from ._operands import is_dense
 
 # An argument that is at most this share of the widest one is gathered, to take part in the weight.

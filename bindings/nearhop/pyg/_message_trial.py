@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from .._torch import FLOATS, HALVES
+from .._torch_formula import EDGE
 from .._torch_replay import RandomStates
-from ._message_call import EDGE, MessageCall, has_changed, snapshot
+from ._message_call import MessageCall, has_changed, snapshot
 from ._message_formula import as_formula
 from ._message_linear import Plan, plan_linears
 from ._message_product import NARROW, as_product

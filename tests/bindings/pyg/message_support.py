@@ -6,10 +6,10 @@ import torch
 from torch.nn import Linear
 from torch_geometric import nn
 
+from nearhop import _torch_formula
 from nearhop.pyg import (
     MessagePassing,
     _message_blocks,
-    _message_formula,
     _message_linear,
     _message_passing,
 )
@@ -33,9 +33,9 @@ def noted_paths(monkeypatch):
             return result
 
         monkeypatch.setattr(_message_passing, name, noting)
-    aggregate = _message_formula.Formula.aggregate
+    aggregate = _torch_formula.Formula.aggregate
     monkeypatch.setattr(
-        _message_formula.Formula,
+        _torch_formula.Formula,
         "aggregate",
         lambda *given: taken.append("formula") or aggregate(*given),
     )

@@ -1,4 +1,4 @@
-"""Tensors with a shape and no memory, which let ``message()`` run with its gathers put off."""
+"""Tensors with a shape and no memory, which let a message function run with its gathers put off."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from .._torch_replay import RandomStates
+from ._torch_replay import RandomStates
 
 HollowT = TypeVar("HollowT", bound="Hollow")
 ResultT = TypeVar("ResultT")
