@@ -3,7 +3,7 @@ nearhop_add_library(graph
     batch.cpp
     builder.cpp communities.cpp features.cpp graph.cpp locality.cpp loops.cpp memo.cpp
     normalize.cpp permutation.cpp scaling.cpp schedule.cpp transforms.cpp transpose.cpp traversal.cpp
-    loop_splice.cpp merge.cpp offsets.cpp structure.cpp validation.cpp
+    kept_edges.cpp loop_splice.cpp merge.cpp offsets.cpp row_filter.cpp structure.cpp validation.cpp
     sorting/buckets.cpp sorting/counting.cpp sorting/reverses.cpp sorting/survey.cpp
     sampling/batch_stream.cpp sampling/hop.cpp sampling/loader.cpp sampling/negatives.cpp
     sampling/neighbors.cpp sampling/numbering.cpp sampling/pairs.cpp sampling/picker.cpp

@@ -11,21 +11,21 @@ namespace {
 // Rows of up to this many edges all take the same steps, so that no branch is mispredicted.
 constexpr std::int64_t kShortRow = 16;
 
-// The position of the first edge into `dst` whose source is not below it.
-std::int64_t place_of_loop(const CsrView& csr, NodeId dst) {
+// The position of the first edge into `dst` whose source is not below `bound`.
+std::int64_t place_in_row(const CsrView& csr, std::int64_t dst, NodeId bound) {
   std::int64_t first = csr.offsets[dst];
   std::int64_t count = csr.degree(dst);
   while (count > kShortRow) {
     const std::int64_t half = count / 2;
-    first += half & -std::int64_t{csr.src[first + half] < dst};
+    first += half & -std::int64_t{csr.src[first + half] < bound};
     count -= half;
   }
   const NodeId* const src = csr.src + first;
-  if (first + kShortRow > csr.num_edges) return std::lower_bound(src, src + count, dst) - csr.src;
+  if (first + kShortRow > csr.num_edges) return std::lower_bound(src, src + count, bound) - csr.src;
   std::int32_t below = 0;
 #pragma GCC unroll 1  // or GCC unrolls it before it can vectorise it
   for (std::int32_t i = 0; i < kShortRow; ++i) {
-    below += int{src[i] < dst} & int{i < static_cast<std::int32_t>(count)};
+    below += int{src[i] < bound} & int{i < static_cast<std::int32_t>(count)};
   }
   return first + below;
 }
@@ -37,12 +37,13 @@ LoopSplice::LoopSplice(const Structure& structure, LoopEdit edit)
       src_(structure.src()),
       adds_(edit != LoopEdit::kRemove),
       cuts_(std::min(csr_.num_src, csr_.num_dst)) {
-  const std::int64_t work = 1 + csr_.typical_degree() / 4;
-  parallel_each(num_nodes(), work, [csr = csr_, cuts = cuts_.data(), edit](std::int64_t dst) {
-    const std::int64_t begin = place_of_loop(csr, static_cast<NodeId>(dst));
+  const std::int64_t work = 8 + csr_.typical_degree() / 4;
+  const bool drops = edit != LoopEdit::kAdd;
+  parallel_each(num_nodes(), work, [csr = csr_, cuts = cuts_.data(), drops](std::int64_t dst) {
+    const std::int64_t begin = place_in_row(csr, dst, static_cast<NodeId>(drops ? dst : dst + 1));
     std::int64_t end = begin;
-    while (end < csr.num_edges && csr.src[end] == dst && end < csr.offsets[dst + 1]) ++end;
-    cuts[dst] = {edit == LoopEdit::kAdd ? end : begin, end, 0};
+    while (drops && end < csr.offsets[dst + 1] && csr.src[end] == dst) ++end;
+    cuts[dst] = {begin, end, 0};
   });
   std::int64_t shift = 0;
   for (Cut& cut : cuts_) {
@@ -63,8 +64,10 @@ Tensor LoopSplice::splice(const Tensor& old, const OfLoop& of_loop) const {
     std::int64_t read = first > 0 ? cuts[first - 1].end : 0;
     std::int64_t write = first > 0 ? cuts[first - 1].to + gap : 0;
     const std::int64_t room = cuts[last - 1].to - kShortRow;
+    Cut next = cuts[first];
     for (std::int64_t node = first; node < last; ++node) {
-      const Cut cut = cuts[node];
+      // Loaded a row early, so as not to wait for this row's stores: see sorting/scatter.h.
+      const Cut cut = std::exchange(next, cuts[std::min(node + 1, last - 1)]);
       // A short stretch writes too far, and the next ones put that right.
       if (cut.begin - read <= kShortRow && write <= room && read + kShortRow <= num_old) {
         std::memcpy(to + write, from + read, kShortRow * sizeof(T));
@@ -76,7 +79,7 @@ Tensor LoopSplice::splice(const Tensor& old, const OfLoop& of_loop) const {
       write = cut.to + gap;
     }
   };
-  parallel_for(num_nodes(), 2 * grain_for(csr_.typical_degree()), copy_rows);
+  parallel_for(num_nodes(), 2 * grain_for(12 + csr_.typical_degree()), copy_rows);
   const std::int64_t tail = num_nodes() > 0 ? cuts[num_nodes() - 1].end : 0;
   std::copy_backward(from + tail, from + csr_.num_edges, to + num_edges_);
   return result;
@@ -104,32 +107,27 @@ Tensor LoopSplice::weights(const Tensor& old, double of_new_loop) const {
   });
 }
 
-Tensor LoopSplice::new_numbers(const Graph& old) const {
+KeptEdges LoopSplice::kept_edges(const Graph& old) const {
+  KeptEdges kept(csr_.num_edges + (adds_ ? num_nodes() : 0), true);
   const EdgeNumbers old_number(old);
-  Tensor numbers = Tensor::empty({{csr_.num_edges}, index_type_for(csr_.num_edges)});
-  dispatch_index(numbers.dtype(), [&]<class EdgeId>() {
-    const std::span number(numbers.mutable_data<EdgeId>(), csr_.num_edges);
-    std::ranges::fill(number, 0);
-    for (const Cut cut : cuts_) {
-      for (std::int64_t e = cut.begin; e < cut.end; ++e) number[old_number[e]] = -1;
-    }
-    EdgeId next = 0;
-    for (EdgeId& entry : number) {
-      if (entry == 0) entry = next++;
-    }
-  });
-  return numbers;
+  std::uint8_t* const is_kept = kept.flags();
+  for (const Cut cut : cuts_) {
+    for (std::int64_t e = cut.begin; e < cut.end; ++e) is_kept[old_number[e]] = 0;
+  }
+  return kept;
 }
 
 Tensor LoopSplice::order(const Graph& old) const {
-  const DType type = index_type_for(num_edges_);
-  Tensor numbers = old.edge_order();
-  if (drops_edges()) numbers = permute(new_numbers(old), numbers);
-  numbers = numbers.defined() ? numbers.to(type) : counting({{csr_.num_edges}, type}, Device{});
-  return dispatch_index(type, [&]<class EdgeId>() {
-    return splice<EdgeId>(numbers,
-                          [first = num_kept()](std::int64_t node) { return first + node; });
+  const DType type = index_type_for(csr_.num_edges + (adds_ ? num_nodes() : 0));
+  const Tensor old_numbers = old.edge_order().defined()
+                                 ? old.edge_order().to(type)
+                                 : counting({{csr_.num_edges}, type}, Device{});
+  Tensor numbers = dispatch_index(type, [&]<class EdgeId>() {
+    return splice<EdgeId>(old_numbers,
+                          [first = csr_.num_edges](std::int64_t node) { return first + node; });
   });
+  if (drops_edges()) kept_edges(old).renumber(numbers);
+  return numbers.to(index_type_for(num_edges_));
 }
 
 }  // namespace nearhop::cpu

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <nearhop/graph/graph.h>
+#include <nearhop/graph/kept_edges.h>
 
 namespace nearhop::cpu {
 
@@ -28,8 +29,8 @@ class LoopSplice {
   Tensor weights(const Tensor& old, double of_new_loop) const;
   /// The edge order in which the kept edges of `old` come first, as they were, and then the loops.
   Tensor order(const Graph& old) const;
-  /// By old number, the number that each edge has in that order, or -1 if it is dropped.
-  Tensor new_numbers(const Graph& old) const;
+  /// For the edges of `old`, and then for any new loops.
+  KeptEdges kept_edges(const Graph& old) const;
 
  private:
   // The old positions that a row loses, and the new position of its loop.

@@ -27,10 +27,10 @@ LoopNumbers number_looped_edges(const Context& /*context*/, const Graph& graph,
   Tensor origins = counting({{looped.num_edges()}, DType::kInt64}, Device{});
   auto* const origin = origins.mutable_data<std::int64_t>();
   if (splice.drops_edges()) {
-    const Tensor numbers = splice.new_numbers(graph).to(DType::kInt64);
-    const auto* const number = numbers.data<std::int64_t>();
-    for (std::int64_t e = 0; e < num_old; ++e) {
-      if (number[e] >= 0) origin[number[e]] = e;
+    KeptEdges kept = splice.kept_edges(graph);
+    const std::uint8_t* const is_kept = kept.flags();
+    for (std::int64_t e = 0, next = 0; e < num_old; ++e) {
+      if (is_kept[e] != 0) origin[next++] = e;
     }
   }
   const EdgeNumbers old_number(graph);

@@ -5,6 +5,7 @@
 #include <nearhop/graph/loop_splice.h>
 #include <nearhop/graph/parts/halo.h>
 #include <nearhop/graph/permutation.h>
+#include <nearhop/graph/row_filter.h>
 #include <nearhop/graph/transforms.h>
 #include <nearhop/graph/validation.h>
 
@@ -37,13 +38,9 @@ struct Edges {
     return {std::move(src), std::move(dst), graph.weight()};
   }
 
-  // At least those that enter `nodes`. If they are few, the others are not even read.
-  static Edges entering(const Graph& graph, std::span<const NodeId> nodes) {
+  // The `count` that enter `nodes`. The others are not even read.
+  static Edges entering(const Graph& graph, std::span<const NodeId> nodes, std::int64_t count) {
     const CsrView csr(graph.structure());
-    std::int64_t count = 0;
-    for (const NodeId dst : nodes) count += csr.degree(dst);
-    if (count > csr.num_edges / 32) return of(graph);
-
     Tensor positions = Tensor::empty({{count}, DType::kInt64});
     Tensor destinations = Tensor::empty({{count}, DType::kInt32});
     auto* next_position = positions.mutable_data<std::int64_t>();
@@ -204,10 +201,15 @@ Graph subgraph(const Graph& graph, const Tensor& nodes) {
       return Edges{ends.src, ends.dst, graph.weight()}.at(kept).build(chosen.numel());
     }
   }
-  Edges edges =
-      Edges::entering(graph, {old_id, old_id + chosen.numel()}).filter([=](NodeId src, NodeId dst) {
-        return new_id[src] != kLeftOut && new_id[dst] != kLeftOut;
-      });
+  const std::span<const NodeId> rows(old_id, chosen.numel());
+  const CsrView csr(graph.structure());
+  std::int64_t num_entering = 0;
+  for (const NodeId dst : rows) num_entering += csr.degree(dst);
+  const bool are_few = num_entering <= csr.num_edges / 32;
+  if (!are_few && std::ranges::is_sorted(rows)) return cpu::filter_rows(graph, rows, new_id);
+  const Edges candidates = are_few ? Edges::entering(graph, rows, num_entering) : Edges::of(graph);
+  Edges edges = candidates.filter(
+      [=](NodeId src, NodeId dst) { return new_id[src] != kLeftOut && new_id[dst] != kLeftOut; });
   for (Tensor* ends : {&edges.src, &edges.dst}) *ends = permute(new_ids, *ends);
   return edges.build(chosen.numel());
 }

@@ -88,26 +88,38 @@ TEST(Transforms, SubgraphRenumbersInTheOrderGiven) {
   EXPECT_THAT([&] { subgraph(graph, tensor_of(Ints{5})); }, refuses("nodes[0] is 5"));
 }
 
-TEST(Transforms, SubgraphIsRightForFewNodesAndForMany) {
-  const Graph shuffled = Edges::random(400, 60'000, true, 0).graph();
-  for (const Graph& graph : {shuffled, shuffled.sorted()}) {
-    const Edges all = Edges::of(graph);
-    for (const std::int64_t size : {0, 6, 300}) {
-      const Ints nodes = ints(random_permutation(400, RandomKey(size)).narrow(0, 0, size));
-      const auto new_id = [&](std::int64_t node) {
-        return std::ranges::find(nodes, node) - nodes.begin();
-      };
-      Edges expected{.num_src = size, .num_dst = size};
-      for (std::int64_t e = 0; e < all.size(); ++e) {
-        if (new_id(all.dst[e]) == size || new_id(all.src[e]) == size) continue;
-        expected.src.push_back(new_id(all.src[e]));
-        expected.dst.push_back(new_id(all.dst[e]));
-        expected.weight.push_back(all.weight[e]);
+Edges edges_among(const Edges& all, const Ints& nodes) {
+  Ints new_id(all.num_dst, -1);
+  for (std::int64_t i = 0; i < std::ssize(nodes); ++i) new_id[nodes[i]] = i;
+  Edges result{.num_src = std::ssize(nodes), .num_dst = std::ssize(nodes)};
+  for (std::int64_t e = 0; e < all.size(); ++e) {
+    if (new_id[all.dst[e]] < 0 || new_id[all.src[e]] < 0) continue;
+    result.src.push_back(new_id[all.src[e]]);
+    result.dst.push_back(new_id[all.dst[e]]);
+    if (!all.weight.empty()) result.weight.push_back(all.weight[e]);
+  }
+  return result;
+}
+
+TEST(Transforms, SubgraphIsRightForFewNodesAndForManyInAnyOrder) {
+  for (const auto& [num_nodes, count] : {std::pair(400, 60'001), {20'000, 30'003}}) {
+    const Graph shuffled = Edges::random(num_nodes, count, true, 0).graph();
+    for (const Graph& graph : {shuffled, shuffled.sorted(), shuffled.unweighted()}) {
+      const Edges all = Edges::of(graph);
+      for (const std::int64_t size : {0, num_nodes / 64, num_nodes * 3 / 4, num_nodes}) {
+        Ints nodes = ints(random_permutation(num_nodes, RandomKey(size)).narrow(0, 0, size));
+        expect_same_graph(subgraph(graph, tensor_of(nodes)), edges_among(all, nodes));
+        std::ranges::sort(nodes);
+        expect_same_graph(subgraph(graph, tensor_of(nodes)), edges_among(all, nodes));
       }
-      EXPECT_EQ(expected.size() > 0, size > 0);
-      EXPECT_EQ(Edges::of(subgraph(graph, tensor_of(nodes))), expected);
     }
   }
+}
+
+TEST(Transforms, SubgraphMayLoseEveryEdgeIntoItsNodes) {
+  const Graph none = subgraph(graph_of("1>2 1>0", 3, {1, 2}), tensor_of(Ints{0, 2}));
+  EXPECT_EQ(ints(none.in_degrees()), (Ints{0, 0}));
+  EXPECT_EQ(none.num_edges(), 0);
 }
 
 TEST(Transforms, ThoseThatNeedASquareGraphSaySo) {
