@@ -1,6 +1,8 @@
 #include <nearhop/engine/autocast.h>
 #include <nearhop/engine/check.h>
+#include <nearhop/engine/dispatch.h>
 #include <nearhop/engine/op.h>
+#include <nearhop/engine/parallel.h>
 #include <nearhop/graph/loops.h>
 #include <nearhop/graph/validation.h>
 #include <nearhop/ops/concat/concat.h>
@@ -36,6 +38,49 @@ class InverseRoot final : public PortableOp {
   }
 };
 
+// Multiplies each edge's weight by the scales at both its ends, for a whole graph on the CPU. It
+// goes through the edges in their own order, so nothing is permuted and no row ends.
+class ScaleByEnds final : public Op {
+ public:
+  enum : std::uint8_t { kWeight, kScale };
+
+  explicit ScaleByEnds(Graph graph) : graph_(std::move(graph)) {}
+
+  std::string_view name() const override { return "scale_by_ends"; }
+  std::vector<TensorSpec> infer(Inputs in) const override { return {in[kWeight].spec()}; }
+
+  void run_cpu(const Context& /*context*/, Inputs in, Outputs out) const override {
+    const EdgeList& ends = graph_.order_memo().get("edge_ends", [&] { return graph_.edges(); });
+    const auto* const src = ends.src.data<NodeId>();
+    const auto* const dst = ends.dst.data<NodeId>();
+    const MatrixRef weight = in[kWeight].matrix();
+    const MatrixRef scale = in[kScale].matrix();
+    const MutableMatrixRef scaled = out[0].mutable_matrix();
+    dispatch_float(out[0].dtype(), [&]<class T>() {
+      parallel_each(graph_.num_edges(), 3, [=](std::int64_t e) {
+        *scaled.row<T>(e) = *weight.row<T>(e) * (*scale.row<T>(src[e]) * *scale.row<T>(dst[e]));
+      });
+    });
+  }
+
+  Saved saved(Positions /*inputs_needing_grad*/) const override {
+    return {.inputs = {kWeight, kScale}};
+  }
+
+  void backward(Backward& pass) const override {
+    const Tensor grad = pass.take_grad();
+    const Tensor scale = pass.input(kScale);
+    if (pass.needs_grad(kWeight)) pass.add_grad(kWeight, call(ScaleByEnds(graph_), grad, scale));
+    if (!pass.needs_grad(kScale)) return;
+    const Tensor per_edge = mul(grad, pass.input(kWeight));
+    pass.add_grad(kScale, add(spmm(graph_, scale, {.weight = per_edge}),
+                              spmm(graph_.transposed(), scale, {.weight = per_edge})));
+  }
+
+ private:
+  Graph graph_;
+};
+
 WeightedEdges with_loops(const Graph& graph, const Tensor& weight, double new_loop_weight) {
   const LoopedGraph looped = replace_self_loops(graph);
   const auto followed_by_loops = [&](std::int64_t count) {
@@ -59,7 +104,9 @@ WeightedEdges gcn_weights(const Graph& graph, const Tensor& weight, const GcnOpt
                                                : WeightedEdges{graph.unweighted(), weight};
   const Tensor scale = call(
       InverseRoot(), spmm(edges.graph, {}, {.weight = edges.weight, .message = Message::kEdge}));
-  edges.weight = mul(edges.weight, sddmm(edges.graph, scale, scale, EdgeOp::kMul));
+  edges.weight = graph.device().is_cpu() && !graph.is_part()
+                     ? call(ScaleByEnds(edges.graph), edges.weight, scale)
+                     : mul(edges.weight, sddmm(edges.graph, scale, scale, EdgeOp::kMul));
   return edges;
 }
 
