@@ -10,6 +10,7 @@
 #define NEARHOP_OPS_SPGEMM_SHORT_ROWS_INL_H
 #endif
 
+#include <nearhop/graph/sorting/scatter.h>
 #include <nearhop/ops/spgemm/factors.h>
 #include <nearhop/ops/spgemm/pack-inl.h>
 #include <nearhop/ops/spgemm/workload.h>
@@ -67,11 +68,14 @@ class ShortRows {
   std::int64_t write(RowRange batch, Entries<T> out) {
     const std::int64_t size = gather<kWeights>(batch);
     find_places(batch);
-    for (std::int64_t i = 0; i < size; ++i) {
-      const std::int32_t place = places_[i];
-      sorted_[place] = columns_[i];
-      if constexpr (kWeights) sums_[place] += products_[i];
-    }
+    for_each_batch(0, size, [this]<int kSize>(std::int64_t first) {
+      std::array<std::int64_t, kSize> place{};
+      for (int i = 0; i < kSize; ++i) place[i] = places_[first + i];
+      for (int i = 0; i < kSize; ++i) {
+        sorted_[place[i]] = columns_[first + i];
+        if constexpr (kWeights) sums_[place[i]] += products_[first + i];
+      }
+    });
     std::int64_t written = 0;
     for (std::int64_t block = 0; block < size; block += kBlock) {
       const unsigned taken = entries_above(sorted_.data() + block, kVacant);
@@ -107,6 +111,7 @@ class ShortRows {
   static constexpr NodeId kPadding = kMaxNodes;  // above every column
   static constexpr std::int64_t kBatchSlots = 512;
   static constexpr std::int64_t kAhead = 16;  // edges of a
+  static constexpr int kTogether = 4;         // edges of a
 
   // The entries written before a block of places, and which of those places were taken.
   struct Packed {
@@ -121,36 +126,76 @@ class ShortRows {
   template <bool kWeights>
   std::int64_t gather(RowRange batch) {
     const Factors<T> f = factors_;
-    const BlockTag<T> d;
     std::int64_t size = 0;
-    for (std::int64_t e = f.a.offsets[batch.begin], end = f.a.offsets[batch.end]; e < end; ++e) {
-      f.template prefetch<2, kWeights>(e, kAhead);
-      const std::int64_t begin = f.b.offsets[f.a.src[e]];
-      const std::int64_t length = f.b.degree(f.a.src[e]);
-      // A vector reads on into the next rows of b. Those lanes are overwritten or ignored.
-      const std::int64_t readable = f.b.num_edges - begin;
-      for (std::int64_t j = 0; j < length; j += kLanes<Nodes>) {
-        store(kNodes, load(kNodes, f.b.src + begin + j, readable - j), columns_.data() + size + j);
-      }
-      for (std::int64_t j = 0; kWeights && j < length; j += kLanes<BlockTag<T>>) {
-        auto product = hn::Set(d, f.a_at(e));
-        if (f.b_weight != nullptr) {
-          product = hn::Mul(product, load(d, f.b_weight + begin + j, readable - j));
-        }
-        store(d, product, products_.data() + size + j);
-      }
-      size += length;
+    for (std::int64_t e = f.a.offsets[batch.begin], end = f.a.offsets[batch.end]; e < end;) {
+      const std::int64_t stop = std::min(e + kTogether, end);
+      if (stop - e == kTogether && gather_together<kWeights>(f, e, size)) e = stop;
+      for (; e < stop; ++e) size += gather_edge<kWeights>(f, e, size);
     }
     pad_rows(batch);
     return size;
+  }
+
+  // Finds the rows of b for several edges before it stores any (see graph/sorting/scatter.h), and
+  // adds their lengths to `size`. Does nothing, and returns false, unless a vector holds each.
+  template <bool kWeights>
+  HWY_INLINE bool gather_together(const Factors<T>& f, std::int64_t first, std::int64_t& size) {
+    const BlockTag<T> d;
+    const hn::Rebind<NodeId, BlockTag<T>> nodes;
+    constexpr std::int64_t kWidth = kLanes<BlockTag<T>>;
+    std::array<std::int64_t, kTogether> begin{};
+    std::array<std::int64_t, kTogether> length{};
+    std::int64_t spare = 0;  // negative if a row is too long, or too near the end of b
+    NEARHOP_UNROLL
+    for (int i = 0; i < kTogether; ++i) {
+      begin[i] = f.b.offsets[f.a.src[first + i]];
+      length[i] = f.b.degree(f.a.src[first + i]);
+      spare |= (kWidth - length[i]) | (f.b.num_edges - kWidth - begin[i]);
+    }
+    if (spare < 0) return false;
+    NEARHOP_UNROLL
+    for (int i = 0; i < kTogether; ++i) {
+      store(nodes, load(nodes, f.b.src + begin[i]), columns_.data() + size);
+      if constexpr (kWeights) {
+        auto product = hn::Set(d, f.a_at(first + i));
+        if (f.b_weight != nullptr) product = hn::Mul(product, load(d, f.b_weight + begin[i]));
+        store(d, product, products_.data() + size);
+      }
+      size += length[i];
+    }
+    for (int i = 0; i < kTogether; ++i) f.template prefetch<2, kWeights>(first + i, kAhead);
+    return true;
+  }
+
+  // Returns the number of products.
+  template <bool kWeights>
+  HWY_INLINE std::int64_t gather_edge(const Factors<T>& f, std::int64_t e, std::int64_t place) {
+    const BlockTag<T> d;
+    f.template prefetch<2, kWeights>(e, kAhead);
+    const std::int64_t begin = f.b.offsets[f.a.src[e]];
+    const std::int64_t length = f.b.degree(f.a.src[e]);
+    // A vector reads on into the next rows of b. Those lanes are overwritten or ignored.
+    const std::int64_t readable = f.b.num_edges - begin;
+    for (std::int64_t j = 0; j < length; j += kLanes<Nodes>) {
+      store(kNodes, load(kNodes, f.b.src + begin + j, readable - j), columns_.data() + place + j);
+    }
+    for (std::int64_t j = 0; kWeights && j < length; j += kLanes<BlockTag<T>>) {
+      auto product = hn::Set(d, f.a_at(e));
+      if (f.b_weight != nullptr) {
+        product = hn::Mul(product, load(d, f.b_weight + begin + j, readable - j));
+      }
+      store(d, product, products_.data() + place + j);
+    }
+    return length;
   }
 
   // Copies each row's columns to whole blocks of their own.
   void pad_rows(RowRange batch) {
     const NodeId* from = columns_.data();
     NodeId* to = padded_.data();
+    const std::int64_t* const before = work_.before();
     for (std::int64_t dst = batch.begin; dst < batch.end; ++dst) {
-      const int size = static_cast<int>(work_.of(dst));
+      const int size = static_cast<int>(before[dst + 1] - before[dst]);
       for (int lane = 0; lane < round_up(size, kBlock); lane += kLanes<Nodes>) {
         const auto is_real = hn::Lt(counting_from(lane), hn::Set(kNodes, size));
         const auto columns = load(kNodes, from + lane);
@@ -164,8 +209,9 @@ class ShortRows {
   void find_places(RowRange batch) {
     const NodeId* row = padded_.data();
     int first = 0;
+    const std::int64_t* const before = work_.before();
     for (std::int64_t dst = batch.begin; dst < batch.end; ++dst) {
-      const int size = static_cast<int>(work_.of(dst));
+      const int size = static_cast<int>(before[dst + 1] - before[dst]);
       for (int lane = 0; lane < size; lane += kLanes<Nodes>) {
         const auto mine = load(kNodes, row + lane);
         auto place = hn::Set(kNodes, first);

@@ -28,6 +28,8 @@ class Workload {
   std::int64_t num_rows() const { return before_.size() - 1; }
   std::int64_t total() const { return before_[num_rows()]; }
   std::int64_t of(std::int64_t dst) const { return before_[dst + 1] - before_[dst]; }
+  /// For each row, and for one more, the work in all earlier rows.
+  const std::int64_t* before() const { return before_.data(); }
   /// The row that holds a unit of work, numbered from 0 up to total().
   std::int64_t row_at(std::int64_t unit) const;
 

@@ -71,6 +71,15 @@ TEST(Spgemm, IsRightForEveryNumberOfProductsInAShortRow) {
   check_product(a.graph().to(DType::kFloat64), b.graph(), {}, multiply(a, b), 0);
 }
 
+TEST(Spgemm, IsRightWhereOnlySomeOfTheNeighbouringRowsOfBFitAVector) {
+  const Edges a = Edges::random(300, 600, true, 0);
+  for (const std::int64_t degree : {1, 4, 8, 16}) {
+    const Edges b = Edges::random(300, 300 * degree, true, 1);
+    check_product(a.graph(), b.graph(), {}, multiply(a, b), 1e-5);
+    check_product(a.graph().to(DType::kFloat64), b.graph(), {}, multiply(a, b), 1e-5);
+  }
+}
+
 TEST(Spgemm, IsRightFromTheThinnestToTheMostCrowdedRowsOfB) {
   // Row n of b has 8 n entries in runs of 4, and a adds one of the thinnest to it.
   Edges a{.num_src = 24, .num_dst = 24};
