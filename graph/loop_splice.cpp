@@ -11,21 +11,21 @@ namespace {
 // Rows of up to this many edges all take the same steps, so that no branch is mispredicted.
 constexpr std::int64_t kShortRow = 16;
 
-// The position of the first edge into `dst` whose source is not below `bound`.
-std::int64_t place_in_row(const CsrView& csr, std::int64_t dst, NodeId bound) {
+// The position of the first edge into `dst` whose source is not below it.
+std::int64_t place_of_loop(const CsrView& csr, NodeId dst) {
   std::int64_t first = csr.offsets[dst];
   std::int64_t count = csr.degree(dst);
   while (count > kShortRow) {
     const std::int64_t half = count / 2;
-    first += half & -std::int64_t{csr.src[first + half] < bound};
+    first += half & -std::int64_t{csr.src[first + half] < dst};
     count -= half;
   }
   const NodeId* const src = csr.src + first;
-  if (first + kShortRow > csr.num_edges) return std::lower_bound(src, src + count, bound) - csr.src;
+  if (first + kShortRow > csr.num_edges) return std::lower_bound(src, src + count, dst) - csr.src;
   std::int32_t below = 0;
 #pragma GCC unroll 1  // or GCC unrolls it before it can vectorise it
   for (std::int32_t i = 0; i < kShortRow; ++i) {
-    below += int{src[i] < bound} & int{i < static_cast<std::int32_t>(count)};
+    below += int{src[i] < dst} & int{i < static_cast<std::int32_t>(count)};
   }
   return first + below;
 }
@@ -38,12 +38,11 @@ LoopSplice::LoopSplice(const Structure& structure, LoopEdit edit)
       adds_(edit != LoopEdit::kRemove),
       cuts_(std::min(csr_.num_src, csr_.num_dst)) {
   const std::int64_t work = 8 + csr_.typical_degree() / 4;
-  const bool drops = edit != LoopEdit::kAdd;
-  parallel_each(num_nodes(), work, [csr = csr_, cuts = cuts_.data(), drops](std::int64_t dst) {
-    const std::int64_t begin = place_in_row(csr, dst, static_cast<NodeId>(drops ? dst : dst + 1));
+  parallel_each(num_nodes(), work, [csr = csr_, cuts = cuts_.data(), edit](std::int64_t dst) {
+    const std::int64_t begin = place_of_loop(csr, static_cast<NodeId>(dst));
     std::int64_t end = begin;
-    while (drops && end < csr.offsets[dst + 1] && csr.src[end] == dst) ++end;
-    cuts[dst] = {begin, end, 0};
+    while (end < csr.num_edges && csr.src[end] == dst && end < csr.offsets[dst + 1]) ++end;
+    cuts[dst] = {edit == LoopEdit::kAdd ? end : begin, end, 0};
   });
   std::int64_t shift = 0;
   for (Cut& cut : cuts_) {
