@@ -40,7 +40,7 @@ NodeLabels labels_of_pairs(const std::vector<std::string>& ids,
     pairs[i] = {ids[i], classes.find(names.at(i)).value_or(0)};
   const auto key = [](const auto& pair) { return std::pair(pair.first.size(), pair); };
   if (!std::ranges::is_sorted(pairs, {}, key)) std::ranges::sort(pairs, {}, key);
-  pairs.erase(std::unique(pairs.begin(), pairs.end()), pairs.end());
+  pairs.erase(std::ranges::unique(pairs).begin(), pairs.end());
   NodeLabels labels;
   for (std::int64_t i = 0; i < classes.size(); ++i) labels.classes.emplace_back(classes[i]);
   for (const auto& [id, label] : pairs) {

@@ -19,7 +19,7 @@ KeptEdges::KeptEdges(std::int64_t count, bool are_kept) : flags_(round_up(count,
 void KeptEdges::renumber(Tensor& numbers) && {
   static_assert(std::endian::native == std::endian::little);
   dispatch_index(numbers.dtype(), [&]<class EdgeId>() {
-    Buffer<std::int64_t> earlier_words(flags_.size() / kFlagsPerWord);
+    const Buffer<std::int64_t> earlier_words(flags_.size() / kFlagsPerWord);
     std::int64_t* const before = earlier_words.data();
     std::uint8_t* const within = flags_.data();
     for (std::int64_t i = 0, total = 0, count = earlier_words.size(); i < count; ++i) {

@@ -54,7 +54,7 @@ Tensor order_among(const Graph& graph, const Tensor& positions) {
   Tensor numbers = permute(graph.edge_order(), positions);
   KeptEdges kept(graph.num_edges(), false);
   dispatch_index(numbers.dtype(), [&]<class EdgeId>() {
-    const EdgeId* const number = numbers.data<EdgeId>();
+    const auto* const number = numbers.data<EdgeId>();
     count_keys(0, numbers.numel(), kept.flags(), [=](std::int64_t i) { return number[i]; });
   });
   std::move(kept).renumber(numbers);

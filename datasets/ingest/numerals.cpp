@@ -10,8 +10,8 @@ constexpr std::uint32_t kNoNumeral = ~0U;
 constexpr PairKeys kNumeralKeys;
 
 std::uint32_t numeral_value(std::string_view id) {
-  if (std::ssize(id) > kNumeralBytes) return kNoNumeral;
-  const std::uint64_t word = decimal::word_at(id.data()) << (64 - 8 * id.size());
+  if (id.empty() || std::ssize(id) > kNumeralBytes) return kNoNumeral;
+  const std::uint64_t word = decimal::word_at(std::to_address(id.begin())) << (64 - 8 * id.size());
   const bool is_numeral = decimal::others_in(word) == 0 && (id[0] != '0' || id.size() == 1);
   return is_numeral ? decimal::value_of(word) : kNoNumeral;
 }
@@ -46,7 +46,7 @@ std::optional<std::uint32_t> add_numerals(const EdgeBatch& batch, Pair* rows) {
     const std::uint32_t src = numeral_value(sources[row]);
     const std::uint32_t dst = numeral_value(targets[row]);
     if (src == kNoNumeral || dst == kNoNumeral) return std::nullopt;
-    largest = std::max(largest, std::max(src, dst));
+    largest = std::max({largest, src, dst});
     rows[row] = {kNumeralKeys.key(src, dst), Pair::kIsWeighted ? batch.weight[row] : 1};
   }
   return largest;

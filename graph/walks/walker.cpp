@@ -108,7 +108,10 @@ class Bias {
     const auto count = static_cast<std::int32_t>(search.count);
     std::int32_t found = 0;
 #pragma GCC unroll 1  // unrolled, it would not be vectorised
-    for (std::int32_t i = 0; i < kWindow; ++i) found |= -(window[i] == wanted) & -(i < count);
+    for (std::int32_t i = 0; i < kWindow; ++i) {
+      found |=
+          -static_cast<std::int32_t>(window[i] == wanted) & -static_cast<std::int32_t>(i < count);
+    }
     return found != 0;
   }
 

@@ -119,7 +119,8 @@ void grad_typed(const Context& context, const EpilogueGradArgs& args) {
   }
   if (cols == 0) return;
   // Short rows are summed as if several were one, which fills the vectors.
-  const std::int64_t joined = cols > 128 ? 1 : (cols > 4 ? 16 : 64);
+  const std::int64_t short_rows = cols > 4 ? 16 : 64;
+  const std::int64_t joined = cols > 128 ? 1 : short_rows;
   constexpr std::int64_t kMaxBlocks = 256;
   const std::int64_t block =
       round_up(std::max({grain_for(cols), ceil_div(args.rows, kMaxBlocks), 16L}), joined);

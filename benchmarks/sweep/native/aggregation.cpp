@@ -33,17 +33,19 @@ Method quantizing(const Case& c) {
   };
 }
 
-const Enrol kAggregation{
-    {"spmm sum", aggregating(nh::Reduce::kSum)},
-    {"spmm mean", aggregating(nh::Reduce::kMean)},
-    {"spmm max", aggregating(nh::Reduce::kMax)},
-    {"spmm min", aggregating(nh::Reduce::kMin)},
-    {"spmm weighted", aggregating(nh::Reduce::kSum, EdgeValue::kNumber)},
-    {"spmm vector weights", aggregating(nh::Reduce::kSum, EdgeValue::kVector)},
-    {"spmm bfloat16", aggregating(nh::Reduce::kSum, EdgeValue::kNone, nh::DType::kBFloat16)},
-    {"spmm int8", aggregating_int8(nh::Reduce::kSum)},
-    {"spmm int8 max", aggregating_int8(nh::Reduce::kMax)},
-    {"quantize and dequantize", quantizing}};
+const Enrol kAggregation([] {
+  return Features{
+      {"spmm sum", aggregating(nh::Reduce::kSum)},
+      {"spmm mean", aggregating(nh::Reduce::kMean)},
+      {"spmm max", aggregating(nh::Reduce::kMax)},
+      {"spmm min", aggregating(nh::Reduce::kMin)},
+      {"spmm weighted", aggregating(nh::Reduce::kSum, EdgeValue::kNumber)},
+      {"spmm vector weights", aggregating(nh::Reduce::kSum, EdgeValue::kVector)},
+      {"spmm bfloat16", aggregating(nh::Reduce::kSum, EdgeValue::kNone, nh::DType::kBFloat16)},
+      {"spmm int8", aggregating_int8(nh::Reduce::kSum)},
+      {"spmm int8 max", aggregating_int8(nh::Reduce::kMax)},
+      {"quantize and dequantize", quantizing}};
+});
 
 }  // namespace
 }  // namespace sweep

@@ -32,18 +32,20 @@ Feature calling_blas(BlasCall call, blas::Format format = blas::Format::kCsr) {
   };
 }
 
-const Enrol kBlas{
-    {"blas.spmm", calling_blas([](auto& a, auto& x, auto&) { return blas::spmm(a, x); })},
-    {"blas.spmm transposed", calling_blas([](auto& a, auto& x, auto&) {
-       return blas::spmm(a, x, {.trans_a = blas::Trans::kTranspose});
-     })},
-    {"blas.spmm_coo", calling_blas([](auto& a, auto& x, auto&) { return blas::spmm_coo(a, x); },
-                                   blas::Format::kCoo)},
-    {"blas.sddmm", calling_blas([](auto& c, auto& x, auto& y) {
-       return blas::sddmm(x, y, c, {.trans_b = blas::Trans::kTranspose}).values();
-     })},
-    {"blas.spgemm",
-     calling_blas([](auto& a, auto&, auto&) { return blas::spgemm(a, a).values(); })}};
+const Enrol kBlas([] {
+  return Features{
+      {"blas.spmm", calling_blas([](auto& a, auto& x, auto&) { return blas::spmm(a, x); })},
+      {"blas.spmm transposed", calling_blas([](auto& a, auto& x, auto&) {
+         return blas::spmm(a, x, {.trans_a = blas::Trans::kTranspose});
+       })},
+      {"blas.spmm_coo", calling_blas([](auto& a, auto& x, auto&) { return blas::spmm_coo(a, x); },
+                                     blas::Format::kCoo)},
+      {"blas.sddmm", calling_blas([](auto& c, auto& x, auto& y) {
+         return blas::sddmm(x, y, c, {.trans_b = blas::Trans::kTranspose}).values();
+       })},
+      {"blas.spgemm",
+       calling_blas([](auto& a, auto&, auto&) { return blas::spgemm(a, a).values(); })}};
+});
 
 }  // namespace
 }  // namespace sweep

@@ -99,7 +99,7 @@ Feature scoring(nh::Tensor (*loss)(const nh::Tensor&, const nh::Tensor&, const n
 }
 
 Method adam_step(const Case& c) {
-  nh::Tensor parameter = c.values(0, {c.num_nodes(), c.width}).set_requires_grad();
+  const nh::Tensor parameter = c.values(0, {c.num_nodes(), c.width}).set_requires_grad();
   parameter.backward(c.values(kDenseGradient, parameter.shape()));
   const auto adam = std::make_shared<nh::Adam>(Tensors{parameter}, nh::AdamOptions{.lr = 0.1});
   return [=]() -> Call {
@@ -110,20 +110,22 @@ Method adam_step(const Case& c) {
   };
 }
 
-const Enrol kDense{
-    {"linear", dense_linear},
-    {"batch_norm", normalising([](nh::Tensor x, nh::NormOptions options) {
-       return nh::batch_norm(std::move(x), std::move(options));
-     })},
-    {"layer_norm", normalising(nh::layer_norm, norm_summary)},
-    {"elu", activating({.activation = nh::Activation::kElu}, nullptr)},
-    {"relu and dropout",
-     activating({.activation = nh::Activation::kRelu, .dropout = 0.5}, dropout_summary)},
-    {"cross_entropy", scoring(nh::cross_entropy, class_labels)},
-    {"binary_cross_entropy_with_logits",
-     scoring(nh::binary_cross_entropy_with_logits, loss_targets)},
-    {"mse_loss", scoring(nh::mse_loss, loss_targets)},
-    {"Adam", adam_step}};
+const Enrol kDense([] {
+  return Features{
+      {"linear", dense_linear},
+      {"batch_norm", normalising([](nh::Tensor x, nh::NormOptions options) {
+         return nh::batch_norm(std::move(x), std::move(options));
+       })},
+      {"layer_norm", normalising(nh::layer_norm, norm_summary)},
+      {"elu", activating({.activation = nh::Activation::kElu}, nullptr)},
+      {"relu and dropout",
+       activating({.activation = nh::Activation::kRelu, .dropout = 0.5}, dropout_summary)},
+      {"cross_entropy", scoring(nh::cross_entropy, class_labels)},
+      {"binary_cross_entropy_with_logits",
+       scoring(nh::binary_cross_entropy_with_logits, loss_targets)},
+      {"mse_loss", scoring(nh::mse_loss, loss_targets)},
+      {"Adam", adam_step}};
+});
 
 }  // namespace
 }  // namespace sweep

@@ -10,8 +10,8 @@ constexpr int kGradient = 9;
 
 nh::Tensor Case::values(int number, const nh::Shape& shape) const {
   nh::Tensor result = nh::Tensor::empty({shape});
-  const float* from = pool.data<float>();
-  float* to = result.mutable_data<float>();
+  const auto* const from = pool.data<float>();
+  auto* to = result.mutable_data<float>();
   std::int64_t start = number * kPoolStride;
   for (std::int64_t left = result.numel(); left > 0; start = 0) {
     const std::int64_t count = std::min(left, pool.rows() - start);
@@ -34,11 +34,6 @@ Method on_graph(const Case& c, Tensors operands, const nh::Shape& result_shape, 
       return results;
     };
   };
-}
-
-std::map<std::string, Feature>& features() {
-  static std::map<std::string, Feature> enrolled;
-  return enrolled;
 }
 
 }  // namespace sweep

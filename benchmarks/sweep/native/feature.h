@@ -43,24 +43,24 @@ using Forward = std::function<nh::Tensor(const nh::Graph&, const Tensors&)>;
 /// Builds the graph, and calls `forward` alone or with its gradients, as the case says.
 Method on_graph(const Case& c, Tensors operands, const nh::Shape& result_shape, Forward forward);
 
-std::map<std::string, Feature>& features();
-
 /// For a feature whose results are not simply sampled: the same as its digest in Python.
 using Digest = std::function<std::vector<double>(const Case&, const Tensors&)>;
-inline std::map<std::string, Digest>& digests() {
-  static std::map<std::string, Digest> enrolled;
-  return enrolled;
+
+using Features = std::map<std::string, Feature>;
+using Digests = std::map<std::string, Digest>;
+
+/// All the Features, or all the Digests.
+template <class Named>
+Named& enrolled() {
+  static Named all;
+  return all;
 }
 
-/// Adds to features() before main() starts.
+/// Adds what `list` returns to enrolled(), before main() starts.
 struct Enrol {
-  Enrol(std::initializer_list<std::pair<const std::string, Feature>> named) {
-    features().insert(named);
-  }
-};
-struct EnrolDigests {
-  EnrolDigests(std::initializer_list<std::pair<const std::string, Digest>> named) {
-    digests().insert(named);
+  template <class List>
+  explicit Enrol(List list) noexcept {
+    enrolled<decltype(list())>().merge(list());
   }
 };
 

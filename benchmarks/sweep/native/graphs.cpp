@@ -96,26 +96,29 @@ Method scaling_weights(const Case& c) {
       [](const nh::Graph& g, const Tensors& in) { return nh::gcn_weights(g, in[0]).weight; });
 }
 
-const Enrol kGraphs{
-    {"from_edges by destination", building_graph("by destination")},
-    {"from_edges by source", building_graph("by source")},
-    {"from_edges shuffled", building_graph("shuffled")},
-    {"from_edges and transposed", building_graph("one way", true)},
-    {"from_scipy", from_rows},
-    {"add_self_loops", transforming_graph("by source", [](auto& g) { return add_self_loops(g); })},
-    {"remove_self_loops", transforming_graph("looped", nh::remove_self_loops)},
-    {"merge_duplicates",
-     transforming_graph("repeated", [](auto& g) { return merge_duplicates(g); })},
-    {"mirror", transforming_graph("one way", nh::mirror)},
-    {"to_undirected", transforming_graph("one way", nh::to_undirected)},
-    {"subgraph", taking_subgraph},
-    {"gcn_normalize", transforming_graph("by source", [](auto& g) { return gcn_normalize(g); })},
-    {"spgemm", multiplying_graph([](auto& g) { return spgemm(g, g); })},
-    {"metapath", multiplying_graph([](auto& g) { return nh::metapath({g, g, g}); })},
-    {"within_hops",
-     multiplying_graph([](auto& g) { return within_hops(g, 2, {.self_loops = true}); })},
-    {"exact_hops", multiplying_graph([](auto& g) { return exact_hops(g, 2); })},
-    {"gcn_weights", scaling_weights}};
+const Enrol kGraphs([] {
+  return Features{
+      {"from_edges by destination", building_graph("by destination")},
+      {"from_edges by source", building_graph("by source")},
+      {"from_edges shuffled", building_graph("shuffled")},
+      {"from_edges and transposed", building_graph("one way", true)},
+      {"from_scipy", from_rows},
+      {"add_self_loops",
+       transforming_graph("by source", [](auto& g) { return add_self_loops(g); })},
+      {"remove_self_loops", transforming_graph("looped", nh::remove_self_loops)},
+      {"merge_duplicates",
+       transforming_graph("repeated", [](auto& g) { return merge_duplicates(g); })},
+      {"mirror", transforming_graph("one way", nh::mirror)},
+      {"to_undirected", transforming_graph("one way", nh::to_undirected)},
+      {"subgraph", taking_subgraph},
+      {"gcn_normalize", transforming_graph("by source", [](auto& g) { return gcn_normalize(g); })},
+      {"spgemm", multiplying_graph([](auto& g) { return spgemm(g, g); })},
+      {"metapath", multiplying_graph([](auto& g) { return nh::metapath({g, g, g}); })},
+      {"within_hops",
+       multiplying_graph([](auto& g) { return within_hops(g, 2, {.self_loops = true}); })},
+      {"exact_hops", multiplying_graph([](auto& g) { return exact_hops(g, 2); })},
+      {"gcn_weights", scaling_weights}};
+});
 
 }  // namespace
 }  // namespace sweep

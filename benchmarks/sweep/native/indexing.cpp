@@ -49,13 +49,13 @@ Method on_grouped_rows(const Case& c, const std::vector<nh::Shape>& shapes, cons
     operands.back().set_requires_grad(c.backward);
   }
   const nh::Tensor grad = c.backward ? c.values(9, result) : nh::Tensor();
-  const Call call = [=] {
+  const auto call = [=] {
     const nh::Tensor out = forward(operands);
     Tensors results = grad.defined() ? nh::gradients({&out, 1}, {grad}, operands) : Tensors();
     results.insert(results.begin(), out);
     return results;
   };
-  return [call] { return call; };
+  return [call] { return Call(call); };
 }
 
 Method gathering(const Case& c) {
@@ -124,21 +124,23 @@ Method joining(const Case& c) {
                          [](const Tensors& in) { return nh::concat(in); });
 }
 
-const Enrol kIndexing{
-    {"gather", gathering},
-    {"scatter sum", scattering(nh::Reduce::kSum)},
-    {"scatter mean", scattering(nh::Reduce::kMean)},
-    {"scatter max", scattering(nh::Reduce::kMax)},
-    {"scatter_softmax", softmax_of_groups(false)},
-    {"segment_reduce sum", reducing_segments(by_source, nh::Reduce::kSum)},
-    {"segment_reduce max", reducing_segments(by_source, nh::Reduce::kMax)},
-    {"segment_softmax", softmax_of_groups(true)},
-    {"global_pool mean", reducing_segments(by_graph, nh::Reduce::kMean)},
-    {"segment_matmul", multiplying_groups(true)},
-    {"relation_matmul", multiplying_groups(false)},
-    {"pair_dot", scoring_pairs},
-    {"concat", joining},
-};
+const Enrol kIndexing([] {
+  return Features{
+      {"gather", gathering},
+      {"scatter sum", scattering(nh::Reduce::kSum)},
+      {"scatter mean", scattering(nh::Reduce::kMean)},
+      {"scatter max", scattering(nh::Reduce::kMax)},
+      {"scatter_softmax", softmax_of_groups(false)},
+      {"segment_reduce sum", reducing_segments(by_source, nh::Reduce::kSum)},
+      {"segment_reduce max", reducing_segments(by_source, nh::Reduce::kMax)},
+      {"segment_softmax", softmax_of_groups(true)},
+      {"global_pool mean", reducing_segments(by_graph, nh::Reduce::kMean)},
+      {"segment_matmul", multiplying_groups(true)},
+      {"relation_matmul", multiplying_groups(false)},
+      {"pair_dot", scoring_pairs},
+      {"concat", joining},
+  };
+});
 
 }  // namespace
 }  // namespace sweep

@@ -19,7 +19,7 @@ std::vector<std::int32_t> node_classes(const Case& c) {
 
 nh::Tensor node_vectors(const Case& c) {
   nh::Tensor x = c.values(0, {c.num_nodes(), c.width});
-  float* row = x.mutable_data<float>();
+  auto* row = x.mutable_data<float>();
   for (const std::int32_t label : node_classes(c)) {
     row[label % c.width] += 0.5F;
     row += c.width;
@@ -163,21 +163,25 @@ std::vector<double> links_digest(const Case& /*c*/, const Tensors& results) {
   return results.front().to_vector<double>();
 }
 
-const EnrolDigests kJobDigests{
-    {"embed prone", embedding_digest(false)},  {"embed fastrp", embedding_digest(false)},
-    {"embed cleora", embedding_digest(false)}, {"embed node2vec", embedding_digest(true)},
-    {"evaluate labels", labels_digest},        {"evaluate links", links_digest}};
+const Enrol kJobDigests([] {
+  return Digests{
+      {"embed prone", embedding_digest(false)},  {"embed fastrp", embedding_digest(false)},
+      {"embed cleora", embedding_digest(false)}, {"embed node2vec", embedding_digest(true)},
+      {"evaluate labels", labels_digest},        {"evaluate links", links_digest}};
+});
 
-const Enrol kJobs{
-    {"embed prone", embedding_by("prone")},
-    {"embed fastrp", embedding_by("fastrp")},
-    {"embed cleora", embedding_by("cleora")},
-    {"embed node2vec",
-     embedding_by("node2vec", {{"walks_per_node", 1}, {"walk_length", 20}, {"window", 5}})},
-    {"evaluate labels", label_scoring},
-    {"evaluate links", link_scoring},
-    {"train", training_job},
-    {"predict", predicting_job}};
+const Enrol kJobs([] {
+  return Features{
+      {"embed prone", embedding_by("prone")},
+      {"embed fastrp", embedding_by("fastrp")},
+      {"embed cleora", embedding_by("cleora")},
+      {"embed node2vec",
+       embedding_by("node2vec", {{"walks_per_node", 1}, {"walk_length", 20}, {"window", 5}})},
+      {"evaluate labels", label_scoring},
+      {"evaluate links", link_scoring},
+      {"train", training_job},
+      {"predict", predicting_job}};
+});
 
 }  // namespace
 }  // namespace sweep

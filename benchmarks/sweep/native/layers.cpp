@@ -77,33 +77,35 @@ Method rgcn_layer(const Case& c) {
   });
 }
 
-const Enrol kLayers{
-    {"GCNConv", plain_layer<nh::GCNConv>},
-    {"SAGEConv", plain_layer<nh::SAGEConv>},
-    {"GraphConv", plain_layer<nh::GraphConv>},
-    {"GATConv", attention_layer<nh::GATConv>},
-    {"GATv2Conv", attention_layer<nh::GATv2Conv>},
-    {"TransformerConv", attention_layer<nh::TransformerConv>},
-    {"RGCNConv", rgcn_layer},
-    {"LGConv", [](const Case& c) { return convolving<nh::LGConv>(c, {}, c.width); }},
-    {"APPNP",
-     [](const Case& c) { return convolving<nh::APPNP>(c, {kLayerHops, kLayerAlpha}, c.width); }},
-    {"SGConv",
-     [](const Case& c) {
-       return convolving<nh::SGConv>(c, {c.width, out_channels(c), kLayerHops}, out_channels(c));
-     }},
-    {"GCN2Conv",
-     [](const Case& c) {
-       return convolving<nh::GCN2Conv>(c, {c.width, kLayerAlpha, 0.5, 1}, c.width,
-                                       c.values(1, {c.num_nodes(), c.width}));
-     }},
-    {"GINConv",
-     [](const Case& c) { return convolving<nh::GINConv>(c, {gin_mlp(c)}, out_channels(c)); }},
-    {"GINEConv", [](const Case& c) {
-       return convolving<nh::GINEConv>(c, {.nn = gin_mlp(c), .edge_dim = kLayerEdgeDim},
-                                       out_channels(c),
-                                       c.values(1, {c.num_edges(), kLayerEdgeDim}));
-     }}};
+const Enrol kLayers([] {
+  return Features{
+      {"GCNConv", plain_layer<nh::GCNConv>},
+      {"SAGEConv", plain_layer<nh::SAGEConv>},
+      {"GraphConv", plain_layer<nh::GraphConv>},
+      {"GATConv", attention_layer<nh::GATConv>},
+      {"GATv2Conv", attention_layer<nh::GATv2Conv>},
+      {"TransformerConv", attention_layer<nh::TransformerConv>},
+      {"RGCNConv", rgcn_layer},
+      {"LGConv", [](const Case& c) { return convolving<nh::LGConv>(c, {}, c.width); }},
+      {"APPNP",
+       [](const Case& c) { return convolving<nh::APPNP>(c, {kLayerHops, kLayerAlpha}, c.width); }},
+      {"SGConv",
+       [](const Case& c) {
+         return convolving<nh::SGConv>(c, {c.width, out_channels(c), kLayerHops}, out_channels(c));
+       }},
+      {"GCN2Conv",
+       [](const Case& c) {
+         return convolving<nh::GCN2Conv>(c, {c.width, kLayerAlpha, 0.5, 1}, c.width,
+                                         c.values(1, {c.num_nodes(), c.width}));
+       }},
+      {"GINConv",
+       [](const Case& c) { return convolving<nh::GINConv>(c, {gin_mlp(c)}, out_channels(c)); }},
+      {"GINEConv", [](const Case& c) {
+         return convolving<nh::GINEConv>(c, {.nn = gin_mlp(c), .edge_dim = kLayerEdgeDim},
+                                         out_channels(c),
+                                         c.values(1, {c.num_edges(), kLayerEdgeDim}));
+       }}};
+});
 
 }  // namespace
 }  // namespace sweep

@@ -25,8 +25,10 @@ Method propagating_mlp(const Case& c) {
   });
 }
 
-const Enrol kMessages{{"propagate, a product", propagating_product},
-                      {"propagate, an MLP", propagating_mlp}};
+const Enrol kMessages([] {
+  return Features{{"propagate, a product", propagating_product},
+                  {"propagate, an MLP", propagating_mlp}};
+});
 
 }  // namespace
 }  // namespace sweep

@@ -102,22 +102,26 @@ std::vector<double> walks_digest(const Case& /*c*/, const Tensors& results) {
   return shares;
 }
 
-const Enrol kSampling{
-    {"sample_neighbors", sampling_neighbors({10, 10}, false)},
-    {"sample_neighbors weighted", sampling_neighbors({10, 10}, true)},
-    {"sample_neighbors all", sampling_neighbors({nh::kAllNeighbors}, false)},
-    {"negative pairs", drawing_negatives},
-    {"random_walks", walking({})},
-    {"random_walks weighted", walking({.weighted = true})},
-    {"random_walks biased", walking({.p = 0.5, .q = 2})},
-};
+const Enrol kSampling([] {
+  return Features{
+      {"sample_neighbors", sampling_neighbors({10, 10}, false)},
+      {"sample_neighbors weighted", sampling_neighbors({10, 10}, true)},
+      {"sample_neighbors all", sampling_neighbors({nh::kAllNeighbors}, false)},
+      {"negative pairs", drawing_negatives},
+      {"random_walks", walking({})},
+      {"random_walks weighted", walking({.weighted = true})},
+      {"random_walks biased", walking({.p = 0.5, .q = 2})},
+  };
+});
 
-const EnrolDigests kSamplingDigests{
-    {"negative pairs", negatives_digest},
-    {"random_walks", walks_digest},
-    {"random_walks weighted", walks_digest},
-    {"random_walks biased", walks_digest},
-};
+const Enrol kSamplingDigests([] {
+  return Digests{
+      {"negative pairs", negatives_digest},
+      {"random_walks", walks_digest},
+      {"random_walks weighted", walks_digest},
+      {"random_walks biased", walks_digest},
+  };
+});
 
 }  // namespace
 }  // namespace sweep

@@ -43,14 +43,14 @@ class Worker {
   Json set_case(const Json& fields) {
     method_ = nullptr;
     call_ = nullptr;
-    const auto feature = features().find(fields.at("feature"));
-    if (feature == features().end()) return Json::array();
+    const auto feature = enrolled<Features>().find(fields.at("feature"));
+    if (feature == enrolled<Features>().end()) return Json::array();
     if (fields.at("graph") != case_.graph) load(fields.at("folder"), fields.at("graph"));
     if (fields.at("avx2")) nh::set_simd_target("AVX2");
     case_.width = fields.at("width");
     case_.backward = fields.at("backward");
     method_ = feature->second(case_);
-    digest_ = digests()[feature->first];
+    digest_ = enrolled<Digests>()[feature->first];
     return method_ ? Json::array({"C++"}) : Json::array();
   }
 
