@@ -28,18 +28,32 @@ HWY_INLINE V slope_of(D d, PointwiseLoss loss, V x, V target) {
   return hn::Sub(sigmoid(d, x), target);
 }
 
+// Calls step(loss, j, lanes). The whole vectors of a squared error get a loop with no branch, since
+// theirs is so little work.
+template <class T, class Step>
+HWY_INLINE void each_vector(PointwiseLoss loss, std::int64_t j, std::int64_t end,
+                            const Step& step) {
+  constexpr std::int64_t kVector = kLanes<Tag<T>>;
+  if (loss == PointwiseLoss::kSquaredError) {
+    for (; j + kVector <= end; j += kVector) step(PointwiseLoss::kSquaredError, j, kVector);
+  }
+  for (; j < end; j += kVector) step(loss, j, end - j);
+}
+
 template <class T>
 PointwiseTotal total_of_run(const PointwiseInput input, std::int64_t begin, std::int64_t end) {
   const Tag<T> d;
   auto sum = hn::Zero(d);
   auto count = hn::Zero(d);
-  for (std::int64_t j = begin; j < end; j += kLanes<Tag<T>>) {
-    const auto x = load(d, static_cast<const T*>(input.predictions) + j, end - j);
-    const auto target = load(d, static_cast<const T*>(input.targets) + j, end - j);
-    const auto counts = hn::AndNot(hn::IsNaN(target), hn::FirstN(d, end - j));
-    sum = hn::Add(sum, hn::IfThenElseZero(counts, loss_of(d, input.loss, x, target)));
+  const auto add = [&](PointwiseLoss loss, std::int64_t j,
+                       std::int64_t lanes) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    const auto x = load(d, static_cast<const T*>(input.predictions) + j, lanes);
+    const auto target = load(d, static_cast<const T*>(input.targets) + j, lanes);
+    const auto counts = hn::AndNot(hn::IsNaN(target), hn::FirstN(d, lanes));
+    sum = hn::Add(sum, hn::IfThenElseZero(counts, loss_of(d, loss, x, target)));
     count = hn::Add(count, hn::IfThenElseZero(counts, splat(d, 1)));
-  }
+  };
+  each_vector<T>(input.loss, begin, end, add);
   return {hn::GetLane(hn::SumOfLanes(d, sum)), hn::GetLane(hn::SumOfLanes(d, count))};
 }
 
@@ -47,13 +61,15 @@ template <class T>
 void grad_of_run(const PointwiseGradArgs args, std::int64_t begin, std::int64_t end) {
   const Tag<T> d;
   const auto scale = splat(d, *static_cast<const T*>(args.grad) * *args.share);
-  for (std::int64_t j = begin; j < end; j += kLanes<Tag<T>>) {
-    const auto x = load(d, static_cast<const T*>(args.input.predictions) + j, end - j);
-    const auto target = load(d, static_cast<const T*>(args.input.targets) + j, end - j);
-    const auto grad = hn::Mul(slope_of(d, args.input.loss, x, target), scale);
+  const auto write = [&](PointwiseLoss loss, std::int64_t j,
+                         std::int64_t lanes) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+    const auto x = load(d, static_cast<const T*>(args.input.predictions) + j, lanes);
+    const auto target = load(d, static_cast<const T*>(args.input.targets) + j, lanes);
+    const auto grad = hn::Mul(slope_of(d, loss, x, target), scale);
     store(d, hn::IfThenZeroElse(hn::IsNaN(target), grad),
-          static_cast<T*>(args.grad_predictions) + j, end - j);
-  }
+          static_cast<T*>(args.grad_predictions) + j, lanes);
+  };
+  each_vector<T>(args.input.loss, begin, end, write);
 }
 
 }  // namespace
