@@ -23,7 +23,7 @@ HWY_INLINE V evaluate(D d, const MapArgs& args, V a, V b, V c) {
       return hn::IfThenElse(hn::Lt(a, low), low, hn::IfThenElse(hn::Gt(a, high), high, a));
     }
     case Function::kExp: {
-      const V small = exp_nonpositive(d, hn::Neg(hn::Abs(a)));
+      const V small = gradual_exp_nonpositive(d, hn::Neg(hn::Abs(a)));
       return hn::IfThenElse(hn::Gt(a, hn::Zero(d)), hn::Div(splat(d, 1), small), small);
     }
     case Function::kSqrt:

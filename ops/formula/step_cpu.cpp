@@ -5,27 +5,16 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/formula/step_cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/edges/exp-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 namespace {
 
-// A gate's sigmoid runs three times for each element of each edge, and would be half of all the
-// time.
-template <class D, class V>
-HWY_INLINE V short_sigmoid(D d, V x) {
-  const V one = splat(d, 1);
-  const V t = hn::Min(hn::Max(hn::Neg(x), splat(d, kLowestExponent)), splat(d, 89));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(one, hn::Add(short_exp(d, t), one)));
-}
-
 template <Formula::Operation kOperation, class D, class V>
 HWY_INLINE V evaluate(D d, V a, V b, V number) {
   using enum Formula::Operation;
   const V one = splat(d, 1);
-  if constexpr (kOperation == kSigmoid && sizeof(hn::TFromD<D>) == 4) return short_sigmoid(d, a);
   if constexpr (kOperation == kSigmoid) return sigmoid(d, a);
   if constexpr (kOperation == kTanh) return tanh(d, a);
   if constexpr (kOperation == kAdd) return hn::Add(a, b);

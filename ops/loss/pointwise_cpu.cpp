@@ -19,7 +19,7 @@ template <class D, class V>
 HWY_INLINE V loss_of(D d, PointwiseLoss loss, V x, V target) {
   if (loss == PointwiseLoss::kSquaredError) return hn::Mul(hn::Sub(x, target), hn::Sub(x, target));
   const V slope = hn::Sub(hn::IfThenElseZero(hn::Gt(x, hn::Zero(d)), splat(d, 1)), target);
-  return hn::MulAdd(x, slope, hn::Log1p(d, exp_nonpositive(d, hn::Neg(hn::Abs(x)))));
+  return hn::MulAdd(x, slope, log1p_of_fraction(d, exp_nonpositive(d, hn::Neg(hn::Abs(x)))));
 }
 
 template <class D, class V>

@@ -118,16 +118,52 @@ HWY_INLINE void stream(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
   }
 }
 
+// Without masks, fewer elements than lanes go as a half, a quarter and so on. A vector that was put
+// together in memory would stall its load.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_by_halves(D d, [[maybe_unused]] const T* from,
+                                     [[maybe_unused]] std::int64_t count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kLanes<D> > 1) {
+    const hn::Half<D> half;
+    const std::int64_t whole = count >= kLanes<D> / 2 ? kLanes<D> / 2 : 0;
+    const auto rest = load_by_halves(half, from + whole, count - whole);
+    return whole > 0 ? hn::Combine(d, rest, load(half, from)) : hn::ZeroExtendVector(d, rest);
+  }
+#endif
+  return hn::Zero(d);
+}
+
+template <class D, class T>
+HWY_INLINE void store_by_halves(D /*d*/, [[maybe_unused]] hn::Vec<D> v, [[maybe_unused]] T* to,
+                                [[maybe_unused]] std::int64_t count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kLanes<D> > 1) {
+    const hn::Half<D> half;
+    auto rest = hn::LowerHalf(half, v);
+    if (count >= kLanes<D> / 2) {
+      store(half, rest, to);
+      rest = hn::UpperHalf(half, v);
+      to += kLanes<D> / 2;
+      count -= kLanes<D> / 2;
+    }
+    store_by_halves(half, rest, to, count);
+  }
+#endif
+}
+
 /// Reads at most `count` elements; the other lanes are zero.
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load(D d, const T* from, std::int64_t count) {
   if (count >= kLanes<D>) return load(d, from);
-  if constexpr (kHasSafeMasks && std::is_same_v<T, hn::TFromD<D>>) {
-    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
-  } else {
+  if constexpr (!std::is_same_v<T, hn::TFromD<D>>) {
     std::array<T, kLanes<D>> lanes{};
     for (std::int64_t i = 0; i < count; ++i) lanes[i] = from[i];
     return load(d, lanes.data());
+  } else if constexpr (kHasSafeMasks) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    return load_by_halves(d, from, count);
   }
 }
 
@@ -135,12 +171,14 @@ HWY_INLINE hn::Vec<D> load(D d, const T* from, std::int64_t count) {
 template <class D, class T>
 HWY_INLINE void store(D d, hn::Vec<D> v, T* to, std::int64_t count) {
   if (count >= kLanes<D>) return store(d, v, to);
-  if constexpr (kHasSafeMasks && std::is_same_v<T, hn::TFromD<D>>) {
-    hn::BlendedStore(v, hn::FirstN(d, count), d, to);
-  } else {
+  if constexpr (!std::is_same_v<T, hn::TFromD<D>>) {
     std::array<T, kLanes<D>> lanes;
     store(d, v, lanes.data());
     for (std::int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+  } else if constexpr (kHasSafeMasks) {
+    hn::BlendedStore(v, hn::FirstN(d, count), d, to);
+  } else {
+    store_by_halves(d, v, to, count);
   }
 }
 

@@ -12,7 +12,6 @@
 #define HWY_TARGET_INCLUDE "nearhop/ops/softmax/rows_cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <nearhop/ops/edges/exp-inl.h>
 #include <nearhop/ops/simd/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -122,16 +121,6 @@ struct Larger {
   }
 };
 
-// For a score less its row's largest. A float32 weight too small to be a normal number is 0.
-template <class D, class V>
-HWY_INLINE V exp_of_shifted(D d, V x) {
-  if constexpr (sizeof(hn::TFromD<D>) == sizeof(float)) {
-    return hn::IfThenZeroElse(hn::Lt(x, splat(d, kLowestExponent)), short_exp(d, x));
-  } else {
-    return exp_nonpositive(d, x);
-  }
-}
-
 template <class T>
 void normalize_typed(const RowSoftmax& softmax, const EdgeBatch& batch, std::int64_t heads,
                      T* scores, T* powers) {
@@ -149,7 +138,7 @@ void normalize_typed(const RowSoftmax& softmax, const EdgeBatch& batch, std::int
 
   const auto power = [=](std::int64_t i) HWY_ATTR { return load(d, powers + i); };
   for (std::int64_t i = 0, count = batch.size() * heads; i < count; i += kLanes<Tag<T>>) {
-    store(d, exp_of_shifted(d, power(i)), powers + i);
+    store(d, exp_nonpositive(d, power(i)), powers + i);
   }
 
   layout.for_each_run(batch, [&](const Run run) HWY_ATTR NEARHOP_ALWAYS_INLINE {

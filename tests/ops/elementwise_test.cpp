@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "support/edge_reference.h"
@@ -51,6 +52,23 @@ TEST_P(EpilogueMatchesReference, AtExtremeValues) {
                           reference::activate({x}, activation), 1e-6))
             << x;
       }
+    }
+  });
+}
+
+TEST_P(EpilogueMatchesReference, ToAFewRoundingsHoweverSmallTheResult) {
+  const Activation activation = parse_activation(GetParam());
+  Values inputs;
+  for (int step = 0; step < 4000; ++step) {
+    const double size = 86 * std::exp2(-step / 128.0);
+    inputs.insert(inputs.end(), {size, -size});
+  }
+  for_each_target([&] {
+    const Tensor x = vector_of(inputs);
+    const Values found = values(apply_epilogue(x, {.activation = activation}));
+    const Values expected = reference::activate(values(x), activation);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      ASSERT_NEAR(found[i], expected[i], 5e-7 * std::abs(expected[i])) << inputs[i];
     }
   });
 }

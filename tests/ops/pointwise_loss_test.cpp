@@ -74,6 +74,17 @@ TEST(BinaryCrossEntropy, IsStableAtExtremeLogits) {
   });
 }
 
+TEST(BinaryCrossEntropy, KeepsTheDigitsOfASmallLoss) {
+  for_each_target([] {
+    for (int step = 0; step < 80; ++step) {
+      const Tensor logit = vector_of({80 * std::exp2(-step / 8.0)});
+      const double expected = std::log1p(std::exp(-logit.item()));
+      const double found = binary_cross_entropy_with_logits(logit, vector_of({1})).item();
+      ASSERT_NEAR(found, expected, 1e-6 * expected) << logit.item();
+    }
+  });
+}
+
 TEST(MseLoss, IsZeroWhereNothingCounts) {
   for_each_target([] {
     const Tensor predictions = leaf(vector_of({kInf, kNan}));
