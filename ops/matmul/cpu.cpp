@@ -13,6 +13,7 @@
 #include <nearhop/ops/matmul/dense-inl.h>
 #include <nearhop/ops/matmul/narrow-inl.h>
 #include <nearhop/ops/matmul/sparse-inl.h>
+#include <nearhop/ops/matmul/thin-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
@@ -91,6 +92,7 @@ bool multiply_if_sparse(const Context& context, const MatmulArgs& args, double m
 
 void matmul_kernel(const Context& context, const MatmulArgs& args, bool emulates_dots) {
   if (NarrowProduct::suits(args)) return NarrowProduct(context, args).run();
+  if (is_thin(args)) return multiply_thin(context, args);
   if (args.dtype == DType::kBFloat16 && emulates_dots)
     return multiply_dense<float, PortableDot>(context, args);
   if (args.dtype == DType::kBFloat16 && native_dot_pays()) {

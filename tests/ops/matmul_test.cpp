@@ -35,7 +35,8 @@ INSTANTIATE_TEST_SUITE_P(
     All, MatmulMatchesReference,
     ::testing::Values(Sizes{1, 1, 1}, Sizes{7, 33, 5}, Sizes{13, 7, 257}, Sizes{277, 130, 260},
                       Sizes{19, 401, 33}, Sizes{9, 2100, 18}, Sizes{48, 3100, 64}, Sizes{3, 0, 4},
-                      Sizes{0, 3, 4}, Sizes{4500, 3, 4}, Sizes{2100, 1, 1}, Sizes{301, 8, 5}),
+                      Sizes{0, 3, 4}, Sizes{4500, 3, 4}, Sizes{2100, 1, 1}, Sizes{700, 17, 1},
+                      Sizes{300, 70, 2}, Sizes{11, 1100, 2}, Sizes{301, 8, 5}),
     [](const auto& instance) {
       const Sizes s = instance.param;
       return std::to_string(s.m) + "x" + std::to_string(s.k) + "x" + std::to_string(s.n);
