@@ -12,6 +12,8 @@
 #include <nearhop/engine/parallel.h>
 #include <nearhop/ops/simd/runs-inl.h>
 
+#include <array>
+
 HWY_BEFORE_NAMESPACE();
 namespace nearhop::cpu::HWY_NAMESPACE {
 
@@ -93,12 +95,32 @@ HWY_INLINE LaneSums<T> lane_sums(std::int64_t row, std::int64_t cols, const GetT
   const Tag<T> d;
   auto value = hn::Zero(d);
   auto product = hn::Zero(d);
-  each_vector<T>(cols, [&](std::int64_t j, std::int64_t count) HWY_ATTR NEARHOP_ALWAYS_INLINE {
-    const Terms<T> term = terms(row, j, count);
-    const auto is_inside = hn::FirstN(d, count);
-    value = hn::Add(value, hn::IfThenElseZero(is_inside, term.value));
-    product = hn::IfThenElse(is_inside, hn::MulAdd(term.value, term.factor, product), product);
-  });
+  // A wide row is summed in several chains, since each addition waits for the one before it.
+  constexpr int kChains = 4;
+  constexpr std::int64_t kStep = kChains * kLanes<Tag<T>>;
+  std::int64_t col = 0;
+  if (cols >= 2 * kStep) {
+    std::array<LaneSums<T>, kChains> chains;
+    chains.fill({value, product});
+    for (; col + kStep <= cols; col += kStep) {
+      NEARHOP_UNROLL for (int i = 0; i < kChains; ++i) {
+        const Terms<T> term = terms(row, col + i * kLanes<Tag<T>>, kLanes<Tag<T>>);
+        chains[i] = {hn::Add(chains[i].values, term.value),
+                     hn::MulAdd(term.value, term.factor, chains[i].products)};
+      }
+    }
+    NEARHOP_UNROLL for (const LaneSums<T>& chain : chains) {
+      value = hn::Add(value, chain.values);
+      product = hn::Add(product, chain.products);
+    }
+  }
+  each_vector<T>(
+      cols - col, [&](std::int64_t j, std::int64_t count) HWY_ATTR NEARHOP_ALWAYS_INLINE {
+        const Terms<T> term = terms(row, col + j, count);
+        const auto is_inside = hn::FirstN(d, count);
+        value = hn::Add(value, hn::IfThenElseZero(is_inside, term.value));
+        product = hn::IfThenElse(is_inside, hn::MulAdd(term.value, term.factor, product), product);
+      });
   return {value, product};
 }
 
