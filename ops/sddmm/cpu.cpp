@@ -22,12 +22,20 @@ bool is_sorted_by_source(const Graph& graph) {
   });
 }
 
+// The loop for one head holds a tile of a destination's row in registers. With few edges to share
+// that among, wide rows are read faster from end to end.
+bool suits_tiles(const SddmmArgs& args) {
+  const bool is_wide_and_sparse =
+      args.x_src.cols >= 256 && args.graph->num_edges() <= 6 * args.graph->num_dst();
+  return args.out.cols == 1 && args.x_src.cols > 0 && !is_wide_and_sparse;
+}
+
 void dot_products(const Context& context, SddmmArgs args) {
-  const bool has_one_head = args.out.cols == 1 && args.x_src.cols > 0;
+  const bool is_tiled = suits_tiles(args);
   // Its tiles add to one another's products, which must not be rounded in between.
   const EdgeResults results(context, *args.graph, args.out,
-                            has_one_head ? accumulator_of(args.dtype) : args.out.dtype);
-  if (has_one_head) {
+                            is_tiled ? accumulator_of(args.dtype) : args.out.dtype);
+  if (is_tiled) {
     args.out = results.rows();
     dot_in_csr_order(context, args);
   } else {

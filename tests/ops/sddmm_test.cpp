@@ -41,6 +41,18 @@ TEST(Sddmm, IsRightForEveryNumberAndWidthOfHeads) {
   });
 }
 
+TEST(Sddmm, TakesWideRowsOnSparseAndOnDenseGraphs) {
+  for_each_target([] {
+    for (const std::int64_t num_edges : {20, 200}) {
+      const Edges edges = Edges::random({12, 9}, num_edges, false, 1);
+      const Tensor x_src = random_input({12, 601}, 0, DType::kFloat32);
+      const Tensor x_dst = random_input({9, 601}, 1, DType::kFloat32);
+      EXPECT_TRUE(close(values(sddmm(edges.graph(), x_src, x_dst)),
+                        dot_products(edges, values(x_src), values(x_dst), x_src.shape())));
+    }
+  });
+}
+
 TEST(Sddmm, CombinesTheEndsElementByElement) {
   const Edges edges = Edges::with_hubs({43, 31}, false, 2);
   const Graph graph = edges.graph();
