@@ -65,11 +65,13 @@ namespace nearhop::cpu {
 HWY_EXPORT(add_rows_kernel);
 
 void add_scaled_rows(const AddScaledRowsArgs& args) {
-  constexpr std::int64_t kLeastColumns = 32;
   const std::int64_t cols = args.x.cols;
   if (args.count == 0 || cols == 0) return;
+  // Threads fight over a cache line in which their slices meet, which only a wide one outweighs.
+  const auto row_bytes = args.total.matrix.ld * static_cast<std::int64_t>(size_of(args.dtype));
+  const std::int64_t least_cols = row_bytes % kCacheLine == 0 ? 32 : 128;
   const auto threads = std::clamp<std::int64_t>(args.count / grain_for(cols) / 3, 1, num_threads());
-  const std::int64_t slice = round_up(ceil_div(cols, threads), kLeastColumns);
+  const std::int64_t slice = round_up(ceil_div(cols, threads), least_cols);
   run_workers(ceil_div(cols, slice), [&](TaskQueue& queue) {
     while (const auto task = queue.next()) {
       const std::int64_t first = *task * slice;
