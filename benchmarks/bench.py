@@ -28,7 +28,6 @@ class Bench:
     widths: Sequence[int]
     rows: Sequence[str]
     cases: str
-    profiles: bool
 
     @property
     def frameworks(self) -> dict[str, str]:

@@ -48,7 +48,7 @@ def sweep(family: str, b: Bench) -> None:
     worker = PROGRAMS / "sweep" / "native" / "sweep_worker"
     pythons = {**b.peers, **b.libraries}
     limits = b.limits["bytes_per_second"], b.limits["peak_flops"]
-    Sweep(b.suite.cache, worker, pythons, b.threads, *limits, b.cases, b.profiles).run(family)
+    Sweep(b.suite.cache, worker, pythons, b.threads, *limits, b.cases).run(family)
 
 
 def dense(b: Bench) -> None:

@@ -1,24 +1,26 @@
 """Draws the ratios of every table on one axis."""
 
 import statistics
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+
+from ledger import Figures
 
 BAR, INK, GRID = "#3b78b5", "#1b1f24", "#dde1e6"
 TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
-def draw_chart(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
+def draw_chart(figures: Figures, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 0.9 + 0.22 * len(ratios)), layout="constrained")
+    figure = Figure(figsize=(9, 0.9 + 0.22 * len(figures)), layout="constrained")
     axes = figure.subplots()
-    for row, cases in enumerate(ratios.values()):
-        least, lower, upper, most = np.quantile(list(cases.values()), [0, 0.25, 0.75, 1])
-        mean = statistics.geometric_mean(cases.values())
+    for row, cases in enumerate(figures.values()):
+        ratios = [case.ratio for case in cases.values()]
+        least, lower, upper, most = np.quantile(ratios, [0, 0.25, 0.75, 1])
+        mean = statistics.geometric_mean(ratios)
         axes.hlines(row, least, most, BAR, linewidth=1)
         axes.hlines(row, lower, upper, BAR, linewidth=6)
         axes.plot(mean, row, "o", color=INK, markersize=4)
@@ -27,8 +29,8 @@ def draw_chart(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xlim(TICKS[0] / 1.25, TICKS[-1])
     axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
-    axes.set_yticks(range(len(ratios)), list(ratios), fontsize=9)
-    axes.set_ylim(len(ratios) - 0.4, -0.6)
+    axes.set_yticks(range(len(figures)), list(figures), fontsize=9)
+    axes.set_ylim(len(figures) - 0.4, -0.6)
     axes.minorticks_off()
     axes.grid(axis="x", color=GRID)
     axes.set_axisbelow(True)

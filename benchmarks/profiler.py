@@ -8,7 +8,7 @@ import tempfile
 import time
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -17,9 +17,10 @@ SHOWN = 4
 SAMPLE = re.compile(r"\s*(?P<time>[\d.]+):\s+\w+ (?P<symbol>.*) \((?P<file>[^()]*)\)")
 # Our code is listed by function, and all other code by where it comes from.
 OURS = re.compile(r"/(_core\.[^/]*|sweep_worker|nearhop)$")
+WAITING = "waiting threads"
 OTHERS = {
     "kernel": "kernel",
-    "libtbb|libgomp": "waiting threads",
+    "libtbb|libgomp": WAITING,
     "torch|libc10": "torch",
     "numpy": "NumPy",
     "arrow|parquet": "Arrow",
@@ -32,10 +33,21 @@ def place_of(symbol: str, file: str) -> str:
     if not OURS.search(file):
         named = (name for pattern, name in OTHERS.items() if re.search(pattern, file))
         return next(named, Path(file).name.split(".")[0])
+    if symbol.startswith("_Z"):  # which c++filt could not read either
+        return "nearhop"
     # A loop's body is a lambda, whose symbol holds the name of the function around it.
-    name = r"nearhop::(?:cpu::|python::|N_\w+::|\(anonymous namespace\)::)*(\w+(?:::[a-z_]\w*)?)"
-    names = [found for found in re.findall(name, symbol) if not re.match("parallel_|Task", found)]
-    return str(names[0]) if names else re.split(r"[<(]", symbol)[0]
+    plain = re.sub(r"\b(cpu|python|N_\w+)::|\(anonymous namespace\)::", "", symbol)
+    found = re.findall(r"nearhop::(?:[a-z]\w*::)*(\w+(?:::[a-z_]\w*)?)", plain)
+    names = [name for name in found if not re.match("parallel_|Task", name)]
+    return str(names[0]).removesuffix("::operator") if names else re.split(r"[<(]", symbol)[0]
+
+
+def demangled(symbols: Collection[str]) -> dict[str, str]:
+    """perf gives up on the long names of nested lambdas."""
+    command = ["c++filt", "--no-recurse-limit"]
+    lines = "".join(f"{symbol}\n" for symbol in symbols)
+    names = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stdout
+    return dict(zip(symbols, names.splitlines(), strict=True))
 
 
 def summary(places: Iterable[str]) -> str:
@@ -45,6 +57,9 @@ def summary(places: Iterable[str]) -> str:
 
 class Profiler:
     """perf takes long to start and to report, so one recording is switched on for each span."""
+
+    # Whether each case that is slower than a peer runs again under perf.
+    is_wanted = False
 
     def __init__(self, pids: Sequence[int]) -> None:
         self.folder = tempfile.TemporaryDirectory()
@@ -83,16 +98,17 @@ class Profiler:
             script = [
                 "perf",
                 "script",
-                "--verbose",
+                "--no-demangle",
                 f"--input={self.data}",
                 "--fields=time,ip,sym,dso",
             ]
             report = subprocess.run(script, capture_output=True, text=True, check=bool(self.spans))
         samples = [found for found in map(SAMPLE.match, report.stdout.splitlines()) if found]
         times = [float(sample["time"]) for sample in samples]
+        names = demangled({sample["symbol"] for sample in samples})
         return {
             name: summary(
-                place_of(sample["symbol"], sample["file"])
+                place_of(names[sample["symbol"]], sample["file"])
                 for sample in samples[bisect(times, began) : bisect(times, ended)]
             )
             for name, (began, ended) in self.spans.items()

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ledger import record
+from ledger import FIGURES, Figure
 from processes import WorkerProcess
+from profiler import Profiler
 from tables import milliseconds, print_table
 
 TOLERANCE = 1e-3
 ROUNDS = 5
 TURN_SECONDS = 0.04
+PROFILE_SECONDS = 0.2
 # A peer that is this much slower than another at both of its first two calls is not timed further.
 HOPELESS = 1.5
 # Nor is a call longer than this repeated in every round.
@@ -25,10 +27,22 @@ class Result:
     ours: float
     peer: float
     peer_name: str
+    profile: str = ""
 
     @property
     def ratio(self) -> float:
         return self.peer / self.ours
+
+    def figure(self, share_of_limit: float = 0) -> Figure:
+        return Figure(self.ratio, self.ours, self.peer_name, share_of_limit, self.profile)
+
+
+def profile_of(worker: WorkerProcess, method: str) -> str:
+    if not Profiler.is_wanted:
+        return ""
+    profiler = Profiler([worker.process.pid])
+    profiler.watch(method, lambda: worker.ask("time", method, PROFILE_SECONDS))
+    return profiler.finish()[method]
 
 
 def race(workers: Sequence[WorkerProcess], *request: Any) -> Result:
@@ -46,7 +60,8 @@ def race(workers: Sequence[WorkerProcess], *request: Any) -> Result:
     )
     ours = medians.pop("nearhop")
     fastest = min(medians, key=medians.__getitem__)
-    return Result(ours, medians[fastest], fastest)
+    profile = profile_of(workers[0], "nearhop") if ours > medians[fastest] else ""
+    return Result(ours, medians[fastest], fastest, profile)
 
 
 def take_turns(
@@ -64,11 +79,13 @@ def take_turns(
 
 def print_results(title: str, results: Mapping[str, Mapping[Any, Result]]) -> None:
     """A row for each graph, and a column for each of its cases."""
-    ratios = [
-        record(title, f"{graph}, {column}", result.ratio)
+    figures = {
+        f"{graph}, {column}": result.figure()
         for graph, row in results.items()
         for column, result in row.items()
-    ]
+    }
+    FIGURES[title] |= figures
+    ratios = [figure.ratio for figure in figures.values()]
     columns = list(dict.fromkeys(column for row in results.values() for column in row))
     rows = [
         [

@@ -13,9 +13,11 @@ import quality_benchmark
 from bench import COMMAND, Bench
 from catalogue import TABLES
 from chart import draw_chart
-from ledger import RATIOS, load_ratios, print_summary, save_ratios
+from ledger import FIGURES, load_figures, save_figures
+from profiler import Profiler
 from spmm_contenders import KINDS
 from suite import GRAPHS, WIDTHS, Suite, data_folder
+from summary import print_summary, save_slower_cases
 
 # Each peer is a Python that has these packages.
 PEERS = {
@@ -48,16 +50,17 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     for peer, packages in PEERS.items():
         add(flag(peer), metavar="PYTHON", help=f"a Python that has {', '.join(packages)}")
-    add("--tables", nargs="+", default=["*"], help=f"or patterns for them: {', '.join(TABLES)}")
+    add("--tables", nargs="*", default=["*"], help=f"or patterns for them: {', '.join(TABLES)}")
     add("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
     add("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     add("--widths", nargs="+", type=int, default=WIDTHS)
     rows = list(quality_benchmark.ROWS)
     add("--rows", nargs="+", choices=rows, default=rows, help="of the quality table")
     add("--cases", default="", metavar="REGEX", help="of the sweep, such as 'spmm max, star'")
-    add("--profile", action="store_true", help="the sweep's cases below 1x, with perf")
+    add("--profile", action="store_true", help="each case below 1x, with perf")
     add("--inputs", type=Path, metavar="FOLDER", help="keeps the generated inputs for later runs")
-    add("--ratios", type=Path, metavar="CSV", help="gathers each case's ratio, over several runs")
+    add("--ledger", type=Path, metavar="JSON", help="gathers the figures of several runs")
+    add("--slower", type=Path, metavar="CSV", help="saves the list of cases below 1x")
     add("--chart", type=Path, metavar="SVG", help="draws the summary")
     add("--threads", type=int, default=nearhop.num_threads())
     arguments = parser.parse_args()
@@ -100,19 +103,22 @@ def main() -> None:
         if missing := set(arguments.graphs) - set(graphs):
             print(f"Not in {suite.data}, and left out: {', '.join(sorted(missing))}.")
         choices = (arguments.kinds, arguments.widths, arguments.rows, arguments.cases)
-        bench = Bench(suite, peers, arguments.threads, graphs, *choices, arguments.profile)
+        bench = Bench(suite, peers, arguments.threads, graphs, *choices)
+        Profiler.is_wanted = arguments.profile
         describe(bench)
-        if arguments.ratios and arguments.ratios.exists():
-            load_ratios(arguments.ratios)
+        if arguments.ledger and arguments.ledger.exists():
+            load_figures(arguments.ledger)
         try:
             print_tables(bench, arguments.tables)
         finally:  # so that a run that is cut short loses only the rest
-            if arguments.ratios:
-                save_ratios(arguments.ratios)
-    if RATIOS:
-        print_summary(RATIOS)
+            if arguments.ledger:
+                save_figures(arguments.ledger)
+    if FIGURES:
+        print_summary(FIGURES)
+        if arguments.slower:
+            save_slower_cases(FIGURES, arguments.slower)
         if arguments.chart:
-            draw_chart(RATIOS, arguments.chart)
+            draw_chart(FIGURES, arguments.chart)
 
 
 if __name__ == "__main__":

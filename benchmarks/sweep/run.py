@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import nearhop
-from ledger import DETAILS, record
+from ledger import FIGURES
 from processes import WorkerProcess
 from profiler import Profiler
 from race import Result
@@ -43,13 +43,9 @@ class Timing:
     def name(self) -> str:
         return f"{self.case}, {self.interface}" + ", first call" * (self.call == "first")
 
-    @property
-    def figures(self) -> str:
-        time, peer = milliseconds(self.result.ours), self.result.peer_name
-        return f"{time} ms, {self.share_of_limit:.0%} of the limit, beside {peer}"
-
     def __str__(self) -> str:
-        return f"{self.result.ratio:7.2f}x  {self.name}: {self.figures}"
+        ratio, time, peer = self.result.ratio, milliseconds(self.result.ours), self.result.peer_name
+        return f"{ratio:7.2f}x  {self.name}: {time} ms, beside {peer}"
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,6 @@ class Sweep:
     peak_flops: float
     # Only the cases whose names match are timed.
     pattern: str
-    # Whether each case that is slower than a peer runs again under perf.
-    profiles: bool
 
     def run(self, family: str) -> None:
         has_avx512 = nearhop.simd_target() == "AVX-512"
@@ -85,7 +79,7 @@ class Sweep:
     def time_cases(
         self, family: str, workers: Sequence[WorkerProcess], cases: Sequence[tuple[Feature, Case]]
     ) -> list[Timing]:
-        table = f"Sweep: {family}"
+        figures = FIGURES[f"Sweep: {family}"]
         native, python = workers[:2]
         profiler = None
         timings = []
@@ -93,15 +87,15 @@ class Sweep:
             for timing in self.time_case(family, workers, feature, case):
                 print(timing, file=sys.stderr)
                 timings.append(timing)
-                if record(table, timing.name, timing.result.ratio) < 1 and self.profiles:
+                figures[timing.name] = timing.result.figure(timing.share_of_limit)
+                if timing.result.ratio < 1 and Profiler.is_wanted:
                     # Not sooner, since perf must find the workers' libraries loaded.
                     profiler = profiler or Profiler([native.process.pid, python.process.pid])
                     owner = native if timing.interface == "C++" else python
                     request = f"time_{timing.call}", timing.interface, PROFILE_SECONDS
                     profiler.watch(timing.name, partial(owner.ask, *request))
-        profiles = profiler.finish() if profiler else {}
-        for timing in timings:
-            DETAILS[table, timing.name] = f"{timing.figures}. {profiles.get(timing.name, '')}"
+        for name, profile in (profiler.finish() if profiler else {}).items():
+            figures[name].profile = profile
         return timings
 
     def time_case(
