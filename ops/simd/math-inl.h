@@ -22,8 +22,8 @@ namespace nearhop::cpu::HWY_NAMESPACE {
 template <class D>
 inline constexpr bool kHasFloatLanes = std::is_same_v<hn::TFromD<D>, float>;
 
-/// Below this, exp() is soon too small for a normal float32.
-inline constexpr double kLowestExponent = -87;
+/// Below this, exp() is under 1e-38, and too small for a normal float32.
+inline constexpr double kLowestExponent = -87.5;
 
 /// exp(x), or that less 1, for float32 from kLowestExponent to 0. NaN gives NaN.
 template <bool kLessOne = false, class D, class V>
