@@ -4,8 +4,9 @@ import numpy as np
 
 # Runs a command, and prints its peak. A child's starts at its parent's size, so this is small.
 MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+    "import os, resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    # One write, since the lines of several ranks would otherwise run together.
+    "os.write(1, b'%d\\n' % (resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10))"
 )
 
 

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse
+from embed_support import MEASURE
 from ranks_support import shards_of, wait_until, write_partition
 from training_data import NODES, node_arrays, write_all
 
@@ -16,11 +17,6 @@ UNEVEN = "--partition uneven.txt"
 STORE = "links.nhg --features features.csv"
 # Adam makes a full step of a gradient that is only rounding, as that of a bias before a batch norm.
 SGD = "--optimizer sgd"
-MEASURE = (
-    "import os, resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    # One write, since the lines of several ranks would otherwise run together.
-    "os.write(1, b'%d\\n' % (resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10))"
-)
 
 
 @pytest.fixture(scope="module")
