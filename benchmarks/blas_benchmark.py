@@ -9,7 +9,7 @@ import numpy as np
 import nearhop
 from blas_contenders import CASES, KEPT, OURS, PATTERNS, VARIANTS, WIDTH
 from processes import WorkerProcess, started_workers
-from race import TURN_SECONDS, Result, print_results, take_turns
+from race import TURN_SECONDS, Result, print_results, profile_of, take_turns
 from spgemm_benchmark import MOST_UNSAMPLED_ENTRIES
 from spgemm_contenders import factors
 from suite import Suite
@@ -41,10 +41,14 @@ def race_both(
     heats = {n: min(t, time(n)) for n, t in heats.items() if t < FAR_BEHIND * best + 0.1}
     fresh = min((name for name in heats if KEPT not in name), key=heats.__getitem__)
     medians = take_turns([*OURS, fresh], heats, time)
-    ours = [medians.pop(name) for name in OURS]
-    rivals = [list(medians), [name for name in medians if KEPT not in name]]
-    fastest = [min(names, key=medians.__getitem__) for names in rivals]
-    return [Result(own, medians[name], name) for own, name in zip(ours, fastest, strict=True)]
+    peers = [name for name in medians if name not in OURS]
+
+    def beside(own: str, rivals: Sequence[str]) -> Result:
+        fastest = min(rivals, key=medians.__getitem__)
+        profile = profile_of(owners[own], own) if medians[own] > medians[fastest] else ""
+        return Result(medians[own], medians[fastest], fastest, profile)
+
+    return [beside(OURS[0], peers), beside(OURS[1], [name for name in peers if KEPT not in name])]
 
 
 def has_small_square(path: str) -> bool:
