@@ -33,19 +33,20 @@ Method quantizing(const Case& c) {
   };
 }
 
-const Enrol kAggregation([] {
-  return Features{
-      {"spmm sum", aggregating(nh::Reduce::kSum)},
-      {"spmm mean", aggregating(nh::Reduce::kMean)},
-      {"spmm max", aggregating(nh::Reduce::kMax)},
-      {"spmm min", aggregating(nh::Reduce::kMin)},
-      {"spmm weighted", aggregating(nh::Reduce::kSum, EdgeValue::kNumber)},
-      {"spmm vector weights", aggregating(nh::Reduce::kSum, EdgeValue::kVector)},
-      {"spmm bfloat16", aggregating(nh::Reduce::kSum, EdgeValue::kNone, nh::DType::kBFloat16)},
-      {"spmm int8", aggregating_int8(nh::Reduce::kSum)},
-      {"spmm int8 max", aggregating_int8(nh::Reduce::kMax)},
-      {"quantize and dequantize", quantizing}};
-});
+Features aggregation_features() {
+  return {{"spmm sum", aggregating(nh::Reduce::kSum)},
+          {"spmm mean", aggregating(nh::Reduce::kMean)},
+          {"spmm max", aggregating(nh::Reduce::kMax)},
+          {"spmm min", aggregating(nh::Reduce::kMin)},
+          {"spmm weighted", aggregating(nh::Reduce::kSum, EdgeValue::kNumber)},
+          {"spmm vector weights", aggregating(nh::Reduce::kSum, EdgeValue::kVector)},
+          {"spmm bfloat16", aggregating(nh::Reduce::kSum, EdgeValue::kNone, nh::DType::kBFloat16)},
+          {"spmm int8", aggregating_int8(nh::Reduce::kSum)},
+          {"spmm int8 max", aggregating_int8(nh::Reduce::kMax)},
+          {"quantize and dequantize", quantizing}};
+}
+
+const Enrol kAggregation(aggregation_features);
 
 }  // namespace
 }  // namespace sweep

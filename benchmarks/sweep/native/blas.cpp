@@ -32,8 +32,8 @@ Feature calling_blas(BlasCall call, blas::Format format = blas::Format::kCsr) {
   };
 }
 
-const Enrol kBlas([] {
-  return Features{
+Features blas_features() {
+  return {
       {"blas.spmm", calling_blas([](auto& a, auto& x, auto&) { return blas::spmm(a, x); })},
       {"blas.spmm transposed", calling_blas([](auto& a, auto& x, auto&) {
          return blas::spmm(a, x, {.trans_a = blas::Trans::kTranspose});
@@ -45,7 +45,9 @@ const Enrol kBlas([] {
        })},
       {"blas.spgemm",
        calling_blas([](auto& a, auto&, auto&) { return blas::spgemm(a, a).values(); })}};
-});
+}
+
+const Enrol kBlas(blas_features);
 
 }  // namespace
 }  // namespace sweep

@@ -110,22 +110,23 @@ Method adam_step(const Case& c) {
   };
 }
 
-const Enrol kDense([] {
-  return Features{
-      {"linear", dense_linear},
-      {"batch_norm", normalising([](nh::Tensor x, nh::NormOptions options) {
-         return nh::batch_norm(std::move(x), std::move(options));
-       })},
-      {"layer_norm", normalising(nh::layer_norm, norm_summary)},
-      {"elu", activating({.activation = nh::Activation::kElu}, nullptr)},
-      {"relu and dropout",
-       activating({.activation = nh::Activation::kRelu, .dropout = 0.5}, dropout_summary)},
-      {"cross_entropy", scoring(nh::cross_entropy, class_labels)},
-      {"binary_cross_entropy_with_logits",
-       scoring(nh::binary_cross_entropy_with_logits, loss_targets)},
-      {"mse_loss", scoring(nh::mse_loss, loss_targets)},
-      {"Adam", adam_step}};
-});
+Features dense_features() {
+  return {{"linear", dense_linear},
+          {"batch_norm", normalising([](nh::Tensor x, nh::NormOptions options) {
+             return nh::batch_norm(std::move(x), std::move(options));
+           })},
+          {"layer_norm", normalising(nh::layer_norm, norm_summary)},
+          {"elu", activating({.activation = nh::Activation::kElu}, nullptr)},
+          {"relu and dropout",
+           activating({.activation = nh::Activation::kRelu, .dropout = 0.5}, dropout_summary)},
+          {"cross_entropy", scoring(nh::cross_entropy, class_labels)},
+          {"binary_cross_entropy_with_logits",
+           scoring(nh::binary_cross_entropy_with_logits, loss_targets)},
+          {"mse_loss", scoring(nh::mse_loss, loss_targets)},
+          {"Adam", adam_step}};
+}
+
+const Enrol kDense(dense_features);
 
 }  // namespace
 }  // namespace sweep

@@ -31,14 +31,16 @@ Method attending(const Case& c) {
       [](const nh::Graph& g, const Tensors& in) { return kAttend(g, in[0], in[1], in[2], {}); });
 }
 
-const Enrol kEdges([] {
-  return Features{{"sddmm dot", combining_ends(nh::EdgeOp::kDot)},
-                  {"sddmm add", combining_ends(nh::EdgeOp::kAdd)},
-                  {"edge_softmax", normalizing_scores},
-                  {"attention", attending<nh::attention>},
-                  {"gat_attention", attending<nh::gat_attention>},
-                  {"gatv2_attention", attending<nh::gatv2_attention>}};
-});
+Features edges_features() {
+  return {{"sddmm dot", combining_ends(nh::EdgeOp::kDot)},
+          {"sddmm add", combining_ends(nh::EdgeOp::kAdd)},
+          {"edge_softmax", normalizing_scores},
+          {"attention", attending<nh::attention>},
+          {"gat_attention", attending<nh::gat_attention>},
+          {"gatv2_attention", attending<nh::gatv2_attention>}};
+}
+
+const Enrol kEdges(edges_features);
 
 }  // namespace
 }  // namespace sweep

@@ -93,30 +93,32 @@ Feature writing(const std::string& name, Writer (*writer_of)(const Path&), Reade
   };
 }
 
-const Enrol kFiles([] {
-  return Features{{"read CSV of integers", reading("numbered.csv", graph_in)},
-                  {"read CSV of strings", reading("named.csv", graph_in)},
-                  {"read gzipped CSV", reading("named.csv.gz", graph_in)},
-                  {"read Matrix Market", reading("matrix.mtx", graph_in)},
-                  {"read SciPy .npz", reading("matrix.npz", graph_in)},
-                  {"read compressed .npz", reading("compressed.npz", graph_in)},
-                  {"read store", reading("matrix.nhg", graph_in)},
-                  {"write store", writing("matrix.nhg", store_writer, graph_in)},
-                  {"read dataset .npz", reading("dataset.npz", dataset_in)},
-                  {"write dataset .npz", writing("dataset.npz", dataset_writer, dataset_in)},
-                  {"read feature table", reading("features.csv", tables_in)},
-                  {"read TU folder", reading("tu", collection_in)},
-                  {"read OGB folder", reading("ogb", collection_in)},
-                  {"read triples", reading("triples", triples_in)},
-                  {"read embedding .npz", reading("vectors.npz", embedding_in)},
-                  {"read embedding .csv", reading("vectors.csv", embedding_in)},
-                  {"read embedding .txt", reading("vectors.txt", embedding_in)},
-                  {"write embedding .npz", writing("vectors.npz", embedding_writer, embedding_in)},
-                  {"write embedding .csv", writing("vectors.csv", embedding_writer, embedding_in)},
-                  {"write embedding .txt", writing("vectors.txt", embedding_writer, embedding_in)},
-                  {"load model", reading("model.safetensors", model_in)},
-                  {"save model", writing("model.safetensors", model_writer, model_in)}};
-});
+Features files_features() {
+  return {{"read CSV of integers", reading("numbered.csv", graph_in)},
+          {"read CSV of strings", reading("named.csv", graph_in)},
+          {"read gzipped CSV", reading("named.csv.gz", graph_in)},
+          {"read Matrix Market", reading("matrix.mtx", graph_in)},
+          {"read SciPy .npz", reading("matrix.npz", graph_in)},
+          {"read compressed .npz", reading("compressed.npz", graph_in)},
+          {"read store", reading("matrix.nhg", graph_in)},
+          {"write store", writing("matrix.nhg", store_writer, graph_in)},
+          {"read dataset .npz", reading("dataset.npz", dataset_in)},
+          {"write dataset .npz", writing("dataset.npz", dataset_writer, dataset_in)},
+          {"read feature table", reading("features.csv", tables_in)},
+          {"read TU folder", reading("tu", collection_in)},
+          {"read OGB folder", reading("ogb", collection_in)},
+          {"read triples", reading("triples", triples_in)},
+          {"read embedding .npz", reading("vectors.npz", embedding_in)},
+          {"read embedding .csv", reading("vectors.csv", embedding_in)},
+          {"read embedding .txt", reading("vectors.txt", embedding_in)},
+          {"write embedding .npz", writing("vectors.npz", embedding_writer, embedding_in)},
+          {"write embedding .csv", writing("vectors.csv", embedding_writer, embedding_in)},
+          {"write embedding .txt", writing("vectors.txt", embedding_writer, embedding_in)},
+          {"load model", reading("model.safetensors", model_in)},
+          {"save model", writing("model.safetensors", model_writer, model_in)}};
+}
+
+const Enrol kFiles(files_features);
 
 }  // namespace
 }  // namespace sweep

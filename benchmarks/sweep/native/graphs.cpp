@@ -96,8 +96,8 @@ Method scaling_weights(const Case& c) {
       [](const nh::Graph& g, const Tensors& in) { return nh::gcn_weights(g, in[0]).weight; });
 }
 
-const Enrol kGraphs([] {
-  return Features{
+Features graphs_features() {
+  return {
       {"from_edges by destination", building_graph("by destination")},
       {"from_edges by source", building_graph("by source")},
       {"from_edges shuffled", building_graph("shuffled")},
@@ -118,7 +118,9 @@ const Enrol kGraphs([] {
        multiplying_graph([](auto& g) { return within_hops(g, 2, {.self_loops = true}); })},
       {"exact_hops", multiplying_graph([](auto& g) { return exact_hops(g, 2); })},
       {"gcn_weights", scaling_weights}};
-});
+}
+
+const Enrol kGraphs(graphs_features);
 
 }  // namespace
 }  // namespace sweep

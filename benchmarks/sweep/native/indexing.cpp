@@ -124,8 +124,8 @@ Method joining(const Case& c) {
                          [](const Tensors& in) { return nh::concat(in); });
 }
 
-const Enrol kIndexing([] {
-  return Features{
+Features indexing_features() {
+  return {
       {"gather", gathering},
       {"scatter sum", scattering(nh::Reduce::kSum)},
       {"scatter mean", scattering(nh::Reduce::kMean)},
@@ -140,7 +140,9 @@ const Enrol kIndexing([] {
       {"pair_dot", scoring_pairs},
       {"concat", joining},
   };
-});
+}
+
+const Enrol kIndexing(indexing_features);
 
 }  // namespace
 }  // namespace sweep

@@ -163,25 +163,27 @@ std::vector<double> links_digest(const Case& /*c*/, const Tensors& results) {
   return results.front().to_vector<double>();
 }
 
-const Enrol kJobDigests([] {
-  return Digests{
-      {"embed prone", embedding_digest(false)},  {"embed fastrp", embedding_digest(false)},
-      {"embed cleora", embedding_digest(false)}, {"embed node2vec", embedding_digest(true)},
-      {"evaluate labels", labels_digest},        {"evaluate links", links_digest}};
-});
+Digests job_digests() {
+  return {{"embed prone", embedding_digest(false)},  {"embed fastrp", embedding_digest(false)},
+          {"embed cleora", embedding_digest(false)}, {"embed node2vec", embedding_digest(true)},
+          {"evaluate labels", labels_digest},        {"evaluate links", links_digest}};
+}
 
-const Enrol kJobs([] {
-  return Features{
-      {"embed prone", embedding_by("prone")},
-      {"embed fastrp", embedding_by("fastrp")},
-      {"embed cleora", embedding_by("cleora")},
-      {"embed node2vec",
-       embedding_by("node2vec", {{"walks_per_node", 1}, {"walk_length", 20}, {"window", 5}})},
-      {"evaluate labels", label_scoring},
-      {"evaluate links", link_scoring},
-      {"train", training_job},
-      {"predict", predicting_job}};
-});
+const Enrol kJobDigests(job_digests);
+
+Features jobs_features() {
+  return {{"embed prone", embedding_by("prone")},
+          {"embed fastrp", embedding_by("fastrp")},
+          {"embed cleora", embedding_by("cleora")},
+          {"embed node2vec",
+           embedding_by("node2vec", {{"walks_per_node", 1}, {"walk_length", 20}, {"window", 5}})},
+          {"evaluate labels", label_scoring},
+          {"evaluate links", link_scoring},
+          {"train", training_job},
+          {"predict", predicting_job}};
+}
+
+const Enrol kJobs(jobs_features);
 
 }  // namespace
 }  // namespace sweep

@@ -77,8 +77,8 @@ Method rgcn_layer(const Case& c) {
   });
 }
 
-const Enrol kLayers([] {
-  return Features{
+Features layers_features() {
+  return {
       {"GCNConv", plain_layer<nh::GCNConv>},
       {"SAGEConv", plain_layer<nh::SAGEConv>},
       {"GraphConv", plain_layer<nh::GraphConv>},
@@ -105,7 +105,9 @@ const Enrol kLayers([] {
                                          out_channels(c),
                                          c.values(1, {c.num_edges(), kLayerEdgeDim}));
        }}};
-});
+}
+
+const Enrol kLayers(layers_features);
 
 }  // namespace
 }  // namespace sweep

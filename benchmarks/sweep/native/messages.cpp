@@ -25,10 +25,11 @@ Method propagating_mlp(const Case& c) {
   });
 }
 
-const Enrol kMessages([] {
-  return Features{{"propagate, a product", propagating_product},
-                  {"propagate, an MLP", propagating_mlp}};
-});
+Features messages_features() {
+  return {{"propagate, a product", propagating_product}, {"propagate, an MLP", propagating_mlp}};
+}
+
+const Enrol kMessages(messages_features);
 
 }  // namespace
 }  // namespace sweep

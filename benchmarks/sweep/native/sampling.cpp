@@ -102,8 +102,8 @@ std::vector<double> walks_digest(const Case& /*c*/, const Tensors& results) {
   return shares;
 }
 
-const Enrol kSampling([] {
-  return Features{
+Features sampling_features() {
+  return {
       {"sample_neighbors", sampling_neighbors({10, 10}, false)},
       {"sample_neighbors weighted", sampling_neighbors({10, 10}, true)},
       {"sample_neighbors all", sampling_neighbors({nh::kAllNeighbors}, false)},
@@ -112,16 +112,20 @@ const Enrol kSampling([] {
       {"random_walks weighted", walking({.weighted = true})},
       {"random_walks biased", walking({.p = 0.5, .q = 2})},
   };
-});
+}
 
-const Enrol kSamplingDigests([] {
-  return Digests{
+const Enrol kSampling(sampling_features);
+
+Digests sampling_digests() {
+  return {
       {"negative pairs", negatives_digest},
       {"random_walks", walks_digest},
       {"random_walks weighted", walks_digest},
       {"random_walks biased", walks_digest},
   };
-});
+}
+
+const Enrol kSamplingDigests(sampling_digests);
 
 }  // namespace
 }  // namespace sweep
