@@ -59,10 +59,12 @@ target_sources(nearhop_tests PRIVATE $<TARGET_OBJECTS:nearhop_eigen_tests>)
 gtest_discover_tests(nearhop_tests TEST_FILTER -Gpu* NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 600)
 
-# Two large dense products are a fifth of the emulator's time, and are left to the build without
+# Four large cases are over a fifth of the emulator's time, and are left to the build without
 # sanitizers.
 if(NEARHOP_SANITIZE)
-  set(device_filter --gtest_filter=-Linear.*MostlyZeros:*UnderEveryTransposition/277x130x260)
+  set(large Linear.*MostlyZeros */277x130x260 */48x3100x64 Spmm.*FitTheFirstCache)
+  list(JOIN large : large)
+  set(device_filter --gtest_filter=-${large})
 endif()
 
 # The same cases on a GPU, in a few shards. Without one they show as skipped.
