@@ -101,7 +101,7 @@ LIMITS = (
         "An opaque message",
         "The function runs on gathered blocks, operator by operator, and again for its gradient. "
         "That bounds memory, and costs time where the peer's messages fit in cache",
-        named(r"^Sweep: messages"),
+        named(r"^Sweep: messages|^A user's layer"),
     ),
     Limit(
         "Short rows of a product",
