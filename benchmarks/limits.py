@@ -130,6 +130,11 @@ LIMITS = (
         named(r"width 1000"),
     ),
     Limit(
+        "Python, in a longer call",
+        "Half of the work is in Python and torch",
+        lambda case: case.share_in("Python", "torch") >= 0.5,
+    ),
+    Limit(
         "Waking a thread",
         "A call of under a millisecond, in a tenth of which a thread has no work",
         lambda case: case.figure.seconds < 1e-3 and case.shares.get(WAITING, 0) >= 10,

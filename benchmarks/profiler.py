@@ -55,6 +55,11 @@ def summary(places: Iterable[str]) -> str:
     return ", ".join(f"{name} {n / counts.total():.0%}" for name, n in counts.most_common(SHOWN))
 
 
+def loaded_libraries(pids: Iterable[int]) -> set[str]:
+    maps = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in pids)
+    return set(re.findall(r"/.*\.so\b", maps))
+
+
 class Profiler:
     """perf takes long to start and to report, so one recording is switched on for each span."""
 
@@ -62,6 +67,12 @@ class Profiler:
     is_wanted = False
 
     def __init__(self, pids: Sequence[int]) -> None:
+        self.pids = pids
+        self.earlier: dict[str, str] = {}
+        self.start()
+
+    def start(self) -> None:
+        self.libraries = loaded_libraries(self.pids)
         self.folder = tempfile.TemporaryDirectory()
         self.data = Path(self.folder.name, "perf.data")
         self.spans: dict[str, tuple[float, float]] = {}
@@ -69,7 +80,8 @@ class Profiler:
         command = [
             *("perf", "record", "--quiet", "--no-buildid", "--event=cpu-clock", "--delay=-1"),
             *(f"--freq={SAMPLES_PER_SECOND}", "--clockid=monotonic", f"--output={self.data}"),
-            *(f"--control=fd:{orders_in},{answers_out}", f"--pid={','.join(map(str, pids))}"),
+            f"--control=fd:{orders_in},{answers_out}",
+            f"--pid={','.join(map(str, self.pids))}",
         ]
         self.perf = subprocess.Popen(command, pass_fds=(orders_in, answers_out))
         os.close(orders_in)
@@ -82,6 +94,10 @@ class Profiler:
             raise RuntimeError("perf has stopped")
 
     def watch(self, name: str, work: Callable[[], object]) -> None:
+        # perf cannot name the code of a library that was loaded while it was off.
+        if loaded_libraries(self.pids) != self.libraries:
+            self.earlier = self.finish()
+            self.start()
         self.order("enable")
         began = time.monotonic()
         work()
@@ -106,7 +122,7 @@ class Profiler:
         samples = [found for found in map(SAMPLE.match, report.stdout.splitlines()) if found]
         times = [float(sample["time"]) for sample in samples]
         names = demangled({sample["symbol"] for sample in samples})
-        return {
+        return self.earlier | {
             name: summary(
                 place_of(names[sample["symbol"]], sample["file"])
                 for sample in samples[bisect(times, began) : bisect(times, ended)]

@@ -89,7 +89,6 @@ class Sweep:
                 timings.append(timing)
                 figures[timing.name] = timing.result.figure(timing.share_of_limit)
                 if timing.result.ratio < 1 and Profiler.is_wanted:
-                    # Not sooner, since perf must find the workers' libraries loaded.
                     profiler = profiler or Profiler([native.process.pid, python.process.pid])
                     owner = native if timing.interface == "C++" else python
                     request = f"time_{timing.call}", timing.interface, PROFILE_SECONDS

@@ -82,6 +82,7 @@ def test_the_summary_lists_each_slower_case_worst_first(capsys, tmp_path):
         ("fast, torch", Figure(0.5, 1e-2), "Not established"),
         ("slow, torch", Figure(0.5, 1e-4, profile="waiting threads 50%, Python 20%"), "Python"),
         ("slow, torch", Figure(0.5, 1e-4, profile="gather 80%, Python 20%"), "Not established"),
+        ("slow, torch", Figure(0.5, 1e-2, profile="Python 50%"), "Python, in a longer call"),
         ("slow, C++", Figure(0.5, profile="multiply_tile 40%, widen_block 10%"), "Dense products"),
         ("slow, width 3, C++", Figure(0.5), "Narrow rows"),
         ("slow, width 300, C++", Figure(0.95), "Even"),
