@@ -6,7 +6,7 @@ nearhop_add_library(datasets
     interactions.cpp line_reader.cpp npy.cpp npz.cpp npz_arrays.cpp number_rows.cpp
     read_dataset.cpp read_ogb.cpp read_tu.cpp split.cpp statistics.cpp targets.cpp triples.cpp
     link_split.cpp partition_file.cpp plain_rows.cpp zip_archive.cpp
-    npz_collection.cpp npz_split.cpp npz_stream.cpp
+    npz_collection.cpp npz_dataset.cpp npz_split.cpp npz_stream.cpp
     byte_stream.cpp edge_source.cpp input.cpp matrix_market.cpp node_labels.cpp read_graph.cpp
     scipy_matrix.cpp text.cpp tokenizer.cpp whole_graph.cpp join_tables.cpp node_features.cpp
     table/arrow_column.cpp table/arrow_part.cpp table/assumptions.cpp table/columns.cpp

@@ -3,6 +3,7 @@
 
 #include <nearhop/datasets/collection.h>
 #include <nearhop/datasets/dataset.h>
+#include <nearhop/datasets/feature_stream.h>
 #include <nearhop/datasets/npz.h>
 
 namespace nearhop {
@@ -18,6 +19,8 @@ void read_edges(const NpzReader& file, std::optional<NodeCounts> num_nodes,
 void read_split(const NpzReader& file, const ReadOptions& options, std::string_view unit,
                 Dataset& data);
 
+StreamedDataset read_npz_dataset(const std::filesystem::path& path, const ReadOptions& options,
+                                 bool streams);
 bool holds_npz_collection(const std::filesystem::path& path);
 GraphCollection read_npz_collection(const NpzReader& file, const CollectionOptions& options,
                                     const std::optional<Graph>& graph);
