@@ -13,9 +13,6 @@ constexpr double kMaxInt = std::numeric_limits<int>::max();
 constexpr Range kShare{0, 1};
 constexpr Range kCount{0, kMaxInt};
 constexpr Range kPositiveCount{1, kMaxInt};
-constexpr std::array<std::string_view, 6> kActivations{"none", "relu",    "leaky_relu",
-                                                       "elu",  "sigmoid", "tanh"};
-constexpr std::array<std::string_view, 4> kReducers{"sum", "mean", "max", "min"};
 
 Range one_of(std::span<const std::string_view> choices) { return {.choices = choices}; }
 
@@ -62,13 +59,13 @@ std::vector<Setting> make_table() {
       {"heads", kModel, "Attention heads of the hidden layers", &R::heads, {1, 4096},
        {"a model with attention and hidden layers", [](const Situation& run, const R& r) {
           return run.takes("heads") && has_hidden_width(run, r); }}},
-      {"activation", kModel, "After each hidden layer", &R::activation, one_of(kActivations),
+      {"activation", kModel, "After each hidden layer", &R::activation, one_of(kActivationNames),
        hidden_layers_with("act", "a model with hidden layers")},
       {"norm", kModel, "Before each activation", &R::norm, one_of(kNormNames),
        hidden_layers_with("norm", "a model that is a stack of layers, some of them hidden")},
       {"residual", kModel, "Add each hidden layer's input to its result", &R::residual, {}, stacks},
       {"jk", kModel, "Jumping knowledge", &R::jk, one_of(kJkNames), stacks},
-      {"aggr", kModel, "How messages are combined", &R::aggr, one_of(kReducers),
+      {"aggr", kModel, "How messages are combined", &R::aggr, one_of(kReduceNames),
        models_with("aggr", "sage, graphconv or rgcn")},
       {"train_eps", kModel, "Learn the weight of a node's own features", &R::train_eps, {},
        models_with("train_eps", "gin or gine")},
@@ -92,7 +89,7 @@ std::vector<Setting> make_table() {
        {"real-valued features", [](const Situation& run, const R&) { return run.x.defined(); }}},
 
       {"pooling", kTask, "How a graph's nodes become one row", &R::pooling,
-       one_of(std::span(kReducers).first(3)), graphs},
+       one_of(std::span(kReduceNames).first(3)), graphs},
       {"pool_layers", kTask, "Pool and score every layer, as the GIN paper does", &R::pool_layers,
        {}, {"the task graphs, and a stack without --jk", [](const Situation& run, const R& r) {
           return run.job == kGraphs && run.takes("jk") && r.jk == "none"; }}},

@@ -10,10 +10,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::array<std::string_view, 6> kActivationNames{"none", "relu",    "leaky_relu",
-                                                           "elu",  "sigmoid", "tanh"};
-constexpr std::array<std::string_view, 4> kReduceNames{"sum", "mean", "max", "min"};
-
 using Names = std::span<const std::string_view>;
 Names names_of(Activation /*any*/) { return kActivationNames; }
 Names names_of(Decoder /*any*/) { return kDecoderNames; }

@@ -52,9 +52,7 @@ class ApplyEpilogue final : public EpilogueOp {
 }  // namespace
 
 Activation parse_activation(std::string_view name) {
-  static constexpr std::array<std::string_view, 6> kNames{"none", "relu",    "leaky_relu",
-                                                          "elu",  "sigmoid", "tanh"};
-  return parse_enum<Activation>("activation", kNames, name);
+  return parse_enum<Activation>("activation", kActivationNames, name);
 }
 
 Tensor apply_epilogue(Tensor x, Epilogue epilogue) {

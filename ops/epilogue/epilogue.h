@@ -6,6 +6,7 @@
 
 #include <nearhop/engine/tensor.h>
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -13,8 +14,9 @@ namespace nearhop {
 
 /// Leaky ReLU has slope 0.01 below zero, and ELU has alpha 1.
 enum class Activation : std::uint8_t { kNone, kRelu, kLeakyRelu, kElu, kSigmoid, kTanh };
+inline constexpr std::array<std::string_view, 6> kActivationNames{"none", "relu",    "leaky_relu",
+                                                                  "elu",  "sigmoid", "tanh"};
 
-/// Reads "none", "relu", "leaky_relu", "elu", "sigmoid" or "tanh".
 Activation parse_activation(std::string_view name);
 
 struct Epilogue {

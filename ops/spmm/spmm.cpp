@@ -158,8 +158,7 @@ Tensor aggregate(const Graph& graph, const Tensor& x, const Tensor& scale, SpmmO
 }  // namespace
 
 Reduce parse_reduce(std::string_view name) {
-  static constexpr std::array<std::string_view, 4> kNames{"sum", "mean", "max", "min"};
-  return parse_enum<Reduce>("reduce", kNames, name);
+  return parse_enum<Reduce>("reduce", kReduceNames, name);
 }
 
 Message parse_message(std::string_view name) {

@@ -4,6 +4,7 @@
 #include <nearhop/graph/graph.h>
 #include <nearhop/ops/epilogue/epilogue.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -11,8 +12,8 @@
 namespace nearhop {
 
 enum class Reduce : std::uint8_t { kSum, kMean, kMax, kMin };
+inline constexpr std::array<std::string_view, 4> kReduceNames{"sum", "mean", "max", "min"};
 
-/// Reads "sum", "mean", "max" or "min".
 Reduce parse_reduce(std::string_view name);
 
 /// What an edge sends: x times its weight, their sum, x alone, or its weight alone.
