@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from .._arrays import Array
-from ._blocks import AGGREGATING, Block, Blocks, aggr_of
+from ._layer_groups import AGGREGATING, Block, Blocks, aggr_of
 from ._padding import (
     Columns,
     attention_state,

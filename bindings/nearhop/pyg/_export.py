@@ -23,7 +23,7 @@ from .._native.model import Model
 from .._native.models import load_model, model_from, save_model
 from .._native.module import Path
 from ._architecture import architecture_of, common
-from ._blocks import Block, Blocks, group
+from ._layer_groups import Block, Blocks, group
 from ._save_dataset import edges_of
 from ._trace import ENDINGS, LINEAR, Trace, refuse
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from .._arrays import Array
-from ._blocks import Block
+from ._layer_groups import Block
 from ._trace import refuse
 
 EPS = 1e-5
